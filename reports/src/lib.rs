@@ -1,0 +1,3 @@
+mod numerics;
+
+pub use numerics::{CaseResult, CaseStatus, Executor};
