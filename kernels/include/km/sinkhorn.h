@@ -18,7 +18,8 @@
  *
  * KM_SINKHORN_LOG keeps log u and log v, and takes each sum as a log-sum-exp shifted by its
  * largest term, so nothing underflows. A bin whose terms are all -inf gets log 0 = -inf, like an
- * empty bin. Every output is then finite, and the mass that cannot be moved is left out of the plan.
+ * empty bin. Every output is then finite, and the mass that cannot be moved is left out of the
+ * plan.
  *
  * A cost may be negative, or +inf to forbid a route. It must not be NaN or -inf.
  *

@@ -1,0 +1,129 @@
+// Everything that differs between CUDA and HIP: the runtime, launches and lane exchanges.
+#ifndef KM_COMMON_GPU_H
+#define KM_COMMON_GPU_H
+
+// KM_RUNTIME(Success) is the runtime's own name for Success. The sources so compile as HIP whether
+// or not hipify has rewritten them.
+#if defined(__HIP__)
+#include <hip/hip_runtime.h>
+#define KM_RUNTIME(name) hip##name
+#else
+#include <cuda_runtime.h>
+#define KM_RUNTIME(name) cuda##name
+#endif
+
+#include "checks.h"
+#include "element.h"
+
+namespace km {
+
+using Stream = KM_RUNTIME(Stream_t);
+
+constexpr int kBlockThreads = 256;
+
+// HIP limits a grid to 2^32 threads. Kernels stride over what a grid of this size leaves.
+constexpr int64_t kMaxBlocks = int64_t{1} << 20;
+
+KM_INLINE int64_t thread_index() { return int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; }
+KM_INLINE int64_t thread_count() { return int64_t{gridDim.x} * kBlockThreads; }
+
+// 32 neighbouring threads that share one item of work: a whole warp, or half a wave of 64.
+// All of them must reach a reduction together, and all get the same result.
+struct Group {
+  static constexpr int kLanes = 32;
+
+  static KM_INLINE int lane() { return static_cast<int>(threadIdx.x % kLanes); }
+  static KM_INLINE int64_t index() { return thread_index() / kLanes; }
+  static KM_INLINE int64_t count() { return thread_count() / kLanes; }
+
+  template <typename T>
+  static KM_INLINE T sum(T x) {
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) x += exchange(x, distance);
+    return x;
+  }
+
+  // No lane's x may be NaN.
+  template <typename T>
+  static KM_INLINE T largest(T x) {
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+      const T other = exchange(x, distance);
+      if (other > x) x = other;
+    }
+    return x;
+  }
+
+ private:
+  template <typename T>
+  static KM_INLINE T exchange(T x, int distance) {
+#if defined(__HIP__)
+    return __shfl_xor(x, distance, kLanes);
+#else
+    return __shfl_xor_sync(0xffffffffu, x, distance);
+#endif
+  }
+};
+
+KM_INLINE void atomic_add(float* to, float x) { atomicAdd(to, x); }
+
+KM_INLINE void atomic_add(double* to, double x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+  using Bits = unsigned long long;
+  Bits* const word = reinterpret_cast<Bits*>(to);
+  Bits seen = *word;
+  Bits expected;
+  do {
+    expected = seen;
+    seen = atomicCAS(word, expected, same_bits<Bits>(same_bits<double>(expected) + x));
+  } while (seen != expected);
+#else
+  atomicAdd(to, x);
+#endif
+}
+
+inline km_status runtime_status(KM_RUNTIME(Error_t) error) {
+  if (error == KM_RUNTIME(Success)) return kSuccess;
+  return {KM_DEVICE_ERROR, KM_RUNTIME(GetErrorString)(error)};
+}
+
+// Launches `kernel` with a thread for each of `items`, as far as a grid allows.
+template <typename... Parameters, typename... Arguments>
+km_status launch_threads(void (*kernel)(Parameters...), int64_t items, Stream stream,
+                         const Arguments&... arguments) {
+  if (items == 0) return kSuccess;
+  const int64_t wanted = (items + kBlockThreads - 1) / kBlockThreads;
+  const dim3 grid(static_cast<unsigned>(wanted < kMaxBlocks ? wanted : kMaxBlocks));
+  const dim3 block(kBlockThreads);
+  kernel<<<grid, block, 0, stream>>>(arguments...);
+  return runtime_status(KM_RUNTIME(GetLastError)());
+}
+
+// Launches `kernel` with a Group for each of `items`, as far as a grid allows.
+template <typename... Parameters, typename... Arguments>
+km_status launch_groups(void (*kernel)(Parameters...), int64_t items, Stream stream,
+                        const Arguments&... arguments) {
+  return launch_threads(kernel, items * Group::kLanes, stream, arguments...);
+}
+
+inline km_status clear(void* array, size_t bytes, Stream stream) {
+  if (bytes == 0) return kSuccess;
+  return runtime_status(KM_RUNTIME(MemsetAsync)(array, 0, bytes, stream));
+}
+
+inline km_status is_capturing(Stream stream, bool* capturing) {
+  KM_RUNTIME(StreamCaptureStatus) state;
+  KM_TRY(runtime_status(KM_RUNTIME(StreamIsCapturing)(stream, &state)));
+  *capturing = state != KM_RUNTIME(StreamCaptureStatusNone);
+  return kSuccess;
+}
+
+// Waits for the stream, and copies one value to the host.
+template <typename T>
+km_status read_back(const T* on_device, T* on_host, Stream stream) {
+  KM_TRY(runtime_status(KM_RUNTIME(MemcpyAsync)(on_host, on_device, sizeof(T),
+                                                KM_RUNTIME(MemcpyDeviceToHost), stream)));
+  return runtime_status(KM_RUNTIME(StreamSynchronize)(stream));
+}
+
+}  // namespace km
+
+#endif

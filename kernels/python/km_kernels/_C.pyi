@@ -1,0 +1,1 @@
+"""The compiled extension. Importing it registers the operators; it has no members."""
