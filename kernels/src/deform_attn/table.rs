@@ -1,0 +1,136 @@
+//! The problems of deformable attention.
+
+use super::reference::{Level, Sizes};
+use super::{Dtypes, Locations, Spec};
+use crate::Dtype::{self, Bf16, F16, F32, F64};
+
+const fn same(dtype: Dtype) -> Dtypes {
+    Dtypes { value: dtype, locations: dtype, weights: dtype }
+}
+
+const fn mixed(value: Dtype, locations: Dtype, weights: Dtype) -> Dtypes {
+    Dtypes { value, locations, weights }
+}
+
+const fn level(height: usize, width: usize, start: usize) -> Level {
+    Level { height, width, start }
+}
+
+const ODD: Sizes = Sizes {
+    batch: 3,
+    queries: 7,
+    heads: 2,
+    channels: 5,
+    points: 3,
+    levels: &[level(5, 7, 0), level(3, 2, 35), level(1, 1, 41)],
+};
+const SMALL: Sizes = Sizes {
+    batch: 1,
+    queries: 5,
+    heads: 2,
+    channels: 8,
+    points: 2,
+    levels: &[level(3, 5, 0), level(2, 3, 15)],
+};
+const BASE: Spec = Spec {
+    name: "odd-sizes",
+    sizes: ODD,
+    locations: Locations::Scattered,
+    dtypes: &[same(F32), same(F64), same(F16), same(Bf16)],
+    also_unaligned: false,
+};
+
+pub(super) const SPECS: &[Spec] = &[
+    BASE,
+    Spec {
+        name: "borders",
+        sizes: Sizes {
+            queries: 61,
+            heads: 1,
+            channels: 3,
+            levels: &[level(4, 8, 0), level(2, 1, 32)],
+            ..SMALL
+        },
+        locations: Locations::Borders,
+        ..BASE
+    },
+    Spec {
+        name: "batch-20",
+        sizes: Sizes { batch: 20, queries: 3, heads: 1, channels: 2, points: 1, ..SMALL },
+        ..BASE
+    },
+    // The channels and points of GroundingDINO, over several blocks.
+    Spec {
+        name: "32-channels",
+        sizes: Sizes { queries: 23, heads: 3, channels: 32, points: 4, ..SMALL },
+        also_unaligned: true,
+        ..BASE
+    },
+    // More channels than a wave has lanes, and then than a block has threads.
+    Spec {
+        name: "71-channels",
+        sizes: Sizes { heads: 1, channels: 71, levels: &[level(2, 3, 0)], ..SMALL },
+        ..BASE
+    },
+    Spec {
+        name: "264-channels",
+        sizes: Sizes { queries: 3, heads: 1, channels: 264, levels: &[level(2, 2, 0)], ..SMALL },
+        ..BASE
+    },
+    // Hundreds of samples add to each pixel, which shows lost updates and sums kept in 16 bits.
+    Spec {
+        name: "crowded",
+        sizes: Sizes { queries: 301, heads: 1, channels: 1, levels: &[level(2, 3, 0)], ..SMALL },
+        ..BASE
+    },
+    // Levels out of order, overlapping, empty, and with positions that belong to none.
+    Spec {
+        name: "shuffled-levels",
+        sizes: Sizes {
+            channels: 4,
+            points: 9,
+            queries: 2,
+            levels: &[level(2, 3, 11), level(0, 4, 3), level(3, 2, 2), level(1, 5, 4)],
+            ..SMALL
+        },
+        dtypes: &[same(F32), same(F16)],
+        ..BASE
+    },
+    // Inputs use every bit of the narrowest dtype listed, so these show a detour through a
+    // narrower one.
+    Spec { name: "full-f64", sizes: SMALL, dtypes: &[same(F64)], ..BASE },
+    Spec { name: "full-f32", sizes: SMALL, dtypes: &[same(F32)], ..BASE },
+    Spec { name: "full-f16", sizes: SMALL, dtypes: &[same(F16)], ..BASE },
+    Spec {
+        name: "f32-locations",
+        sizes: SMALL,
+        dtypes: &[mixed(F16, F32, F16), mixed(Bf16, F32, Bf16)],
+        ..BASE
+    },
+    Spec {
+        name: "f32-weights",
+        sizes: SMALL,
+        dtypes: &[mixed(F16, F16, F32), mixed(Bf16, Bf16, F32)],
+        ..BASE
+    },
+    Spec {
+        name: "f32-locations-and-weights",
+        sizes: SMALL,
+        dtypes: &[mixed(F16, F32, F32), mixed(Bf16, F32, F32)],
+        ..BASE
+    },
+    Spec { name: "empty-batch", sizes: Sizes { batch: 0, ..SMALL }, dtypes: &[same(F32)], ..BASE },
+    // With no samples, the outputs that still have elements must be cleared.
+    Spec {
+        name: "no-queries",
+        sizes: Sizes { queries: 0, channels: 3, ..SMALL },
+        dtypes: &[same(F32), same(Bf16)],
+        ..BASE
+    },
+    Spec {
+        name: "no-points",
+        sizes: Sizes { points: 0, channels: 3, ..SMALL },
+        dtypes: &[same(F64), same(F16)],
+        ..BASE
+    },
+];

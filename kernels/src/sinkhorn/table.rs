@@ -1,0 +1,81 @@
+//! The problems of Sinkhorn. Every cost matrix is random, so none is symmetric.
+//!
+//! Most stop well short of convergence. That keeps the error bounds small, and makes the outputs
+//! depend on the start, the order of the updates and the number of iterations.
+
+use super::Sizes;
+use super::backward::Backward;
+use super::forward::{Form, Forward, Twist};
+use crate::Dtype::{F32, F64};
+
+const fn sizes(batch: usize, rows: usize, columns: usize) -> Sizes {
+    Sizes { batch, rows, columns }
+}
+
+const BASE: Forward = Forward {
+    name: "non-square",
+    sizes: sizes(3, 13, 7),
+    epsilon: 0.125,
+    threshold: 0.0,
+    max_iter: 5,
+    twist: Twist::None,
+    plan: true,
+    forms: &[Form::Scaling, Form::Log],
+    dtypes: &[F32, F64],
+    also_distance_only: false,
+};
+
+pub(super) const FORWARD: &[Forward] = &[
+    Forward { also_distance_only: true, ..BASE },
+    Forward { name: "one-iteration", sizes: sizes(1, 9, 9), max_iter: 1, ..BASE },
+    Forward { name: "one-bin", sizes: sizes(3, 1, 5), max_iter: 2, ..BASE },
+    Forward { name: "batch-20", sizes: sizes(20, 5, 6), epsilon: 0.3, max_iter: 4, ..BASE },
+    // Sides longer than a wave, and then than any block.
+    Forward { name: "several-warps", sizes: sizes(1, 67, 37), max_iter: 3, ..BASE },
+    Forward { name: "several-blocks", sizes: sizes(3, 131, 261), max_iter: 2, plan: false, ..BASE },
+    Forward { name: "tall", sizes: sizes(1, 1031, 3), max_iter: 2, plan: false, ..BASE },
+    Forward { name: "wide", sizes: sizes(1, 2, 1027), max_iter: 2, plan: false, ..BASE },
+    // In f32, most of K underflows, and so do whole rows of it.
+    Forward {
+        name: "small-epsilon",
+        sizes: sizes(3, 11, 9),
+        epsilon: 0.001,
+        forms: &[Form::Log],
+        ..BASE
+    },
+    Forward { name: "empty-bins", sizes: sizes(5, 9, 12), twist: Twist::EmptyBins, ..BASE },
+    Forward { name: "forbidden-routes", twist: Twist::ForbiddenRoutes, ..BASE },
+    Forward {
+        name: "unreachable-bins",
+        twist: Twist::UnreachableBins,
+        forms: &[Form::Log],
+        ..BASE
+    },
+    Forward {
+        name: "early-stop",
+        sizes: sizes(3, 6, 5),
+        threshold: 0.025,
+        max_iter: 60,
+        also_distance_only: true,
+        ..BASE
+    },
+    // Pairs stop at many different iterations, and some never do.
+    Forward {
+        name: "late-stop",
+        sizes: sizes(20, 4, 5),
+        epsilon: 0.1,
+        threshold: 1e-7,
+        max_iter: 35,
+        dtypes: &[F64],
+        ..BASE
+    },
+    Forward { name: "empty-batch", sizes: sizes(0, 4, 5), dtypes: &[F32], ..BASE },
+    Forward { name: "no-bins", sizes: sizes(3, 0, 5), dtypes: &[F32], ..BASE },
+];
+
+pub(super) const BACKWARD: &[Backward] = &[
+    Backward { name: "gradient-several-blocks", sizes: sizes(3, 37, 131), dtypes: &[F32, F64] },
+    Backward { name: "gradient-batch-20", sizes: sizes(20, 6, 5), dtypes: &[F32, F64] },
+    Backward { name: "gradient-full-f64", sizes: sizes(1, 7, 9), dtypes: &[F64] },
+    Backward { name: "gradient-empty-batch", sizes: sizes(0, 4, 5), dtypes: &[F32] },
+];
