@@ -1,0 +1,43 @@
+//! This machine's processor.
+
+use std::env;
+use std::ffi::c_void;
+use std::ops::Range;
+
+use super::{Device, Stream};
+
+const ALIGNMENT: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Cpu {
+    /// Each allocation, with its aligned part.
+    allocations: Vec<(Vec<u8>, Range<usize>)>,
+}
+
+impl Device for Cpu {
+    fn name(&self) -> &str {
+        env::consts::ARCH
+    }
+
+    fn stream(&self) -> Stream {
+        Stream::Host
+    }
+
+    fn upload(&mut self, bytes: &[u8]) -> Result<*mut c_void, String> {
+        let mut memory = vec![0; bytes.len() + ALIGNMENT];
+        let start = memory.as_ptr().align_offset(ALIGNMENT);
+        let part = start..start + bytes.len();
+        memory[part.clone()].copy_from_slice(bytes);
+        let address = memory.as_mut_ptr().wrapping_add(start);
+        self.allocations.push((memory, part));
+        Ok(address.cast())
+    }
+
+    fn finish(&mut self) -> Result<Vec<Vec<u8>>, String> {
+        Ok(self.allocations.drain(..).map(|(memory, part)| memory[part].to_vec()).collect())
+    }
+
+    fn incompatibilities(&self) -> &'static [&'static str] {
+        &[]
+    }
+}

@@ -1,0 +1,119 @@
+//! An AMD GPU.
+//!
+//! `hip-sys` was generated from HIP 5.4, whose structs have since changed. Only calls that take
+//! none are used, and `tests/hip.rs` holds each against the headers that the crate is built with.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::{mem, ptr};
+
+use hip_sys::hiprt as hip;
+
+use super::{Device, Stream};
+
+pub(super) struct Hip {
+    name: String,
+    stream: hip::hipStream_t,
+    allocations: Vec<Allocation>,
+}
+
+struct Allocation {
+    address: *mut c_void,
+    bytes: usize,
+}
+
+impl Hip {
+    pub(super) fn open() -> Result<Self, String> {
+        Self::open_first().map_err(|error| format!("no usable AMD GPU: {error}"))
+    }
+
+    fn open_first() -> Result<Self, String> {
+        let mut count = 0;
+        let mut name = [0u8; 256];
+        let mut stream = ptr::null_mut();
+        // SAFETY: each call writes only the local that it is given, and at most its stated length.
+        unsafe {
+            // With no device, this is the call that says so.
+            check(hip::hipGetDeviceCount(&mut count))?;
+            check(hip::hipSetDevice(0))?;
+            check(hip::hipDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, 0))?;
+            check(hip::hipStreamCreateWithFlags(&mut stream, hip::hipStreamNonBlocking))?;
+        }
+        let name =
+            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { name, stream, allocations: Vec::new() })
+    }
+}
+
+impl Device for Hip {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn stream(&self) -> Stream {
+        Stream::Gpu(self.stream.cast())
+    }
+
+    fn upload(&mut self, bytes: &[u8]) -> Result<*mut c_void, String> {
+        let mut address = ptr::null_mut();
+        // SAFETY: the call writes only `address`.
+        check(unsafe { hip::hipMalloc(&mut address, bytes.len()) })?;
+        self.allocations.push(Allocation { address, bytes: bytes.len() });
+        // SAFETY: both sides have this length, and the source is only read. The stream does not
+        // wait for the copy by itself.
+        unsafe {
+            check(hip::hipMemcpyHtoD(address, bytes.as_ptr().cast_mut().cast(), bytes.len()))?;
+            check(hip::hipDeviceSynchronize())?;
+        }
+        Ok(address)
+    }
+
+    fn finish(&mut self) -> Result<Vec<Vec<u8>>, String> {
+        let allocations = mem::take(&mut self.allocations);
+        // SAFETY: the stream lives as long as `self`.
+        check(unsafe { hip::hipStreamSynchronize(self.stream) })?;
+        allocations.iter().map(Allocation::download).collect()
+    }
+
+    fn incompatibilities(&self) -> &'static [&'static str] {
+        // HIP says "invalid device function" when a library has no code for this architecture.
+        &[
+            "no kernel image is available",
+            "invalid device function",
+            "driver version is insufficient",
+        ]
+    }
+}
+
+impl Drop for Hip {
+    fn drop(&mut self) {
+        // SAFETY: the stream is this value's own, and is not used again.
+        unsafe { hip::hipStreamDestroy(self.stream) };
+    }
+}
+
+impl Allocation {
+    fn download(&self) -> Result<Vec<u8>, String> {
+        let mut contents = vec![0u8; self.bytes];
+        // SAFETY: both sides have this length, and the copy is over when the call returns.
+        check(unsafe {
+            hip::hipMemcpyDtoH(contents.as_mut_ptr().cast(), self.address, self.bytes)
+        })?;
+        Ok(contents)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the address came from `hipMalloc`, and is not used again.
+        unsafe { hip::hipFree(self.address) };
+    }
+}
+
+fn check(code: hip::hipError_t) -> Result<(), String> {
+    if code == hip::hipError_t::hipSuccess {
+        return Ok(());
+    }
+    // SAFETY: for any code, the runtime returns a static C string.
+    let name = unsafe { CStr::from_ptr(hip::hipGetErrorName(code)) };
+    Err(name.to_string_lossy().into_owned())
+}

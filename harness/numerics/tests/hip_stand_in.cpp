@@ -1,0 +1,63 @@
+// A HIP runtime with one device, whose memory is the host's and whose kernels are the host code.
+#include <hip/hip_runtime_api.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "km/deform_attn.h"
+#include "km/normalize.h"
+#include "km/sinkhorn.h"
+
+static int the_stream;
+
+hipError_t hipGetDeviceCount(int* count) { return *count = 1, hipSuccess; }
+hipError_t hipSetDevice(int) { return hipSuccess; }
+hipError_t hipDeviceSynchronize() { return hipSuccess; }
+hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
+hipError_t hipStreamDestroy(hipStream_t) { return hipSuccess; }
+hipError_t hipFree(void* address) { return std::free(address), hipSuccess; }
+
+hipError_t hipDeviceGetName(char* name, int length, hipDevice_t) {
+  return std::snprintf(name, length, "stand-in"), hipSuccess;
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) {
+  return *stream = reinterpret_cast<hipStream_t>(&the_stream), hipSuccess;
+}
+
+hipError_t hipMalloc(void** address, size_t bytes) {
+  return posix_memalign(address, 256, bytes) == 0 ? hipSuccess : hipErrorOutOfMemory;
+}
+
+hipError_t hipMemcpyHtoD(hipDeviceptr_t to, void* from, size_t bytes) {
+  return std::memcpy(to, from, bytes), hipSuccess;
+}
+
+hipError_t hipMemcpyDtoH(void* to, hipDeviceptr_t from, size_t bytes) {
+  return std::memcpy(to, from, bytes), hipSuccess;
+}
+
+// LAUNCH_ERROR in the environment makes every launch fail as the real runtime words that code.
+template <typename Args>
+static km_status launch(km_status (*on_host)(const Args*), const Args* args, void* stream) {
+  if (stream != &the_stream) return {KM_DEVICE_ERROR, "not the executor's stream"};
+  if (const char* code = std::getenv("LAUNCH_ERROR")) {
+    return {KM_DEVICE_ERROR, hipGetErrorString(static_cast<hipError_t>(std::atoi(code)))};
+  }
+  return on_host(args);
+}
+
+#define OPERATION(name, Args) \
+  km_status name(const Args* args, void* stream) { return launch(name##_cpu, args, stream); }
+#define SIZE_QUERY(name, Args) \
+  km_status name(const Args* args, size_t* bytes) { return name##_cpu(args, bytes); }
+
+OPERATION(km_deform_attn_forward, km_deform_attn_forward_args)
+OPERATION(km_deform_attn_backward, km_deform_attn_backward_args)
+OPERATION(km_sinkhorn_forward, km_sinkhorn_forward_args)
+OPERATION(km_sinkhorn_backward, km_sinkhorn_backward_args)
+OPERATION(km_normalize, km_normalize_args)
+OPERATION(km_normalize_u8, km_normalize_args)
+SIZE_QUERY(km_deform_attn_backward_workspace_size, km_deform_attn_backward_args)
+SIZE_QUERY(km_sinkhorn_forward_workspace_size, km_sinkhorn_forward_args)
