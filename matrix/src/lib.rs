@@ -1,0 +1,28 @@
+//! What to check: configuration, versions, compatibility rules and cells.
+//!
+//! Nothing here starts a process or uses the network. This crate is a part of the `kernel-matrix`
+//! binary and has no stable Rust interface.
+#![doc(hidden)]
+
+mod arch;
+mod axes;
+mod cell;
+mod config;
+mod error;
+mod lock;
+mod pattern;
+mod plan;
+mod rules;
+mod selector;
+mod version;
+
+pub use arch::Arch;
+pub use axes::{Axes, Axis};
+pub use cell::{Cell, Coordinates, Gcc, GccLimit, Release, Stage, Toolkit};
+pub use config::{BuildSettings, CONFIG_FILE, Config, ExpectedFailure, NumericsSettings};
+pub use error::InputError;
+pub use lock::{LOCK_FILE, Lock, Package, Registry};
+pub use plan::{Catalog, plan};
+pub use rules::{HipRelease, Rules};
+pub use selector::{List, Selector};
+pub use version::Version;

@@ -1,3 +1,16 @@
-mod numerics;
+//! The result model and its renderings. Nothing here runs anything.
+//!
+//! This crate is a part of the `kernel-matrix` binary and has no stable Rust interface.
+#![doc(hidden)]
 
+mod bundle;
+mod findings;
+mod model;
+mod numerics;
+pub mod text;
+
+pub use bundle::{Bundle, BundleCell};
+pub use model::{
+    CellReport, Coverage, DeviceBuild, Diagnostic, REPORT_FILE, Report, Severity, Status, Verdict,
+};
 pub use numerics::{CaseResult, CaseStatus, Executor};

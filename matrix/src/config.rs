@@ -1,0 +1,144 @@
+//! `kernel-matrix.toml`.
+
+use std::{collections::BTreeMap, num::NonZeroU64, path::PathBuf};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{Axes, Coordinates, InputError, Rules, Stage, error::suggestion, pattern::Pattern};
+
+pub const CONFIG_FILE: &str = "kernel-matrix.toml";
+const FORMAT: i64 = 1;
+
+/// A project's configuration. The default is that of a project which has none.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    format: Option<i64>,
+    /// The subject's name in reports.
+    pub name: Option<String>,
+    axes: Axes,
+    profiles: BTreeMap<String, Axes>,
+    exclude: Vec<Spanned<Pattern>>,
+    expect_fail: Vec<Spanned<Pattern>>,
+    pub build: BuildSettings,
+    pub numerics: Option<NumericsSettings>,
+}
+
+/// What the subject's build needs.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BuildSettings {
+    /// Python packages that `setup.py` imports, as pip requirements.
+    pub requires: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// The time limit of any one command, in seconds.
+    pub timeout: Option<NonZeroU64>,
+}
+
+/// Which sources implement the C ABI of the built-in kernels, and where the snapshots are.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NumericsSettings {
+    pub host: Vec<PathBuf>,
+    pub device: Vec<PathBuf>,
+    pub snapshots: PathBuf,
+}
+
+/// A failure that the configuration foresees.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExpectedFailure {
+    /// With a stage, a failure at any other stage is not expected.
+    pub stage: Option<Stage>,
+    pub reason: String,
+}
+
+impl Config {
+    pub fn parse(text: &str) -> Result<Self, InputError> {
+        let config: Self = read_versioned(text, FORMAT)?;
+        let refuse = |table: &Spanned<Pattern>, name: &str, why: &str| {
+            let line =
+                text.as_bytes()[..table.span().start].iter().filter(|b| **b == b'\n').count();
+            Err(InputError(format!("line {}: this [[{name}]] cannot be used: {why}", line + 1)))
+        };
+        for (name, tables) in [("exclude", &config.exclude), ("expect-fail", &config.expect_fail)] {
+            for table in tables {
+                let pattern = table.get_ref();
+                let reason = pattern.reason.as_deref().unwrap_or_default();
+                match pattern.check() {
+                    Err(why) => return refuse(table, name, &why.0),
+                    Ok(()) if name == "exclude" && pattern.stage.is_some() => {
+                        return refuse(table, name, "`stage` belongs to [[expect-fail]]");
+                    }
+                    Ok(()) if name == "expect-fail" && reason.trim().is_empty() => {
+                        return refuse(table, name, "it needs a `reason`");
+                    }
+                    Ok(()) => {}
+                }
+            }
+        }
+        Ok(config)
+    }
+
+    /// The axes of `profile`: its own table, over `[axes]`, over the built-in profile.
+    pub fn axes(&self, profile: &str) -> Result<Axes, InputError> {
+        let built_in = &Rules::get().profiles;
+        let own = self.profiles.get(profile);
+        if own.is_none() && !built_in.contains_key(profile) {
+            let mut known: Vec<_> = built_in.keys().chain(self.profiles.keys()).cloned().collect();
+            known.sort();
+            known.dedup();
+            return Err(InputError(format!(
+                "there is no profile `{profile}`; there are {}.{}",
+                known.join(", "),
+                suggestion(profile, known.iter().map(String::as_str)),
+            )));
+        }
+        let base = built_in.get(profile).unwrap_or(&built_in["quick"]).clone();
+        Ok(own.cloned().unwrap_or_default().over(self.axes.clone().over(base)))
+    }
+
+    pub fn excludes(&self, cell: &Coordinates) -> bool {
+        self.exclude.iter().any(|table| table.get_ref().matches(cell))
+    }
+
+    /// The expectation for a cell, preferring one that names the stage at which it `failed`.
+    pub fn expected_failure(
+        &self,
+        cell: &Coordinates,
+        failed: Option<Stage>,
+    ) -> Option<ExpectedFailure> {
+        let tables = self.expect_fail.iter().map(Spanned::get_ref);
+        tables
+            .filter(|table| table.matches(cell))
+            .find(|table| failed.is_none() || table.stage.is_none() || table.stage == failed)
+            .map(|table| ExpectedFailure {
+                stage: table.stage,
+                reason: table.reason.clone().unwrap_or_default(),
+            })
+    }
+}
+
+/// Reads a TOML file whose `format` key, where it has one, is at most `newest`.
+pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
+    text: &str,
+    newest: i64,
+) -> Result<T, InputError> {
+    let table: toml::Table = toml::from_str(text).map_err(explain)?;
+    match table.get("format").and_then(toml::Value::as_integer) {
+        Some(format) if !(1..=newest).contains(&format) => Err(InputError(format!(
+            "it has format {format}, and this kernel-matrix reads up to format {newest}"
+        ))),
+        _ => toml::from_str(text).map_err(explain),
+    }
+}
+
+/// Adds the nearest known key to an error about an unknown one.
+fn explain(error: toml::de::Error) -> InputError {
+    let mut quoted = error.message().split('`').skip(1).step_by(2);
+    let hint = match quoted.next() {
+        Some(word) if error.message().starts_with("unknown") => suggestion(word, quoted),
+        _ => String::new(),
+    };
+    InputError(format!("{}{}", error.to_string().trim_end(), hint.replacen(' ', "\n", 1)))
+}

@@ -1,0 +1,162 @@
+//! From axes to cells.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use crate::{
+    Arch, Axes, Axis, Cell, Config, Gcc, InputError, Release, Rules, Selector, Toolkit, Version,
+};
+
+/// The releases on offer, and the versions of the toolchains that were named by path.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// In rising order.
+    pub offered: BTreeMap<Axis, Vec<Version>>,
+    pub local: BTreeMap<(Axis, PathBuf), Version>,
+}
+
+impl Catalog {
+    pub fn offered(&self, axis: Axis) -> &[Version] {
+        self.offered.get(&axis).map_or(&[], Vec::as_slice)
+    }
+
+    /// The releases that `selectors` mean, in rising order. `None` stands for `none`.
+    pub fn resolve(
+        &self,
+        axis: Axis,
+        selectors: &[Selector],
+    ) -> Result<BTreeSet<Option<Release>>, InputError> {
+        let optional = matches!(axis, Axis::Torch | Axis::Cuda | Axis::Rocm);
+        let mut releases = BTreeSet::new();
+        for selector in selectors {
+            let found: Vec<_> = match selector {
+                Selector::None | Selector::Path(_) if !optional => {
+                    return Err(InputError(format!("{axis} takes versions, not `{selector}`")));
+                }
+                Selector::None => vec![None],
+                Selector::Path(path) => {
+                    let version = self.local.get(&(axis, path.clone())).cloned();
+                    let release = |version| Some(Release { version, path: Some(path.clone()) });
+                    version.map(release).into_iter().collect()
+                }
+                _ => {
+                    let versions = selector.pick(self.offered(axis), axis.series());
+                    versions.into_iter().map(|version| Some(version.into())).collect()
+                }
+            };
+            if found.is_empty() {
+                let offered: Vec<_> = self.offered(axis).iter().map(Version::to_string).collect();
+                return Err(InputError(format!(
+                    "no {axis} release matches `{selector}`; on offer are {}",
+                    offered.join(", ")
+                )));
+            }
+            releases.extend(found);
+        }
+        Ok(releases)
+    }
+
+    /// As [`Self::resolve`], without `none` and paths.
+    pub fn versions(&self, axis: Axis, selectors: &[Selector]) -> Result<Vec<Version>, InputError> {
+        let releases = self.resolve(axis, selectors)?.into_iter().flatten();
+        Ok(releases.filter(|release| release.path.is_none()).map(|r| r.version).collect())
+    }
+
+    /// The host compilers that a cell with this toolkit may choose from when it names none.
+    pub fn default_gcc(&self, toolkit: &Toolkit) -> Vec<Version> {
+        let mut all = Selector::Range(None, None).pick(self.offered(Axis::Gcc), 1);
+        if let Toolkit::Rocm(_) = toolkit {
+            all.retain(|gcc| gcc.major() <= Rules::get().defaults.newest_gcc_for_hip);
+        }
+        all
+    }
+
+    /// The Python of a cell with this PyTorch that names none.
+    pub fn default_python(&self, torch: Option<&Version>) -> Result<Version, InputError> {
+        let series = Rules::get().default_python(torch).clone();
+        Ok(self.versions(Axis::Python, &[Selector::Prefix(series)])?.remove(0))
+    }
+}
+
+/// Every combination of `axes` that `config` does not exclude, unsupported ones among them.
+pub fn plan(axes: &Axes, config: &Config, catalog: &Catalog) -> Result<Vec<Cell>, InputError> {
+    let named = |axis| match axes.get(axis) {
+        Some([]) => Err(InputError(format!("the list of {axis} versions is empty"))),
+        selectors => selectors.map(|list| catalog.versions(axis, list)).transpose(),
+    };
+    let (gccs, pythons) = (named(Axis::Gcc)?, named(Axis::Python)?);
+    let default_glibc = [Selector::Prefix(Rules::get().defaults.glibc.clone())];
+    let glibcs =
+        named(Axis::Glibc)?.map_or_else(|| catalog.versions(Axis::Glibc, &default_glibc), Ok)?;
+    let toolkits = toolkits(axes, catalog)?;
+
+    let mut cells = Vec::new();
+    for torch in catalog.resolve(Axis::Torch, axes.get(Axis::Torch).unwrap_or_default())? {
+        let pythons = match &pythons {
+            Some(pythons) => pythons.clone(),
+            None => vec![catalog.default_python(torch.as_ref().map(|torch| &torch.version))?],
+        };
+        for (toolkit, arch) in &toolkits {
+            let gccs = match &gccs {
+                Some(gccs) => gccs.iter().cloned().map(Gcc::Named).collect(),
+                None => vec![Gcc::NewestOf(catalog.default_gcc(toolkit))],
+            };
+            let hosts = pythons.iter().flat_map(|python| glibcs.iter().map(move |g| (python, g)));
+            for (python, glibc) in hosts {
+                cells.extend(gccs.iter().map(|gcc| Cell {
+                    torch: torch.clone(),
+                    toolkit: toolkit.clone(),
+                    gcc: gcc.clone(),
+                    python: python.clone(),
+                    glibc: glibc.clone(),
+                    arch: arch.clone(),
+                }));
+            }
+        }
+    }
+    cells.retain_mut(|cell| survives_excludes(cell, config));
+    Ok(cells)
+}
+
+/// Each back end, with those of the named architectures that are its own.
+fn toolkits(axes: &Axes, catalog: &Catalog) -> Result<BTreeMap<Toolkit, Vec<Arch>>, InputError> {
+    let named: BTreeSet<_> = axes.arch.iter().flat_map(|list| &list.0).collect();
+    let mut toolkits = BTreeMap::new();
+    for axis in [Axis::Cuda, Axis::Rocm] {
+        let own = named.iter().filter(|arch| arch.is_nvidia() == (axis == Axis::Cuda));
+        let own: Vec<Arch> = own.copied().cloned().collect();
+        for release in catalog.resolve(axis, axes.get(axis).unwrap_or_default())? {
+            match release {
+                None => toolkits.insert(Toolkit::None, Vec::new()),
+                Some(cuda) if axis == Axis::Cuda => {
+                    toolkits.insert(Toolkit::Cuda(cuda), own.clone())
+                }
+                Some(rocm) => toolkits.insert(Toolkit::Rocm(rocm), own.clone()),
+            };
+        }
+    }
+    let has_gpu = toolkits.keys().any(|toolkit| *toolkit != Toolkit::None);
+    match named.first() {
+        Some(arch) if has_gpu && toolkits.values().all(Vec::is_empty) => {
+            Err(InputError(format!("{arch} belongs to none of the selected back ends")))
+        }
+        _ => Ok(toolkits),
+    }
+}
+
+/// Whether a cell stays. One that chooses its own gcc merely stops choosing the excluded ones.
+fn survives_excludes(cell: &mut Cell, config: &Config) -> bool {
+    let mut at = cell.coordinates();
+    match &mut cell.gcc {
+        Gcc::Named(_) => !config.excludes(&at),
+        Gcc::NewestOf(candidates) => {
+            candidates.retain(|gcc| {
+                at.insert(Axis::Gcc, gcc.clone());
+                !config.excludes(&at)
+            });
+            !candidates.is_empty()
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Release numbers.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::InputError;
+
+/// A release number of one or more parts. A shorter one also stands for all that begin with it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Version(Vec<u32>);
+
+impl Version {
+    pub fn major(&self) -> u32 {
+        self.0[0]
+    }
+
+    /// The first `parts` parts, and at least one.
+    pub fn truncated(&self, parts: usize) -> Self {
+        Self(self.0.iter().copied().take(parts.max(1)).collect())
+    }
+
+    /// Whether this is `prefix`, or one of its patches. Missing parts count as zero.
+    pub fn is_in(&self, prefix: &Self) -> bool {
+        prefix.0.iter().enumerate().all(|(i, part)| self.0.get(i).unwrap_or(&0) == part)
+    }
+}
+
+impl FromStr for Version {
+    type Err = InputError;
+
+    /// Reads `2.6.0`, and the spellings `v2.6`, `2.6.*`, `2.6.0+cu124`, `cu129` and `rocm6.2`.
+    fn from_str(text: &str) -> Result<Self, InputError> {
+        let bad = || InputError(format!("`{text}` is not a version such as 2.6 or 12.9.86"));
+        let lower = text.trim().to_ascii_lowercase();
+        let public = lower.split('+').next().unwrap_or_default();
+        let public = public.strip_suffix(".*").unwrap_or(public);
+        let dotted = match public.strip_prefix("cu") {
+            Some(tag) if tag.len() == 3 && tag.bytes().all(|b| b.is_ascii_digit()) => {
+                format!("{}.{}", &tag[..2], &tag[2..])
+            }
+            _ => {
+                let bare = ["v", "rocm"].iter().find_map(|prefix| public.strip_prefix(prefix));
+                bare.unwrap_or(public).to_owned()
+            }
+        };
+        let parts = dotted.split('.').map(|part| part.parse().map_err(|_| bad()));
+        parts.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = InputError;
+
+    fn try_from(text: String) -> Result<Self, InputError> {
+        text.parse()
+    }
+}
+
+impl From<Version> for String {
+    fn from(version: Version) -> Self {
+        version.to_string()
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn v(text: &str) -> Version {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn parts_compare_as_numbers() {
+        assert!(v("2.10") > v("2.9.1"));
+        assert!(!v("2.10.0").is_in(&v("2.1")));
+        assert!(v("2.1.2").is_in(&v("2.1")));
+        assert!(v("2.28").is_in(&v("2.28.0")));
+    }
+
+    #[test]
+    fn usual_spellings_are_understood() {
+        for (text, plain) in [
+            ("cu129", "12.9"),
+            ("v2.6", "2.6"),
+            ("2.6.0+cu124", "2.6.0"),
+            (" 2.6.* ", "2.6"),
+            ("rocm6.2", "6.2"),
+        ] {
+            assert_eq!(v(text).to_string(), plain);
+        }
+    }
+
+    #[test]
+    fn other_text_is_refused() {
+        for text in ["", "2.", "2..6", "2.6rc1", "cu12", "-1", "2,6", "cué"] {
+            assert!(text.parse::<Version>().is_err(), "{text}");
+        }
+    }
+}

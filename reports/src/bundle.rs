@@ -1,0 +1,103 @@
+//! What a bundle lists, what running it gives, and how that joins a report.
+
+use kernel_matrix_cells::{InputError, Stage};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CaseResult, CaseStatus, CellReport, DeviceBuild, Report, Status, Verdict, model::read_versioned,
+};
+
+const FORMAT: u64 = 1;
+
+/// A bundle's `bundle.json`, and with the results filled in, its `results.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bundle {
+    bundle_format: u64,
+    pub cells: Vec<BundleCell>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BundleCell {
+    pub id: String,
+    pub build: DeviceBuild,
+    #[serde(default)]
+    pub numerics: Vec<CaseResult>,
+    /// Why the cell could not be checked although its kind of GPU was there.
+    #[serde(default)]
+    pub error: Option<String>,
+}
+
+impl Bundle {
+    /// The cells of `report` that have device code to run.
+    pub fn of(report: &Report) -> Self {
+        let cell = |cell: &CellReport| {
+            let build = cell.device_build.clone()?;
+            Some(BundleCell { id: cell.id.clone(), build, numerics: Vec::new(), error: None })
+        };
+        Self { bundle_format: FORMAT, cells: report.cells.iter().filter_map(cell).collect() }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, InputError> {
+        read_versioned(text, "bundle_format", FORMAT)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let has = |status| self.cells.iter().flat_map(|c| &c.numerics).any(|c| c.status == status);
+        if has(CaseStatus::Fail) {
+            Verdict::Broken
+        } else if !has(CaseStatus::Pass) || self.cells.iter().any(|cell| cell.error.is_some()) {
+            Verdict::Incomplete
+        } else {
+            Verdict::AsExpected
+        }
+    }
+}
+
+impl Report {
+    /// Folds in a bundle's results, which must be those of this report's very binaries.
+    ///
+    /// A case that ran replaces one that did not, and a failure is never replaced.
+    pub fn merged(mut self, results: &Bundle) -> Result<Self, InputError> {
+        if results.cells.iter().all(|cell| cell.numerics.is_empty() && cell.error.is_none()) {
+            return Err(InputError::new("it holds no results; run the bundle to get them"));
+        }
+        for ran in &results.cells {
+            let same_build = |cell: &&mut CellReport| {
+                cell.id == ran.id && cell.device_build.as_ref() == Some(&ran.build)
+            };
+            let Some(cell) = self.cells.iter_mut().find(same_build) else {
+                return Err(InputError(format!(
+                    "its results for {} come from other binaries or snapshots than this report's",
+                    ran.id
+                )));
+            };
+            merge_cell(cell, ran)?;
+        }
+        Ok(self)
+    }
+}
+
+fn merge_cell(cell: &mut CellReport, ran: &BundleCell) -> Result<(), InputError> {
+    let before = cell.status;
+    for new in &ran.numerics {
+        let same = |old: &&mut CaseResult| {
+            (&old.kernel, &old.case, old.executor) == (&new.kernel, &new.case, new.executor)
+        };
+        let Some(old) = cell.numerics.iter_mut().find(same) else {
+            return Err(InputError(format!("{} has no case {} {}", ran.id, new.kernel, new.case)));
+        };
+        if old.status != CaseStatus::Fail && new.status != CaseStatus::NotRun {
+            *old = new.clone();
+        }
+    }
+    if let Some(error) = ran.error.as_ref().filter(|_| before == Status::Pass) {
+        (cell.status, cell.stage) = (Status::Error, Some(Stage::Numerics));
+        cell.reason = Some(error.clone());
+    }
+    cell.settle_numerics();
+    if cell.status != before {
+        // The expectation was matched against the earlier outcome, and must not excuse this one.
+        cell.expected_failure = None;
+    }
+    Ok(())
+}

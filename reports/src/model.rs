@@ -1,0 +1,234 @@
+//! `report.json`.
+
+use std::collections::BTreeMap;
+
+use kernel_matrix_cells::{Axis, Coordinates, InputError, Stage, Version};
+use serde::{Deserialize, Serialize};
+
+use crate::{CaseResult, CaseStatus, Executor};
+
+pub const REPORT_FILE: &str = "report.json";
+const SCHEMA: u64 = 1;
+
+/// The results of one run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    schema: u64,
+    /// The version of kernel-matrix that wrote it.
+    pub tool: String,
+    pub subject: String,
+    pub cells: Vec<CellReport>,
+}
+
+/// A cell's verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    /// The subject is at fault, and a real build would fail too.
+    Fail,
+    /// Upstream has no such combination.
+    Unsupported,
+    /// It could not be checked.
+    #[default]
+    Error,
+}
+
+/// The result of one cell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CellReport {
+    /// Unique in its report, and the name of its folder under `cells/`.
+    pub id: String,
+    pub subject: String,
+    pub torch: Option<Version>,
+    pub cuda: Option<Version>,
+    pub rocm: Option<Version>,
+    pub gcc: Option<Version>,
+    pub python: Option<Version>,
+    pub glibc: Option<Version>,
+    /// The architectures that the build's commands name.
+    pub arch: Vec<String>,
+    pub status: Status,
+    /// Where the cell failed or could not go on.
+    pub stage: Option<Stage>,
+    /// Why the status is not `pass`.
+    pub reason: Option<String>,
+    /// The reason of the `[[expect-fail]]` that covers this outcome.
+    pub expected_failure: Option<String>,
+    /// The stages that ran, and whether each checked all that a real build would.
+    pub stages: BTreeMap<Stage, Coverage>,
+    /// Where this cell differs from a real installation, and what it left unchecked.
+    pub notes: Vec<String>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub numerics: Vec<CaseResult>,
+    /// What `bundle` packs for this cell.
+    pub device_build: Option<DeviceBuild>,
+    /// The log, relative to the report's folder.
+    pub log: Option<String>,
+    /// A command that checks this cell alone.
+    pub reproduce: Option<String>,
+    pub seconds: f64,
+}
+
+/// How much of a stage was checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Coverage {
+    Full,
+    /// The cell's notes say what was left out.
+    Partial,
+}
+
+/// A cell's device library and the snapshots it is to be checked against.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceBuild {
+    pub executor: Executor,
+    /// Relative to the report's folder.
+    pub library: String,
+    pub library_sha256: String,
+    /// Relative to the report's folder.
+    pub snapshots: String,
+    pub snapshots_sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// One message of a compiler, a linker, `setup.py` or the import check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    /// Relative to the subject or, like `<torch>/include/ATen/Dispatch.h`, to a toolchain.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    pub message: String,
+    /// The text of that line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The place in a header where it arose, when `file` is the subject's code that led there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// A script that runs the failed command again, for as long as the cell's build folder stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
+}
+
+impl Diagnostic {
+    /// A message that belongs to no place.
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self {
+            severity,
+            file: None,
+            line: None,
+            column: None,
+            message,
+            source: None,
+            origin: None,
+            script: None,
+        }
+    }
+
+    /// The file, if it is one of the subject's.
+    pub fn own_file(&self) -> Option<&str> {
+        self.file.as_deref().filter(|file| !file.starts_with(['<', '/']))
+    }
+}
+
+/// What a whole run comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    AsExpected,
+    /// A cell failed unexpectedly, or one that was expected to fail passed.
+    Broken,
+    /// Nothing broke, but a cell could not be checked, or none was.
+    Incomplete,
+}
+
+impl Report {
+    pub fn new(subject: String, cells: Vec<CellReport>) -> Self {
+        Self { schema: SCHEMA, tool: env!("CARGO_PKG_VERSION").to_owned(), subject, cells }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, InputError> {
+        read_versioned(text, "schema", SCHEMA)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let has = |status| self.cells.iter().any(|cell| cell.status == status);
+        if self.cells.iter().any(CellReport::is_surprise) {
+            Verdict::Broken
+        } else if has(Status::Error) || !(has(Status::Pass) || has(Status::Fail)) {
+            Verdict::Incomplete
+        } else {
+            Verdict::AsExpected
+        }
+    }
+}
+
+impl CellReport {
+    pub fn version(&self, axis: Axis) -> Option<&Version> {
+        match axis {
+            Axis::Torch => self.torch.as_ref(),
+            Axis::Cuda => self.cuda.as_ref(),
+            Axis::Rocm => self.rocm.as_ref(),
+            Axis::Gcc => self.gcc.as_ref(),
+            Axis::Python => self.python.as_ref(),
+            Axis::Glibc => self.glibc.as_ref(),
+        }
+    }
+
+    pub fn coordinates(&self) -> Coordinates {
+        Axis::ALL.into_iter().filter_map(|axis| Some((axis, self.version(axis)?.clone()))).collect()
+    }
+
+    pub fn set_coordinates(&mut self, at: &Coordinates) {
+        [self.torch, self.cuda, self.rocm, self.gcc, self.python, self.glibc] =
+            Axis::ALL.map(|axis| at.get(&axis).cloned());
+    }
+
+    /// Whether it failed unexpectedly, or passed when it was expected to fail.
+    pub fn is_surprise(&self) -> bool {
+        match self.status {
+            Status::Fail => self.expected_failure.is_none(),
+            Status::Pass => self.expected_failure.is_some(),
+            Status::Unsupported | Status::Error => false,
+        }
+    }
+
+    /// Fails the cell at the numerics stage if any of its cases failed.
+    pub fn settle_numerics(&mut self) {
+        let failed = self.numerics.iter().filter(|case| case.status == CaseStatus::Fail).count();
+        if failed > 0 {
+            (self.status, self.stage) = (Status::Fail, Some(Stage::Numerics));
+            self.reason = Some(format!("{failed} of {} cases failed", self.numerics.len()));
+        }
+    }
+}
+
+/// Reads a JSON file whose version, under `key`, is at most `newest`.
+pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
+    text: &str,
+    key: &str,
+    newest: u64,
+) -> Result<T, InputError> {
+    let bad = |error: serde_json::Error| InputError(error.to_string());
+    let value: serde_json::Value =
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(bad)?;
+    match value.get(key).and_then(serde_json::Value::as_u64) {
+        Some(version) if (1..=newest).contains(&version) => {
+            serde_json::from_value(value).map_err(bad)
+        }
+        Some(version) => Err(InputError(format!(
+            "it has {key} {version}, and this kernel-matrix reads up to {key} {newest}"
+        ))),
+        None => Err(InputError(format!("it has no `{key}` number, so it is another kind of file"))),
+    }
+}

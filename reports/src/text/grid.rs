@@ -1,0 +1,63 @@
+//! The torch × toolkit grid.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::{self, Write},
+};
+
+use kernel_matrix_cells::{Axis, Version};
+
+use super::outcome;
+use crate::CellReport;
+
+/// A row is a PyTorch release, and also a gcc, Python or glibc where cells differ in nothing else.
+pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
+    let mut row_axes = vec![Axis::Torch];
+    row_axes
+        .extend([Axis::Gcc, Axis::Python, Axis::Glibc].into_iter().filter(|a| splits(cells, *a)));
+
+    let columns: BTreeSet<_> = cells.iter().map(column).collect();
+    let mut rows: BTreeMap<Vec<_>, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    for cell in cells {
+        let row = row_axes.iter().map(|axis| cell.version(*axis)).collect();
+        rows.entry(row).or_default().entry(column(cell)).or_default().push(outcome(cell));
+    }
+
+    let heading = |part: fn(&(Axis, &Version)) -> String, cpu: &str| {
+        let names = columns.iter().map(|column| column.as_ref().map_or(cpu.to_owned(), part));
+        std::iter::once(String::new()).chain(names).collect::<Vec<_>>()
+    };
+    let mut table = vec![heading(|c| c.0.to_string(), "cpu"), heading(|c| c.1.to_string(), "")];
+    for (row, entries) in &rows {
+        let name = row_axes.iter().zip(row).map(|(axis, version)| match version {
+            Some(version) => format!("{axis} {version}"),
+            None => format!("no {axis}"),
+        });
+        let mut line = vec![name.collect::<Vec<_>>().join(", ")];
+        line.extend(
+            columns.iter().map(|c| entries.get(c).map(|e| e.join(" ")).unwrap_or_default()),
+        );
+        table.push(line);
+    }
+
+    let width = |i: usize| table.iter().map(|line| line[i].len()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..=columns.len()).map(width).collect();
+    for line in &table {
+        let padded = line.iter().zip(&widths).map(|(text, width)| format!("{text:width$}"));
+        writeln!(out, "{}", padded.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}
+
+fn column(cell: &CellReport) -> Option<(Axis, &Version)> {
+    [Axis::Cuda, Axis::Rocm].into_iter().find_map(|axis| Some((axis, cell.version(axis)?)))
+}
+
+/// Whether two cells of one PyTorch and toolkit differ on `axis`.
+fn splits(cells: &[CellReport], axis: Axis) -> bool {
+    let mut first = BTreeMap::new();
+    cells.iter().any(|cell| {
+        *first.entry((&cell.torch, column(cell))).or_insert(cell.version(axis))
+            != cell.version(axis)
+    })
+}
