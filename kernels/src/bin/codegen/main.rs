@@ -27,6 +27,9 @@ fn main() -> ExitCode {
 }
 
 fn refresh(root: &Path, check: bool) -> Result<(), String> {
+    // Left to find out for itself, bindgen panics.
+    clang_sys::load_manually().map_err(|error| format!("cannot load libclang: {error}"))?;
+
     // The ABI's functions are looked up in each cell's library at run time, so only its types are bound.
     let abi = builder(root, |kernel| format!("include/km/{kernel}.h"))
         .allowlist_item("(km|KM)_.*")
