@@ -26,7 +26,8 @@ fn main() -> io::Result<()> {
 /// Writes the table behind `FILES`.
 ///
 /// Runs rewrite the lock file, so neither cargo nor rustc may watch it, or the folder it is in:
-/// the entries beside it are watched one by one, and the table includes copies.
+/// the entries beside it are watched one by one, and the table includes copies. A new entry beside
+/// it is picked up when any other changes.
 fn embed_subject(out: &Path) -> io::Result<()> {
     let mut files = Vec::new();
     for entry in subject_entries(Path::new(""))? {

@@ -7,9 +7,10 @@ use kernel_matrix_kernels::{FILES, problems};
 
 #[test]
 fn holds_every_source_and_snapshot_as_it_is_on_disk() {
-    let mut wanted = ["kernel-matrix.toml", "pyproject.toml", "setup.py", "include/km/common.h"]
-        .map(String::from)
-        .to_vec();
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut wanted =
+        ["pyproject.toml", "setup.py", "include/km/common.h"].map(String::from).to_vec();
+    wanted.extend(Some("kernel-matrix.toml".into()).filter(|file| root.join(file).exists()));
     for problem in problems() {
         let kernel = problem.kernel;
         wanted.extend([
@@ -21,8 +22,11 @@ fn holds_every_source_and_snapshot_as_it_is_on_disk() {
     }
     for path in wanted {
         let embedded = FILES.iter().find(|(name, _)| *name == path).map(|(_, bytes)| *bytes);
-        let on_disk = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(&path)).expect(&path);
-        assert!(embedded == Some(&on_disk), "{path} is missing from FILES, or differs");
+        let on_disk = fs::read(root.join(&path)).expect(&path);
+        assert!(
+            embedded == Some(&on_disk),
+            "{path} is missing from FILES, or differs: touch build.rs"
+        );
     }
 }
 
