@@ -53,7 +53,7 @@ impl Device for Cuda {
 
     fn finish(&mut self) -> Result<Vec<Vec<u8>>, String> {
         let allocations = mem::take(&mut self.allocations);
-        // The copies wait for this stream only, so work queued on another is not waited for.
+        // Like a real caller, the copies wait for this stream only.
         let copies = allocations.iter().map(|memory| self.stream.clone_dtoh(memory));
         let contents = copies.collect::<Result<_, _>>().map_err(describe)?;
         self.stream.context().synchronize().map_err(describe)?;
