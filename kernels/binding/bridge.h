@@ -4,7 +4,6 @@
 
 #include <ATen/Dispatch.h>
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
 #ifdef KM_WITH_GPU
 #include <c10/cuda/CUDAStream.h>
@@ -32,7 +31,7 @@ constexpr km_dtype dtype_of(at::BFloat16) { return KM_BF16; }
 class Call {
  public:
   Call(const char* name, const Tensor& first)
-      : name_(name), device_(first.device()), guard_(device_) {
+      : name_(name), first_(first), device_(first.device()), guard_(device_) {
     TORCH_CHECK_VALUE(device_.is_cpu() || device_.is_cuda(), name_,
                       ": tensors must be on the CPU or a CUDA or ROCm device, not ", device_);
 #ifndef KM_WITH_GPU
@@ -73,8 +72,9 @@ class Call {
     return tensor.contiguous();
   }
 
+  // at::empty would bring in ATen/Context.h, which is slow to compile.
   Tensor empty(at::IntArrayRef sizes, at::ScalarType dtype) const {
-    return at::empty(sizes, at::TensorOptions(device_).dtype(dtype));
+    return first_.new_empty(sizes, at::TensorOptions(dtype));
   }
 
   template <typename Args>
@@ -116,6 +116,7 @@ class Call {
   }
 
   const char* name_;
+  const Tensor& first_;
   c10::Device device_;
   c10::DeviceGuard guard_;
 };

@@ -2,7 +2,7 @@
  *
  * Every operation has two entry points, which take the same arguments and dtypes:
  *
- *   km_<op>(args, stream)   queues the work on a cudaStream_t or hipStream_t (NULL is the default
+ *   km_<op>(args, stream)   queues the work on a CUDA or HIP stream handle (NULL is the default
  *                           stream) of the current device. Arrays are in that device's memory.
  *   km_<op>_cpu(args)       does the work on the calling thread. Arrays are in host memory.
  *

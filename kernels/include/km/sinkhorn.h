@@ -3,8 +3,8 @@
  *
  * Marginals. Negative entries of the pair's `source` and `target` become 0, and each is divided by
  * its sum, giving a and b. If either sum is 0 (as it is with no bins), a and b are both all 0, and
- * so are the pair's distance, plan, potentials and marginal error. A NaN or +inf entry makes the
- * pair's distance NaN, unless the other histogram's sum is 0.
+ * so are the pair's distance, plan, potentials and marginal error. A NaN or +inf entry, or a sum
+ * that overflows, makes the pair's distance NaN, unless the other histogram's sum is 0.
  *
  * Iteration. With K = exp(-C/epsilon), start from u_i = 1 for every i. One iteration is
  *
