@@ -1,0 +1,30 @@
+//! Doing it: the toolchain store, build capture, and the stages that check a cell.
+//!
+//! Nothing here prints; progress is told through [`Event`]s. This crate is a part of the
+//! `kernel-matrix` binary and has no stable Rust interface.
+#![doc(hidden)]
+
+pub mod bundle;
+mod catalog;
+mod elf;
+mod events;
+mod files;
+mod home;
+mod machine;
+mod process;
+mod session;
+mod stages;
+mod store;
+mod subject;
+mod toolchain;
+
+pub use catalog::catalog;
+pub use events::{Event, Observer};
+pub use files::write_atomically;
+pub use home::Home;
+pub use process::end_children;
+pub use session::{Options, Session};
+pub use stages::numerics::Runner;
+pub use store::{Installed, Store};
+pub use subject::Subject;
+pub use toolchain::{install, libclang};

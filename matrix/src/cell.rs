@@ -113,6 +113,18 @@ impl Cell {
         self.torch.iter().map(|torch| (Axis::Torch, torch)).chain(self.toolkit.release())
     }
 
+    /// The architectures to use where the subject names none.
+    pub fn architectures(&self) -> Vec<Arch> {
+        match &self.toolkit {
+            _ if !self.arch.is_empty() => self.arch.clone(),
+            Toolkit::None => Vec::new(),
+            Toolkit::Cuda(_) => {
+                vec![Arch::Nvidia { major: 8, minor: 0, suffix: String::new(), ptx: false }]
+            }
+            Toolkit::Rocm(_) => vec![Arch::Amd("gfx942".to_owned())],
+        }
+    }
+
     /// The versions that are settled so far.
     pub fn coordinates(&self) -> Coordinates {
         let mut at: Coordinates =

@@ -87,7 +87,7 @@ pub fn plan(axes: &Axes, config: &Config, catalog: &Catalog) -> Result<Vec<Cell>
         selectors => selectors.map(|list| catalog.versions(axis, list)).transpose(),
     };
     let (gccs, pythons) = (named(Axis::Gcc)?, named(Axis::Python)?);
-    let default_glibc = [Selector::Prefix(Rules::get().defaults.glibc.clone())];
+    let default_glibc = [Selector::Prefix(Rules::get().default_glibc().clone())];
     let glibcs =
         named(Axis::Glibc)?.map_or_else(|| catalog.versions(Axis::Glibc, &default_glibc), Ok)?;
     let toolkits = toolkits(axes, catalog)?;

@@ -31,7 +31,7 @@ struct Pairing {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Defaults {
     python: Vec<Version>,
-    pub(crate) glibc: Version,
+    glibc: Version,
     pub(crate) newest_gcc_for_hip: u32,
 }
 
@@ -67,6 +67,11 @@ impl Rules {
                 any(&rule.releases, cell.get(&rule.axis)) && !any(&rule.torch, Some(torch))
             })
             .map(|rule| format!("{} ({})", rule.reason, rule.source))
+    }
+
+    /// The glibc of a cell that names none.
+    pub fn default_glibc(&self) -> &Version {
+        &self.defaults.glibc
     }
 
     /// The Python series of a cell that names none.

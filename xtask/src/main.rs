@@ -1,1 +1,42 @@
-fn main(){}
+//! The command line of kernel-matrix.
+
+mod commands;
+mod exit;
+mod progress;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{bundle, codegen, matrix, merge, run_cases, toolchains};
+
+/// Compiles GPU kernels against real CUDA, ROCm, PyTorch and gcc versions, with no GPU.
+#[derive(Parser)]
+#[command(name = "kernel-matrix", version, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Matrix(matrix::Args),
+    Bundle(bundle::Args),
+    Merge(merge::Args),
+    Toolchains(toolchains::Args),
+    Codegen(codegen::Args),
+    #[command(hide = true)]
+    RunCases(run_cases::Args),
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    exit::code(exit::end_children_on_signal().and_then(|()| match command {
+        Command::Matrix(args) => matrix::run(args),
+        Command::Bundle(args) => bundle::run(args),
+        Command::Merge(args) => merge::run(args),
+        Command::Toolchains(args) => toolchains::run(args),
+        Command::Codegen(args) => codegen::run(args),
+        Command::RunCases(args) => run_cases::run(args),
+    }))
+}

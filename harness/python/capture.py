@@ -1,0 +1,177 @@
+"""Runs ./setup.py, and writes down the commands that would build its extensions.
+
+Usage: capture.py OUT.json BUILD_FOLDER
+
+Everything runs for real, compiler probes too, except the commands that setuptools or ninja start
+to make an extension's objects and library. Those are recorded, and leave an empty file.
+"""
+
+import importlib
+import json
+import os
+import runpy
+import shlex
+import subprocess
+import sys
+import traceback
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".s", ".S"}
+
+
+@dataclass
+class Step:
+    command: str
+    cwd: str
+    env: dict[str, str]
+    source: str | None
+    output: str
+
+
+@dataclass
+class Artifact:
+    name: str
+    steps: list[Step] = field(default_factory=list)
+
+
+@dataclass
+class Failure:
+    """`ours` tells a gap in this machine or in the stand-in from a fault of the subject."""
+
+    message: str
+    ours: bool
+    file: str | None
+    line: int | None
+
+
+@dataclass
+class Capture:
+    artifacts: list[Artifact] = field(default_factory=list)
+    hipified: dict[str, str] = field(default_factory=dict)
+    failure: Failure | None = None
+
+
+class Recorder:
+    def __init__(self, build: Path) -> None:
+        self.build = build
+        self.capture = Capture()
+        self.current: Artifact | None = None
+
+    def install(self) -> None:
+        importlib.import_module("setuptools")  # It supplies the distutils below.
+        build_ext = importlib.import_module("distutils.command.build_ext").build_ext
+        build_extension = build_ext.build_extension
+        popen: Any = subprocess.Popen
+        start = popen.__init__
+
+        def recorded_build(command: Any, extension: Any) -> None:
+            # Extensions may share a source under different flags, so each gets its own objects.
+            shared = command.build_temp
+            command.build_temp = str(self.build / "objects" / str(len(self.capture.artifacts)))
+            command.force = True
+            self.current = Artifact(extension.name)
+            self.capture.artifacts.append(self.current)
+            try:
+                build_extension(command, extension)
+            finally:
+                self.current, command.build_temp = None, shared
+
+        def recorded_start(process: Any, args: Any, *rest: Any, **options: Any) -> None:
+            if isinstance(args, list | tuple) and self.record([os.fspath(a) for a in args], options):
+                args = ["true"]
+            start(process, args, *rest, **options)
+
+        build_ext.build_extension = recorded_build
+        build_ext._build_extensions_parallel = build_ext._build_extensions_serial
+        popen.__init__ = recorded_start
+
+    def record(self, args: list[str], options: dict[str, Any]) -> bool:
+        """Takes down a command in place of running it, if it is a part of an extension's build."""
+        if self.current is None or not args:
+            return False
+        cwd = os.path.abspath(options.get("cwd") or ".")
+        env = dict(options.get("env") or os.environ)
+        if Path(args[0]).name == "ninja" and not {"--version", "-t"} & set(args):
+            listing = subprocess.check_output([args[0], "-t", "compdb"], cwd=cwd)
+            found = [(e["command"], e["output"]) for e in json.loads(listing) if e["command"]]
+        elif "-o" in args[:-1]:
+            found = [(shlex.join(args), args[args.index("-o") + 1])]
+            if not Path(cwd, found[0][1]).resolve().is_relative_to(self.build):
+                return False
+        else:
+            return False
+        for command, name in found:
+            output = Path(cwd, name)
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.touch()
+            self.current.steps.append(Step(command, cwd, env, source_of(command, cwd), str(output)))
+        return True
+
+    def note_hipified_files(self) -> None:
+        hipify = sys.modules.get("torch.utils.hipify.hipify_python")
+        for original, result in getattr(hipify, "HIPIFY_FINAL_RESULT", {}).items():
+            if result.hipified_path and result.hipified_path != original:
+                self.capture.hipified[result.hipified_path] = original
+
+
+def source_of(command: str, cwd: str) -> str | None:
+    """The file that a command compiles, or None if it links."""
+    words = shlex.split(command)
+    sources = [w for w in words if Path(w).suffix in SOURCE_SUFFIXES and not w.startswith("-")]
+    if "-c" not in words or not sources:
+        return None
+    after = words[words.index("-c") + 1]
+    return os.path.normpath(os.path.join(cwd, after if after in sources else sources[-1]))
+
+
+def describe(error: BaseException, tree: Path) -> Failure:
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [(f.filename, f.lineno) for f in frames]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    own = [(f, line) for f, line in places if f[0] != "<" and Path(f).resolve().is_relative_to(tree)]
+    file, line = own[-1] if own else (None, None)
+    text = str(error)
+    if len(error.args) > 1 and "%s" in str(error.args[0]):
+        text = str(error.args[0]).replace("%s", "{}").format(*error.args[1:])
+    message = f"{type(error).__name__}: {text.strip()}"
+    return Failure(message, is_ours(error), file and os.path.abspath(file), line)
+
+
+def is_ours(error: BaseException | None) -> bool:
+    """Whether a real machine, with a network and a whole PyTorch, might not have raised it."""
+    while error is not None:
+        absent_program = isinstance(error, FileNotFoundError) and os.sep not in str(error.filename)
+        ran_popen = any(f.name == "_execute_child" for f in traceback.extract_tb(error.__traceback__))
+        if (
+            type(error).__name__ == "NotInStandIn"
+            or isinstance(error, ImportError | MemoryError | subprocess.CalledProcessError)
+            or (absent_program and ran_popen)
+            or (isinstance(error, OSError) and not isinstance(error, FileNotFoundError))
+        ):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def main() -> None:
+    out, build = Path(sys.argv[1]), Path(sys.argv[2]).resolve()
+    tree = Path.cwd()
+    recorder = Recorder(build)
+    recorder.install()
+    sys.path[0] = str(tree)
+    sys.argv = ["setup.py", "build_clib", "build_ext", f"--build-lib={build / 'lib'}"]
+    try:
+        runpy.run_path("setup.py", run_name="__main__")
+    except BaseException as error:
+        if not (isinstance(error, SystemExit) and not error.code):
+            traceback.print_exc()
+            recorder.capture.failure = describe(error, tree)
+    recorder.note_hipified_files()
+    out.write_text(json.dumps(asdict(recorder.capture)))
+
+
+if __name__ == "__main__":
+    main()

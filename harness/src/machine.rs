@@ -1,0 +1,57 @@
+//! How much work this machine takes at once.
+
+use std::{fs, num::NonZero, path::Path, thread};
+
+/// What one compiler is allowed: nvcc on a file that includes all of PyTorch peaks near this.
+const BYTES_A_JOB: u64 = 3 << 30;
+
+/// One job a core, or fewer where memory is short.
+pub(crate) fn jobs() -> usize {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    within(cores, free_memory(Path::new("/")))
+}
+
+fn within(cores: usize, memory: Option<u64>) -> usize {
+    let by_memory = memory.and_then(|bytes| usize::try_from(bytes / BYTES_A_JOB).ok());
+    cores.min(by_memory.unwrap_or(cores)).max(1)
+}
+
+/// The least of the available memory and the limits of this process's control groups.
+fn free_memory(root: &Path) -> Option<u64> {
+    let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
+    let meminfo = read("proc/meminfo".as_ref());
+    let available = meminfo.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
+    let available = available.and_then(|text| text.split_whitespace().next()?.parse::<u64>().ok());
+
+    let membership = read("proc/self/cgroup".as_ref());
+    let limits =
+        membership.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => Some(("sys/fs/cgroup", group, "memory.max")),
+            [_, "memory", group] => Some(("sys/fs/cgroup/memory", group, "memory.limit_in_bytes")),
+            _ => None,
+        });
+    let limits = limits.flat_map(|(mount, group, file)| {
+        let groups = Path::new(group.trim_start_matches('/')).ancestors();
+        groups.filter_map(move |g| read(&Path::new(mount).join(g).join(file)).trim().parse().ok())
+    });
+    limits.chain(available.map(|kib| kib << 10)).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::create;
+
+    #[test]
+    fn a_parent_control_group_limits_the_jobs() {
+        let root = tempfile::tempdir().unwrap();
+        let put = |path, text| create(&root.path().join(path), text).unwrap();
+        put("proc/meminfo", "MemTotal: 1 kB\nMemAvailable:   67108864 kB\n");
+        assert_eq!(within(16, free_memory(root.path())), 16);
+        put("proc/self/cgroup", "0::/ci/job\n");
+        put("sys/fs/cgroup/ci/job/memory.max", "max\n");
+        put("sys/fs/cgroup/ci/memory.max", "7516192768\n");
+        assert_eq!(within(16, free_memory(root.path())), 2);
+        assert_eq!(within(16, Some(1 << 20)), 1);
+    }
+}

@@ -1,0 +1,171 @@
+//! Child processes: each has a time limit, and takes its own children with it when it ends.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    os::unix::{
+        fs::FileExt,
+        process::{CommandExt, ExitStatusExt},
+    },
+    process::{Command, Stdio},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+/// Of longer output, this much of the start and of the end is kept.
+const KEPT_BYTES: u64 = 4 << 20;
+/// A command that prints more than this is stopped.
+const MOST_BYTES: u64 = 512 << 20;
+/// The time limit of the harness's own helpers, such as pip.
+pub(crate) const HELPER_LIMIT: Duration = Duration::from_secs(3600);
+
+/// How a command ended by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+pub(crate) struct Finished {
+    pub(crate) exit: Exit,
+    /// Standard output and standard error, as they were interleaved.
+    pub(crate) output: String,
+}
+
+impl Finished {
+    pub(crate) fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+
+    /// The last lines of the output, for a message.
+    pub(crate) fn tail(&self) -> String {
+        let lines: Vec<_> = self.output.lines().filter(|line| !line.trim().is_empty()).collect();
+        match lines[lines.len().saturating_sub(6)..].join("\n") {
+            tail if tail.is_empty() => format!("it printed nothing and ended with {:?}", self.exit),
+            tail => tail,
+        }
+    }
+
+    /// The output of a command that has to work.
+    pub(crate) fn checked(self) -> Result<String> {
+        if self.succeeded() { Ok(self.output) } else { Err(anyhow!(self.tail())) }
+    }
+}
+
+/// Runs a command to its end. Exceeding `limit` is an error.
+pub(crate) fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    watch(command, limit, &mut |_| {})
+}
+
+/// As [`run`], and shows `on_output` the end of the output whenever that has grown.
+pub(crate) fn watch(
+    command: &mut Command,
+    limit: Duration,
+    on_output: &mut dyn FnMut(&str),
+) -> Result<Finished> {
+    let log = tempfile::tempfile().context("cannot make a temporary file")?;
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
+    let program = command.get_program().display().to_string();
+    let mut child = {
+        let mut groups = groups();
+        let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
+        groups.insert(Pid::from_child(&child));
+        child
+    };
+    let group = Pid::from_child(&child);
+
+    let (started, mut seen) = (Instant::now(), 0);
+    let mut wait = || loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        let size = log.metadata()?.len();
+        if started.elapsed() > limit {
+            bail!("it was stopped at the time limit of {} s", limit.as_secs());
+        } else if size > MOST_BYTES {
+            bail!("it was stopped after printing more than {} MiB", MOST_BYTES >> 20);
+        } else if size != seen {
+            seen = size;
+            on_output(&read(&log, size.saturating_sub(1024), size)?);
+        }
+        thread::sleep(Duration::from_millis(15));
+    };
+    let status = wait();
+    // This fails only when the group is already empty.
+    let _ = kill_process_group(group, Signal::KILL);
+    groups().remove(&group);
+    child.wait()?;
+    let status = status?;
+
+    let size = log.metadata()?.len();
+    let output = if size > 2 * KEPT_BYTES {
+        read(&log, 0, KEPT_BYTES)? + "\n[...]\n" + &read(&log, size - KEPT_BYTES, size)?
+    } else {
+        read(&log, 0, size)?
+    };
+    let exit = status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code);
+    Ok(Finished { exit, output })
+}
+
+/// Ends every running child and blocks new ones for good: the caller is about to exit.
+pub fn end_children() {
+    let groups = groups();
+    for group in groups.iter() {
+        let _ = kill_process_group(*group, Signal::KILL);
+    }
+    std::mem::forget(groups);
+}
+
+fn groups() -> MutexGuard<'static, HashSet<Pid>> {
+    static GROUPS: LazyLock<Mutex<HashSet<Pid>>> = LazyLock::new(Mutex::default);
+    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn read(file: &File, from: u64, to: u64) -> Result<String> {
+    let mut bytes = vec![0; usize::try_from(to - from)?];
+    file.read_exact_at(&mut bytes, from)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Words as one line that a POSIX shell splits into the same words.
+pub(crate) fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,:/@".contains(c);
+    let quote = |word: &str| match !word.is_empty() && word.chars().all(plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sh(script: &str, limit: Duration) -> Result<Finished> {
+        run(Command::new("sh").args(["-c", script]), limit)
+    }
+
+    #[test]
+    fn output_and_exit_are_kept_even_when_not_utf8() {
+        let finished = sh(r"printf 'a\377'; printf b >&2; exit 3", HELPER_LIMIT).unwrap();
+        assert_eq!((finished.exit, finished.output.as_str()), (Exit::Code(3), "a\u{fffd}b"));
+        assert_eq!(sh("kill -9 $$", HELPER_LIMIT).unwrap().exit, Exit::Signal(9));
+    }
+
+    #[test]
+    fn a_command_that_hangs_is_an_error() {
+        let error = sh("sleep 600", Duration::from_millis(50)).err().unwrap();
+        assert!(error.to_string().contains("time limit"), "{error}");
+    }
+
+    #[test]
+    fn a_shell_reads_quoted_words_back() {
+        let words = ["a b", "it's", "$(false)", "", "é;*"];
+        let finished = sh(&format!("printf '[%s]' {}", shell_line(words)), HELPER_LIMIT).unwrap();
+        assert_eq!(finished.output, "[a b][it's][$(false)][][é;*]");
+    }
+}

@@ -1,0 +1,147 @@
+//! The compile and link stages.
+
+use std::{path::Path, process::Command, time::Duration};
+
+use anyhow::{Context, Result};
+use kernel_matrix_reports::{Diagnostic, Severity};
+use rayon::prelude::*;
+
+use super::{
+    Job, Stop,
+    diagnostics::{self, Message, Place},
+    gaps,
+    plan::{Plan, Step},
+};
+use crate::{
+    files::{self, text},
+    process::{self, Finished, shell_line},
+};
+
+/// The log has every message; the report has this many of one command's.
+const MOST_MESSAGES: usize = 200;
+
+impl Job<'_> {
+    /// Compiles every source, even after one has failed, so that one run shows all the errors.
+    pub(super) fn compile(&mut self, plan: &Plan) -> Result<(), Stop> {
+        if self.assembled_rocm() {
+            self.partial(None);
+        }
+        let steps = plan.steps().filter(|step| step.source.is_some());
+        self.run_chains(steps.map(|step| vec![step]).collect())
+    }
+
+    pub(super) fn link(&mut self, plan: &Plan) -> Result<(), Stop> {
+        if self.toolchain.derived_torch {
+            self.partial(None);
+        }
+        let chains =
+            plan.artifacts.iter().map(|a| a.steps.iter().filter(|s| s.source.is_none()).collect());
+        self.run_chains(chains.collect())
+    }
+
+    /// Runs chains side by side, and the steps of each in order until one fails.
+    pub(super) fn run_chains(&mut self, chains: Vec<Vec<&Step>>) -> Result<(), Stop> {
+        let limit = self.limit();
+        let results: Vec<_> = self.shared.pool.install(|| {
+            chains
+                .par_iter()
+                .with_max_len(1)
+                .flat_map_iter(|chain| run_chain(chain, limit))
+                .collect()
+        });
+        let mut stops: Vec<_> = results
+            .into_iter()
+            .filter_map(|(step, result)| self.judge(step, result).err())
+            .collect();
+        // A fault of the subject stands, whatever else could not be checked.
+        stops.sort_by_key(|stop| !matches!(stop, Stop::Fail(_)));
+        stops.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    fn judge(&mut self, step: &Step, result: Result<Finished>) -> Result<(), Stop> {
+        let what = match &step.source {
+            Some(source) => {
+                format!("compiling {}", self.places.shorten(&text(&self.places.original(source))))
+            }
+            None => format!("linking {}", step.output.file_name().unwrap_or_default().display()),
+        };
+        let output = result.as_ref().map_or("", |finished| &finished.output);
+        self.write_log(&format!("$ {}", step.command), output);
+        let finished = result.with_context(|| format!("{what} did not finish"))?;
+
+        let messages = diagnostics::parse(&finished.output);
+        let found = messages.into_iter().filter_map(|message| self.diagnostic(message, &step.cwd));
+        let (mut errors, mut warnings): (Vec<_>, Vec<_>) =
+            found.partition(|d| d.severity == Severity::Error);
+        errors.truncate(MOST_MESSAGES);
+        warnings.truncate(MOST_MESSAGES);
+        warnings.into_iter().for_each(|warning| self.diagnose(warning));
+        if finished.succeeded() {
+            let wrote = step.output.metadata().is_ok_and(|output| output.len() > 0);
+            return wrote.then_some(()).ok_or_else(|| Stop::Error(format!("{what} wrote nothing")));
+        }
+        if let Some(fault) = gaps::machine_fault(&finished) {
+            return Err(Stop::Error(format!("{what}: {}", self.places.shorten(&fault))));
+        }
+        if let Some(part) = errors.iter().find_map(|error| self.gap(error)) {
+            return Err(Stop::Error(format!(
+                "{what} needs `{part}` as a full installation has it; name one by path to check this"
+            )));
+        }
+
+        let script = step.output.with_added_extension("sh");
+        files::create(&script, step.script())?;
+        if errors.is_empty() {
+            errors.push(Diagnostic::new(Severity::Error, self.places.shorten(&finished.tail())));
+        }
+        for error in errors {
+            self.diagnose(Diagnostic { script: Some(shell_line(["sh", &text(&script)])), ..error });
+        }
+        Err(Stop::Fail(format!("{what} failed")))
+    }
+
+    /// The part of a full installation that an error misses.
+    fn gap<'d>(&self, error: &'d Diagnostic) -> Option<&'d str> {
+        let from_store = self.toolchain.gpu.as_ref().is_some_and(|gpu| gpu.from_store);
+        let in_rocm = gaps::missing_in_rocm(error).filter(|_| self.assembled_rocm());
+        in_rocm.or(gaps::missing_part(error).filter(|_| from_store))
+    }
+
+    /// Places a message in the subject's own code where that led to it. Other warnings are dropped.
+    fn diagnostic(&self, message: Message, cwd: &Path) -> Option<Diagnostic> {
+        let mut diagnostic = Diagnostic::new(message.severity, self.places.shorten(&message.text));
+        let Some(raised) = &message.place else { return Some(diagnostic) };
+        let is_own = |place: &&Place| self.places.is_own(&cwd.join(&place.file));
+        let follows_trail =
+            message.severity == Severity::Error || message.text.contains("deprecated");
+        let trail = message.trail.iter().filter(|_| follows_trail);
+        let place = match [raised].into_iter().chain(trail).find(is_own) {
+            Some(own) => own,
+            None if message.severity == Severity::Error => raised,
+            None => return None,
+        };
+        if place != raised {
+            let file = self.places.shorten(&text(&self.places.original(&cwd.join(&raised.file))));
+            diagnostic.origin = Some(format!("{file}:{}", raised.line.unwrap_or(0)));
+        }
+        diagnostic.column = place.column;
+        self.places.locate(&mut diagnostic, &cwd.join(&place.file), place.line);
+        Some(diagnostic)
+    }
+}
+
+fn run_chain<'s>(chain: &[&'s Step], limit: Duration) -> Vec<(&'s Step, Result<Finished>)> {
+    let mut results = Vec::new();
+    for step in chain {
+        let mut command = Command::new("/bin/sh");
+        command.arg("-c").arg(&step.command).current_dir(&step.cwd).env_clear().envs(&step.env);
+        // Capture leaves an empty file, which must not pass for the step's output.
+        let result = files::remove(&step.output).and_then(|()| process::run(&mut command, limit));
+        let succeeded = result.as_ref().is_ok_and(Finished::succeeded);
+        results.push((*step, result));
+        if !succeeded {
+            break;
+        }
+    }
+    results
+}

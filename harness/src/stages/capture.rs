@@ -1,0 +1,153 @@
+//! The setup stage: the subject's own `setup.py` tells what a real build would run.
+
+use std::{collections::BTreeMap, path::PathBuf, process::Command};
+
+use anyhow::Result;
+use fs_err as fs;
+use kernel_matrix_cells::{Arch, Axis};
+use kernel_matrix_reports::{Diagnostic, Severity};
+use serde::Deserialize;
+
+use super::{
+    Job, Stop,
+    plan::{Artifact, Plan},
+};
+use crate::{
+    files::{self, text},
+    process,
+    toolchain::{Environment, Torch},
+};
+
+const CAPTURE: &str = include_str!("../../python/capture.py");
+const STAND_IN: &str = include_str!("../../python/standin.py");
+
+/// What `capture.py` writes.
+#[derive(Deserialize)]
+struct Capture {
+    artifacts: Vec<Artifact>,
+    hipified: BTreeMap<PathBuf, PathBuf>,
+    failure: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+    ours: bool,
+    file: Option<PathBuf>,
+    line: Option<u32>,
+}
+
+impl Job<'_> {
+    pub(super) fn capture(&mut self) -> Result<Plan, Stop> {
+        let (script, result) = (self.folder.join("capture.py"), self.folder.join("capture.json"));
+        files::create(&script, CAPTURE)?;
+        let mut command = Command::new(self.toolchain.python());
+        command.arg(&script).arg(&result).arg(self.folder.join("out"));
+        command.current_dir(self.sources()).env_clear().envs(self.python_environment()?);
+        let limit = self.limit();
+        let finished = self.shared.pool.install(|| process::run(&mut command, limit));
+        let finished = finished.map_err(|error| error.context("setup.py did not finish"))?;
+        self.write_log("$ python setup.py build_ext", &finished.output);
+
+        let Some(json) = fs::read(&result).ok().filter(|_| finished.succeeded()) else {
+            return Err(Stop::Error(format!("setup.py ended abruptly: {}", finished.tail())));
+        };
+        let capture: Capture = serde_json::from_slice(&json)?;
+        self.places.set_hipified(capture.hipified);
+        if let Some(failure) = capture.failure {
+            return Err(self.setup_failed(failure));
+        }
+
+        let plan = Plan { artifacts: capture.artifacts };
+        if plan.artifacts.is_empty() {
+            return Err(Stop::Error("setup.py builds no extension through setuptools".into()));
+        }
+        let links =
+            |artifact: &&Artifact| artifact.steps.last().is_some_and(|s| s.source.is_none());
+        if let Some(unseen) = plan.artifacts.iter().find(|artifact| !links(artifact)) {
+            return Err(Stop::Error(format!(
+                "the commands that build {} were not seen",
+                unseen.name
+            )));
+        }
+        if let Some(gpu) = self.toolchain.gpu.as_ref().filter(|_| !plan.uses_gpu()) {
+            return Err(Stop::Error(format!(
+                "setup.py builds only CPU extensions, so nothing was checked against {}; if it \
+                 needs a variable such as FORCE_CUDA, set that in [build.env]",
+                gpu.axis
+            )));
+        }
+        Ok(plan)
+    }
+
+    fn setup_failed(&mut self, failure: Failure) -> Stop {
+        let message = self.places.shorten(&failure.message);
+        if failure.ours {
+            let hint =
+                match message.starts_with("ModuleNotFoundError") && !message.contains("'torch") {
+                    true => "; name its package in [build] requires",
+                    false => "",
+                };
+            return Stop::Error(format!("setup.py cannot run here: {message}{hint}"));
+        }
+        let mut diagnostic = Diagnostic::new(Severity::Error, &message);
+        if let Some(file) = &failure.file {
+            self.places.locate(&mut diagnostic, file, failure.line);
+        }
+        self.diagnose(diagnostic);
+        Stop::Fail(format!("setup.py stopped with {message}"))
+    }
+
+    fn python_environment(&self) -> Result<Environment> {
+        let (site, throwaway) = (self.folder.join("site"), self.scratch().join("pip"));
+        let path: Vec<_> =
+            [&site].into_iter().chain(&self.toolchain.requirements).map(|p| text(p)).collect();
+        let mut variables = vec![
+            ("PYTHONPATH", path.join(":")),
+            ("PYTHONUTF8", "1".to_owned()),
+            ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
+            ("PYTHONNOUSERSITE", "1".to_owned()),
+            // The order of a set of sources decides the order of a link.
+            ("PYTHONHASHSEED", "0".to_owned()),
+            // A `pip install` in setup.py can neither fetch nor reach the toolchain.
+            ("PIP_NO_INDEX", "1".to_owned()),
+            ("PIP_PREFIX", text(&throwaway)),
+        ];
+        if let Some(torch) = &self.toolchain.torch {
+            files::create(&site.join("torch/__init__.py"), STAND_IN)?;
+            let metadata =
+                format!("Metadata-Version: 2.1\nName: torch\nVersion: {}\n", torch.version);
+            files::create(
+                &site.join(format!("torch-{}.dist-info/METADATA", torch.version)),
+                metadata,
+            )?;
+            variables.push(("KERNEL_MATRIX_MACHINE", self.machine(torch)?));
+        }
+        let mut environment = self.environment();
+        environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        if let Some(first) = self.cell.arch.first() {
+            let name = if first.is_nvidia() { "TORCH_CUDA_ARCH_LIST" } else { "PYTORCH_ROCM_ARCH" };
+            let list: Vec<_> = self.cell.arch.iter().map(Arch::for_torch).collect();
+            environment.insert(name.to_owned(), list.join(";"));
+        }
+        Ok(environment)
+    }
+
+    /// The machine that the stand-in for PyTorch presents.
+    fn machine(&self, torch: &Torch) -> Result<String> {
+        let on = |axis| {
+            self.toolchain.gpu.as_ref().filter(|gpu| gpu.axis == axis).map(|gpu| &gpu.version)
+        };
+        let cards = self.cell.architectures();
+        let cards: Vec<_> = cards.iter().map(|arch| arch.to_string().replace("+PTX", "")).collect();
+        let machine = serde_json::json!({
+            "torch": torch.root,
+            "cuda": on(Axis::Cuda).map(|version| version.truncated(2)),
+            "hip": on(Axis::Rocm),
+            "arch": cards,
+            "cxx11_abi": torch.cxx11_abi()?,
+            "pybind11_abi": torch.pybind11_abi()?,
+        });
+        Ok(machine.to_string())
+    }
+}

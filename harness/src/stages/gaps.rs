@@ -1,0 +1,96 @@
+//! Failures that are not the subject's: the machine's, and those of what the store leaves out.
+
+use kernel_matrix_reports::Diagnostic;
+use lazy_regex::{regex_captures, regex_find, regex_is_match};
+
+use crate::process::{Exit, Finished};
+
+/// What went wrong with the machine or the compiler itself, if a failed command shows that.
+pub(super) fn machine_fault(finished: &Finished) -> Option<String> {
+    const SIGNS: [&str; 11] = [
+        "signal terminated program",
+        "died due to signal",
+        "failed due to signal",
+        "terminated with signal",
+        "internal compiler error",
+        "No space left on device",
+        "Disk quota exceeded",
+        "virtual memory exhausted",
+        "out of memory",
+        "Cannot allocate memory",
+        "Input/output error",
+    ];
+    let mut own_lines = finished.output.lines().filter(|line| !line.starts_with(' '));
+    let sign = |line: &&str| *line == "Killed" || SIGNS.iter().any(|sign| line.contains(sign));
+    match (own_lines.find(sign), finished.exit) {
+        (Some(line), _) => Some(line.to_owned()),
+        (None, Exit::Signal(signal)) => Some(format!("the command was ended by signal {signal}")),
+        // A shell's codes for a program that it cannot start, and for one ended by a signal.
+        (None, Exit::Code(126..=192)) => Some(finished.tail()),
+        (None, Exit::Code(_)) => None,
+    }
+}
+
+/// The header or library that an error misses, if it is one that a full installation has.
+pub(super) fn missing_part(error: &Diagnostic) -> Option<&str> {
+    let (_, a, b, c, d) = regex_captures!(
+        r#"^(?:(\S+): No such file or directory|'(\S+)' file not found|cannot open source file "(\S+)"|cannot find (-l\w+))"#,
+        &error.message
+    )?;
+    let name = [a, b, c, d].into_iter().find(|name| !name.is_empty())?;
+    regex_is_match!(
+        r"^(-l|[\w/]+/)?(cu(blas|sparse|solver|rand|fft|dnn|file|pti|tensor|dss)|nccl|npp|nv(ml|jpeg|JitLink|rtc|tx|ToolsExt|shmem)|cuda_profiler)",
+        name
+    )
+    .then_some(name)
+}
+
+/// What an error in an assembled ROCm lacks, if AMD's own installation might have it.
+pub(super) fn missing_in_rocm(error: &Diagnostic) -> Option<&str> {
+    let library = regex_find!(
+        r"(?i)(\b|-l)(hip(blas|sparse|solver|rand|fft|cub|rtc)|roc(blas|sparse|solver|rand|fft|prim|wmma|thrust)|rccl|miopen|thrust/|hip/\S+' file not found|hip/\S+: No such)[\w./]*",
+        &error.message
+    );
+    let place = error.origin.as_deref().or(error.file.as_deref());
+    let in_pieced_header =
+        |place: &&str| regex_is_match!(r"^<rocm>|^<torch>.*(/hip/|/THH/)|/complex/thrust/", place);
+    library.or(place.filter(|place| error.own_file().is_none() && in_pieced_header(place)))
+}
+
+/// Whether a symbol belongs to an NVIDIA library that PyTorch loads and the store does not carry.
+pub(super) fn is_absent_cuda_symbol(symbol: &str) -> bool {
+    regex_is_match!(r"^(cudnn|nccl|cusparseLt|cufft|cuFile|cupti|nvrtc|nvtx|nvshmem)[A-Z_]", symbol)
+}
+
+/// Whether a demangled symbol belongs to `libc10_hip` or `libtorch_hip`.
+pub(super) fn is_rocm_torch_symbol(name: &str) -> bool {
+    regex_is_match!(r"^([^(<]* )?\{?(\w+\()?(c10|at)::(hip|cuda)::", name)
+}
+
+#[cfg(test)]
+mod tests {
+    use kernel_matrix_reports::Severity;
+
+    use super::*;
+
+    #[test]
+    fn a_killed_compiler_is_the_machines_fault_and_a_quoted_line_is_not() {
+        let fault = |code, output: &str| {
+            machine_fault(&Finished { exit: Exit::Code(code), output: output.into() })
+        };
+        assert!(fault(1, "g++: fatal error: Killed signal terminated program cc1plus").is_some());
+        assert!(fault(137, "").is_some());
+        assert_eq!(fault(1, "a.c:1:1: error: no\n    1 | puts(\"out of memory\")"), None);
+    }
+
+    #[test]
+    fn only_parts_of_a_toolkit_count_as_missing() {
+        let error = |message| Diagnostic::new(Severity::Error, message);
+        assert_eq!(missing_part(&error("cudnn.h: No such file or directory")), Some("cudnn.h"));
+        assert_eq!(missing_part(&error("cannot find -lnccl: No such file")), Some("-lnccl"));
+        assert_eq!(missing_part(&error("THC/THC.h: No such file or directory")), None);
+        assert!(missing_in_rocm(&error("use of undeclared identifier 'hipblasSgemm'")).is_some());
+        assert!(missing_in_rocm(&error("'thrust/sort.h' file not found")).is_some());
+        assert_eq!(missing_in_rocm(&error("use of undeclared identifier '__shfl_sync'")), None);
+    }
+}

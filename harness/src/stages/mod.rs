@@ -1,0 +1,163 @@
+//! The stages of checking one cell: setup, compile, link, import and numerics.
+
+mod build;
+mod capture;
+mod diagnostics;
+mod gaps;
+mod import;
+pub(crate) mod numerics;
+mod places;
+mod plan;
+
+use std::{
+    fmt::Write as _,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use kernel_matrix_cells::{Axis, Cell, Stage};
+use kernel_matrix_reports::{CellReport, Coverage, Diagnostic};
+use rayon::ThreadPool;
+
+use self::{numerics::Runner, places::Places};
+use crate::{
+    Event, Observer, Subject, files,
+    toolchain::{Environment, Toolchain},
+};
+
+const DEFAULT_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Why a cell goes no further.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    /// The subject is at fault.
+    Fail(String),
+    /// The cell could not be checked. Any error of the harness itself is one of these.
+    Error(String),
+    Unsupported(String),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(format!("{:#}", error.into()))
+    }
+}
+
+/// What all the cells of a run share.
+pub(crate) struct Shared<'a> {
+    pub(crate) subject: &'a Subject,
+    /// Every compiler runs here, so its size bounds the load on the machine.
+    pub(crate) pool: &'a ThreadPool,
+    pub(crate) runner: &'a Runner,
+    pub(crate) observer: &'a Observer,
+    /// The report's folder.
+    pub(crate) out: &'a Path,
+}
+
+/// One cell on its way through the stages.
+pub(crate) struct Job<'a> {
+    shared: &'a Shared<'a>,
+    cell: &'a Cell,
+    toolchain: &'a Toolchain,
+    /// The cell's own folder under `builds/`.
+    folder: PathBuf,
+    places: Places,
+    report: &'a mut CellReport,
+    log: String,
+}
+
+impl<'a> Job<'a> {
+    /// Checks a cell in `folder`, and fills in `report` as far as it gets.
+    pub(crate) fn run(
+        shared: &'a Shared<'a>,
+        cell: &'a Cell,
+        toolchain: &'a Toolchain,
+        folder: PathBuf,
+        report: &'a mut CellReport,
+    ) -> Result<(), Stop> {
+        let mut labels = toolchain.labels();
+        labels.push(("<build>".to_owned(), folder.clone()));
+        let places = Places::new(folder.join("src"), labels);
+        let mut job = Self { shared, cell, toolchain, folder, places, report, log: String::new() };
+        let outcome = job.stages();
+        let log = format!("cells/{}/log.txt", job.report.id);
+        files::write_atomically(&shared.out.join(&log), &job.log)?;
+        job.report.log = Some(log);
+        outcome
+    }
+
+    fn stages(&mut self) -> Result<(), Stop> {
+        self.enter(Stage::Setup);
+        files::clear(&self.folder)?;
+        files::clear(&self.scratch())?;
+        self.shared.subject.copy_to(&self.sources(), self.shared.out)?;
+        let plan = self.capture()?;
+        self.report.arch = plan.architectures();
+
+        self.enter(Stage::Compile);
+        self.compile(&plan)?;
+        self.enter(Stage::Link);
+        self.link(&plan)?;
+        self.enter(Stage::Import);
+        self.import(&plan)?;
+        if let Some(settings) = &self.shared.subject.config.numerics {
+            self.enter(Stage::Numerics);
+            self.numerics(&plan, settings)?;
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, stage: Stage) {
+        self.report.stage = Some(stage);
+        self.report.stages.insert(stage, Coverage::Full);
+        self.write_log(&format!("== {stage}"), "");
+        (self.shared.observer)(Event::Entered { cell: &self.report.id, stage });
+    }
+
+    /// Records that the present stage checks less than a real build does.
+    fn partial(&mut self, note: Option<String>) {
+        self.report.stages.extend(self.report.stage.map(|stage| (stage, Coverage::Partial)));
+        self.report.notes.extend(note);
+    }
+
+    fn diagnose(&mut self, diagnostic: Diagnostic) {
+        let same = |old: &Diagnostic| {
+            (&old.file, old.line, &old.message)
+                == (&diagnostic.file, diagnostic.line, &diagnostic.message)
+        };
+        if !self.report.diagnostics.iter().any(same) {
+            self.report.diagnostics.push(diagnostic);
+        }
+    }
+
+    fn write_log(&mut self, heading: &str, output: &str) {
+        // Writing to a string cannot fail.
+        let _ = write!(self.log, "{heading}\n{output}");
+    }
+
+    /// The cell's copy of the subject.
+    fn sources(&self) -> PathBuf {
+        self.folder.join("src")
+    }
+
+    fn scratch(&self) -> PathBuf {
+        self.folder.join("tmp")
+    }
+
+    fn environment(&self) -> Environment {
+        let mut environment = self.toolchain.environment(&self.scratch());
+        environment.extend(self.shared.subject.config.build.env.clone());
+        environment
+    }
+
+    fn limit(&self) -> Duration {
+        let seconds = self.shared.subject.config.build.timeout;
+        seconds.map_or(DEFAULT_LIMIT, |seconds| Duration::from_secs(seconds.get()))
+    }
+
+    /// Whether this is a ROCm cell whose toolkit or PyTorch the store pieced together.
+    fn assembled_rocm(&self) -> bool {
+        let gpu = self.toolchain.gpu.as_ref();
+        self.toolchain.derived_torch || gpu.is_some_and(|g| g.axis == Axis::Rocm && g.from_store)
+    }
+}

@@ -1,0 +1,85 @@
+//! Paths as a report gives them: the same in every cell and on every machine.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use kernel_matrix_reports::Diagnostic;
+
+use crate::files::text;
+
+/// A longer source line is cut.
+const LONGEST_LINE: usize = 240;
+
+pub(super) struct Places {
+    /// The cell's copy of the subject.
+    subject: PathBuf,
+    labels: Vec<(String, PathBuf)>,
+    /// From a file that hipify wrote to the one that it read.
+    hipified: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Places {
+    pub(super) fn new(subject: PathBuf, labels: Vec<(String, PathBuf)>) -> Self {
+        Self { subject, labels, hipified: BTreeMap::new() }
+    }
+
+    pub(super) fn set_hipified(&mut self, hipified: BTreeMap<PathBuf, PathBuf>) {
+        self.hipified = hipified;
+    }
+
+    pub(super) fn is_own(&self, file: &Path) -> bool {
+        normalize(file).starts_with(&self.subject)
+    }
+
+    /// The file that the subject's author wrote, of which `file` may be hipify's copy.
+    pub(super) fn original(&self, file: &Path) -> PathBuf {
+        let file = normalize(file);
+        self.hipified.get(&file).cloned().unwrap_or(file)
+    }
+
+    /// Text with the subject's folder left out, and the toolchains' folders as labels.
+    pub(super) fn shorten(&self, message: &str) -> String {
+        let message = message.replace(&format!("{}/", text(&self.subject)), "");
+        self.labels
+            .iter()
+            .fold(message, |message, (label, folder)| message.replace(&text(folder), label))
+    }
+
+    /// Sets the file, line and source text of a diagnostic.
+    pub(super) fn locate(&self, diagnostic: &mut Diagnostic, file: &Path, line: Option<u32>) {
+        let lines = |path: &Path| -> Vec<String> {
+            let bytes = fs::read(path).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect()
+        };
+        let original = self.original(file);
+        let source = lines(&original);
+        let mut line = line;
+        if original != normalize(file) {
+            // hipify adds a line or two at the top, and rewrites the others in place.
+            let added = u32::try_from(lines(file).len().saturating_sub(source.len())).unwrap_or(0);
+            line = line.map(|line| line.saturating_sub(added).max(1));
+            diagnostic.column = None;
+        }
+        let shown = line.and_then(|line| source.get((line as usize).checked_sub(1)?));
+        diagnostic.source =
+            shown.map(|shown| shown.trim_end().chars().take(LONGEST_LINE).collect());
+        diagnostic.file = Some(self.shorten(&text(&original)));
+        diagnostic.line = line;
+    }
+}
+
+/// A path without `.` and `..`.
+pub(super) fn normalize(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            Component::CurDir => {}
+            other => plain.push(other),
+        }
+    }
+    plain
+}

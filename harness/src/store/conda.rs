@@ -1,0 +1,233 @@
+//! conda-forge, through rattler.
+
+use std::{collections::HashMap, env, path::Path, sync::Mutex};
+
+use anyhow::{Context, Result};
+use kernel_matrix_cells::{Package, Registry, Version};
+use rattler::{
+    install::{Installer, Reporter, Transaction},
+    package_cache::PackageCache,
+};
+use rattler_conda_types::{
+    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, PackageName, ParseStrictness,
+    PrefixRecord, RepoDataRecord, Subdir,
+};
+use rattler_repodata_gateway::{Gateway, RepoData};
+use rattler_solve::{SolverImpl, SolverTask, resolvo::Solver};
+use tokio::runtime::Runtime;
+
+use super::Progress;
+use crate::Home;
+
+/// Packages are chosen to run on any machine with this glibc, so that a lock file travels.
+const HOST_GLIBC: &str = "2.28";
+
+/// What a toolchain needs from conda-forge.
+#[derive(Default)]
+pub(crate) struct CondaRequest {
+    /// Taken with their dependencies.
+    pub(crate) specs: Vec<String>,
+    /// Taken alone, where there is a build that agrees with the versions solved for `specs`.
+    pub(crate) headers: Vec<&'static str>,
+}
+
+impl CondaRequest {
+    pub(crate) fn of<S: ToString>(specs: impl IntoIterator<Item = S>) -> Self {
+        Self {
+            specs: specs.into_iter().map(|spec| spec.to_string()).collect(),
+            headers: Vec::new(),
+        }
+    }
+}
+
+pub(crate) struct Conda {
+    runtime: Runtime,
+    gateway: Gateway,
+    channel: Channel,
+}
+
+impl Conda {
+    pub(super) fn new(home: &Home) -> Result<Self> {
+        let mut config = ChannelConfig::default_with_root_dir(home.root().to_owned());
+        if let Some(alias) = channel_alias() {
+            let url = format!("{}/", alias.trim_end_matches('/')).parse();
+            config.channel_alias = url.context("conda's channel alias is not an address")?;
+        }
+        let runtime = Runtime::new()?;
+        let gateway = Gateway::builder().with_cache_dir(home.index().join("conda")).finish();
+        Ok(Self { runtime, gateway, channel: Channel::from_name("conda-forge", &config) })
+    }
+
+    /// The plain release numbers of a package.
+    pub(crate) fn versions(&self, name: &str) -> Result<Vec<Version>> {
+        let found = self.query(vec![spec(name)?], false)?;
+        let records = found.iter().flat_map(RepoData::iter);
+        Ok(records.filter_map(|r| r.package_record.version.as_str().parse().ok()).collect())
+    }
+
+    pub(super) fn solve(&self, request: &CondaRequest) -> Result<Vec<RepoDataRecord>> {
+        let specs = request.specs.iter().map(|text| spec(text)).collect::<Result<Vec<_>>>()?;
+        let available = self.query(specs.clone(), true)?;
+        let virtual_package = |(name, version): (&str, &str)| {
+            let (name, version) = (PackageName::new_unchecked(name), version.parse()?);
+            anyhow::Ok(GenericVirtualPackage { name, version, build_string: "0".parse()? })
+        };
+        let machine = [("__unix", "0"), ("__linux", "4.18"), ("__glibc", HOST_GLIBC)];
+        let virtual_packages = machine.into_iter().map(virtual_package).collect::<Result<_>>()?;
+        let task = SolverTask { specs, virtual_packages, ..SolverTask::from_iter(&available) };
+        let mut records = Solver.solve(task).context("conda-forge cannot supply it")?.records;
+
+        let mut headers = Vec::new();
+        for name in &request.headers {
+            let builds = self.query(vec![spec(name)?], false)?;
+            let fitting = builds.iter().flat_map(RepoData::iter).filter(|b| agrees(b, &records));
+            let newest =
+                fitting.max_by_key(|b| (&b.package_record.version, b.package_record.build_number));
+            headers.extend(newest.cloned());
+        }
+        headers
+            .retain(|new| records.iter().all(|r| r.package_record.name != new.package_record.name));
+        records.extend(headers);
+        Ok(records)
+    }
+
+    /// The very files that a lock names.
+    pub(super) fn find(&self, pins: &[Package]) -> Result<Vec<RepoDataRecord>> {
+        let exact = |pin: &Package| spec(&format!("{} =={} {}", pin.name, pin.version, pin.build));
+        let found = self.query(pins.iter().map(exact).collect::<Result<_>>()?, false)?;
+        let records = || found.iter().flat_map(RepoData::iter);
+        let find = |pin: &Package| {
+            records().find(|record| package(record).is_ok_and(|p| p == *pin)).cloned().with_context(
+                || {
+                    format!(
+                        "conda-forge has no {} {} {} with the sha256 in the lock file",
+                        pin.name, pin.version, pin.build
+                    )
+                },
+            )
+        };
+        pins.iter().map(find).collect()
+    }
+
+    /// Fetches `records`, checks their digests, and installs them in `root` to run from `prefix`.
+    pub(super) fn install(
+        &self,
+        records: Vec<RepoDataRecord>,
+        root: &Path,
+        prefix: &Path,
+        scratch: &Path,
+        progress: Progress,
+    ) -> Result<()> {
+        let total = records.iter().filter_map(|record| record.package_record.size).sum();
+        let installer = Installer::new()
+            .with_package_cache(PackageCache::new(scratch.join("packages")))
+            .with_target_platform(Subdir::Linux64)
+            .with_alternative_target_prefix(prefix)
+            .with_execute_link_scripts(false)
+            .with_reporter(Downloads { progress, total, bytes: Mutex::default() });
+        self.runtime.block_on(installer.install(root, records))?;
+        Ok(())
+    }
+
+    fn query(&self, specs: Vec<MatchSpec>, recursive: bool) -> Result<Vec<RepoData>> {
+        let subdirs = [Subdir::Linux64, Subdir::NoArch];
+        let query = self.gateway.query([self.channel.clone()], subdirs, specs).recursive(recursive);
+        let output = self.runtime.block_on(query.execute());
+        Ok(output.context("cannot read conda-forge's index")?.repodata)
+    }
+}
+
+pub(super) fn package(record: &RepoDataRecord) -> Result<Package> {
+    let record = &record.package_record;
+    let name = record.name.as_normalized().to_owned();
+    let sha256 =
+        record.sha256.with_context(|| format!("conda-forge gives no sha256 for {name}"))?;
+    Ok(Package {
+        from: Registry::CondaForge,
+        name,
+        version: record.version.as_str().into_owned(),
+        build: record.build.to_string(),
+        sha256: hex::encode(sha256),
+    })
+}
+
+fn spec(text: &str) -> Result<MatchSpec> {
+    MatchSpec::from_str(text, ParseStrictness::Lenient)
+        .with_context(|| format!("bad package `{text}`"))
+}
+
+/// Whether a build was made for the CUDA release among the `solved` packages.
+fn agrees(build: &RepoDataRecord, solved: &[RepoDataRecord]) -> bool {
+    use rattler_conda_types::Matches;
+    let pins = build.package_record.depends.iter().filter(|d| d.starts_with("cuda-version"));
+    pins.filter_map(|pin| spec(pin).ok()).all(|pin| solved.iter().any(|record| pin.matches(record)))
+}
+
+/// The mirror that conda itself would use: `CONDA_CHANNEL_ALIAS`, or `channel_alias` in `.condarc`.
+fn channel_alias() -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Condarc {
+        channel_alias: Option<String>,
+    }
+    env::var("CONDA_CHANNEL_ALIAS").ok().filter(|alias| !alias.is_empty()).or_else(|| {
+        let file = env::var_os("CONDARC").map(Into::into);
+        let text = std::fs::read_to_string(file.or(env::home_dir().map(|h| h.join(".condarc")))?);
+        serde_yaml::from_str::<Condarc>(&text.ok()?).ok()?.channel_alias
+    })
+}
+
+/// Adds up the progress of an installation's downloads.
+struct Downloads {
+    progress: Progress,
+    total: u64,
+    bytes: Mutex<HashMap<usize, u64>>,
+}
+
+impl Reporter for Downloads {
+    fn on_download_progress(&self, download: usize, bytes: u64, _: Option<u64>) {
+        if let Ok(mut all) = self.bytes.lock() {
+            all.insert(download, bytes);
+            (self.progress)(all.values().sum(), self.total);
+        }
+    }
+
+    fn on_populate_cache_start(&self, operation: usize, _: &RepoDataRecord) -> usize {
+        operation
+    }
+
+    fn on_download_start(&self, entry: usize) -> usize {
+        entry
+    }
+
+    fn on_validate_start(&self, entry: usize) -> usize {
+        entry
+    }
+
+    fn on_unlink_start(&self, operation: usize, _: &PrefixRecord) -> usize {
+        operation
+    }
+
+    fn on_link_start(&self, operation: usize, _: &RepoDataRecord) -> usize {
+        operation
+    }
+
+    fn on_post_link_start(&self, _: &str, _: &str) -> usize {
+        0
+    }
+
+    fn on_pre_unlink_start(&self, _: &str, _: &str) -> usize {
+        0
+    }
+
+    fn on_transaction_start(&self, _: &Transaction<PrefixRecord, RepoDataRecord>) {}
+    fn on_transaction_operation_start(&self, _: usize) {}
+    fn on_validate_complete(&self, _: usize) {}
+    fn on_download_completed(&self, _: usize) {}
+    fn on_populate_cache_complete(&self, _: usize) {}
+    fn on_unlink_complete(&self, _: usize) {}
+    fn on_link_complete(&self, _: usize) {}
+    fn on_transaction_operation_complete(&self, _: usize) {}
+    fn on_transaction_complete(&self) {}
+    fn on_post_link_complete(&self, _: usize, _: bool) {}
+    fn on_pre_unlink_complete(&self, _: usize, _: bool) {}
+}

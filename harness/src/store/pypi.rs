@@ -1,0 +1,142 @@
+//! PyPI, through pip. pip sees the user's environment, so their index and proxy settings apply.
+
+use std::{
+    io::{self, BufReader, BufWriter, Write},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use fs_err as fs;
+use kernel_matrix_cells::{Package, Registry, Version};
+
+use super::{Progress, Store};
+use crate::{
+    files,
+    process::{self, HELPER_LIMIT},
+    toolchain::python,
+};
+
+pub(crate) struct Pip {
+    python: PathBuf,
+}
+
+type Wheels = (Vec<PathBuf>, Vec<Package>);
+
+impl Pip {
+    pub(crate) fn new(store: &Store) -> Result<Self> {
+        Ok(Self { python: python::for_tools(store)? })
+    }
+
+    /// The plain release numbers of a project that have a wheel for this Python.
+    pub(crate) fn versions(&self, project: &str, python: &str) -> Result<Vec<Version>> {
+        let mut command = self.command(["index", "versions", project]);
+        command.args(["--only-binary=:all:", "--python-version", python]);
+        let output = process::run(&mut command, HELPER_LIMIT)?.checked();
+        let output =
+            output.with_context(|| format!("pip cannot list the releases of {project}"))?;
+        let list = output.lines().find_map(|line| line.strip_prefix("Available versions:"));
+        let list = list.with_context(|| format!("pip listed no releases of {project}"))?;
+        Ok(list.split(',').filter_map(|version| version.parse().ok()).collect())
+    }
+
+    /// Fetches wheels into `scratch`. pip checks each against the digest that the index gives.
+    pub(super) fn download(
+        &self,
+        requirements: &[String],
+        python: &Version,
+        dependencies: bool,
+        scratch: &Path,
+        progress: &Progress,
+    ) -> Result<Wheels> {
+        let folder = scratch.join("wheels");
+        let mut command = self.command(["download", "--only-binary=:all:", "--progress-bar=raw"]);
+        command.arg("--python-version").arg(python.truncated(2).to_string());
+        command.args((!dependencies).then_some("--no-deps")).arg("--dest").arg(&folder);
+        command.arg("--").args(requirements).env("TMPDIR", scratch);
+        let mut report = |output: &str| {
+            let figures = |line: &str| {
+                let (bytes, total) = line.strip_prefix("Progress ")?.split_once(" of ")?;
+                Some((bytes.parse().ok()?, total.parse().ok()?))
+            };
+            if let Some((bytes, total)) = output.lines().rev().find_map(figures) {
+                progress(bytes, total);
+            }
+        };
+        process::watch(&mut command, HELPER_LIMIT, &mut report)?.checked().context("pip failed")?;
+        let describe = |(name, path): (String, PathBuf)| Ok((path.clone(), package(&name, &path)?));
+        files::entries(&folder).into_iter().map(describe).collect()
+    }
+
+    /// Fetches the very wheels that a lock names.
+    pub(super) fn download_pinned(
+        &self,
+        pins: &[Package],
+        python: &Version,
+        scratch: &Path,
+        progress: &Progress,
+    ) -> Result<Wheels> {
+        let exact: Vec<_> =
+            pins.iter().map(|pin| format!("{}=={}", pin.name, pin.version)).collect();
+        let (wheels, packages) = self.download(&exact, python, false, scratch, progress)?;
+        for pin in pins {
+            ensure!(
+                packages.contains(pin),
+                "the wheel of {} {} does not have the tags and sha256 in the lock file",
+                pin.name,
+                pin.version
+            );
+        }
+        Ok((wheels, packages))
+    }
+
+    fn command<const N: usize>(&self, arguments: [&str; N]) -> Command {
+        let mut command = Command::new(&self.python);
+        command.args(["-I", "-u", "-m", "pip", "--no-cache-dir", "--no-input"]);
+        command.args(["--disable-pip-version-check", "--no-color"]).args(arguments);
+        command.env("PIP_REQUIRE_VIRTUALENV", "0");
+        command
+    }
+}
+
+fn package(file: &str, path: &Path) -> Result<Package> {
+    let parts: Vec<_> = file.trim_end_matches(".whl").splitn(3, '-').collect();
+    let [name, version, tags] = parts[..] else { bail!("{file} is not a wheel") };
+    Ok(Package {
+        from: Registry::Pypi,
+        name: name.to_lowercase().replace('_', "-"),
+        version: version.to_owned(),
+        build: tags.to_owned(),
+        sha256: files::file_sha256(path)?,
+    })
+}
+
+/// Unpacks the files for which `place` gives a path below `root`, and returns where they went.
+pub(crate) fn unpack_wheel(
+    wheel: &Path,
+    root: &Path,
+    place: impl Fn(&str) -> Option<&str>,
+) -> Result<Vec<PathBuf>> {
+    const BUFFER: usize = 1 << 18;
+    let mut archive =
+        zip::ZipArchive::new(BufReader::with_capacity(BUFFER, fs::File::open(wheel)?))?;
+    let mut unpacked = Vec::new();
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index)?;
+        let name = entry.enclosed_name().context("a wheel holds a path that leads out of it")?;
+        let Some(target) = name.to_str().and_then(&place).filter(|_| entry.is_file()) else {
+            continue;
+        };
+        let target = root.join(target);
+        fs::create_dir_all(target.parent().unwrap_or(root))?;
+        let mut file = BufWriter::with_capacity(BUFFER, fs::File::create(&target)?);
+        io::copy(&mut entry, &mut file)
+            .with_context(|| format!("cannot unpack {}", name.display()))?;
+        file.flush()?;
+        if entry.unix_mode().is_some_and(|mode| mode & 0o100 != 0) {
+            files::set_mode(&target, 0o755)?;
+        }
+        unpacked.push(target);
+    }
+    Ok(unpacked)
+}

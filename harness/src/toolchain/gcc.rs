@@ -1,0 +1,79 @@
+//! gcc, binutils and a glibc sysroot.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kernel_matrix_cells::Version;
+
+use super::drop_all;
+use crate::{
+    Store, files,
+    store::{CondaRequest, Recipe, Source, Staging},
+};
+
+const TARGET: &str = "x86_64-conda-linux-gnu";
+
+pub(super) struct Gcc {
+    pub(super) root: PathBuf,
+    version: Version,
+}
+
+impl Gcc {
+    pub(super) fn ensure(store: &Store, version: &Version, glibc: &Version) -> Result<Self> {
+        let specs =
+            [format!("gxx_impl_linux-64 =={version}"), format!("sysroot_linux-64 =={glibc}")];
+        let root = store.ensure(&Recipe {
+            name: format!("gcc-{version}-glibc-{glibc}"),
+            basis: Vec::new(),
+            sources: vec![Source::Conda(CondaRequest::of(specs))],
+            finish: &finish,
+        })?;
+        Ok(Self { root, version: version.clone() })
+    }
+
+    /// The compiler and binutils under their usual names.
+    pub(super) fn programs(&self) -> PathBuf {
+        self.root.join("programs")
+    }
+
+    pub(super) fn sysroot(&self) -> PathBuf {
+        sysroot(&self.root)
+    }
+
+    /// Where the C++ headers and start-up files are.
+    pub(super) fn install_folder(&self) -> PathBuf {
+        self.root.join(format!("lib/gcc/{TARGET}/{}", self.version))
+    }
+
+    /// Where the C and C++ run-time libraries are.
+    pub(super) fn library_folders(&self) -> Vec<PathBuf> {
+        let own =
+            [self.install_folder(), self.root.join(TARGET).join("lib"), self.root.join("lib")];
+        own.into_iter()
+            .chain(["lib64", "usr/lib64"].map(|name| self.sysroot().join(name)))
+            .collect()
+    }
+}
+
+fn sysroot(root: &Path) -> PathBuf {
+    root.join(TARGET).join("sysroot")
+}
+
+fn finish(staging: &Staging<'_>) -> Result<()> {
+    let root = staging.root;
+    drop_all(root, &["conda-meta", "share"])?;
+    let unused =
+        ["usr/share", "usr/bin", "usr/sbin", "sbin", "usr/lib64/locale", "usr/lib64/gconv"];
+    drop_all(&sysroot(root), &unused)?;
+    for folder in ["lib", "libexec"] {
+        for (_, release) in files::entries(&root.join(folder).join("gcc").join(TARGET)) {
+            drop_all(&release, &["cc1obj", "cc1objplus", "plugin"])?;
+        }
+    }
+    for (name, _) in files::entries(&root.join("bin")) {
+        if let Some(plain) = name.strip_prefix(&format!("{TARGET}-")) {
+            files::symlink(format!("../bin/{name}"), &root.join("programs").join(plain))?;
+        }
+    }
+    Ok(())
+}

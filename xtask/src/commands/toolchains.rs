@@ -1,0 +1,69 @@
+use anyhow::Result;
+use kernel_matrix_cells::{Axes, Axis, List, Lock, Selector};
+use kernel_matrix_harness::{Home, Store, catalog, install};
+use kernel_matrix_reports::Verdict;
+
+use super::say;
+use crate::progress;
+
+/// Show the toolchains in the cache or on offer, or fetch some
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  kernel-matrix toolchains install --cuda 12.9 --torch latest")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// The toolchains in the cache, with their sizes (the default)
+    List,
+    /// The releases on offer
+    Available,
+    /// Fetch toolchains, and print the folder of each
+    Install(Wanted),
+}
+
+#[derive(clap::Args)]
+#[group(required = true)]
+struct Wanted {
+    #[arg(long, value_name = "LIST")]
+    torch: Option<List<Selector>>,
+    #[arg(long, value_name = "LIST")]
+    cuda: Option<List<Selector>>,
+    #[arg(long, value_name = "LIST")]
+    rocm: Option<List<Selector>>,
+    #[arg(long, value_name = "LIST")]
+    gcc: Option<List<Selector>>,
+    #[arg(long, value_name = "LIST")]
+    python: Option<List<Selector>>,
+}
+
+pub(crate) fn run(args: Args) -> Result<Verdict> {
+    let store = Store::new(Home::from_env()?, Lock::default(), progress::observer());
+    match args.action.unwrap_or(Action::List) {
+        Action::List => {
+            for toolchain in store.installed() {
+                let (megabytes, folder) =
+                    (toolchain.bytes() / 1_000_000, toolchain.folder.display());
+                say(&format!("{:<32} {megabytes:>5} MB  {folder}", toolchain.name));
+            }
+        }
+        Action::Available => {
+            for (axis, versions) in catalog(&store, &Axes::default())?.offered {
+                let versions: Vec<_> = versions.iter().map(ToString::to_string).collect();
+                say(&format!("{axis:<7} {}", versions.join(" ")));
+            }
+        }
+        Action::Install(Wanted { torch, cuda, rocm, gcc, python }) => {
+            let axes = Axes { torch, cuda, rocm, gcc, python, ..Axes::default() };
+            let catalog = catalog(&store, &axes)?;
+            for axis in Axis::ALL {
+                for version in catalog.versions(axis, axes.get(axis).unwrap_or_default())? {
+                    say(&install(&store, axis, &version)?.to_string_lossy());
+                }
+            }
+        }
+    }
+    Ok(Verdict::AsExpected)
+}
