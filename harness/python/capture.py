@@ -1,6 +1,6 @@
-"""Runs ./setup.py, and writes down the commands that would build its extensions.
+"""Runs a setup.py in the current folder, and writes down the commands that would build its extensions.
 
-Usage: capture.py OUT.json BUILD_FOLDER
+Usage: capture.py OUT.json BUILD_FOLDER SETUP.py
 
 Everything runs for real, compiler probes too, except the commands that setuptools or ninja start
 to make an extension's objects and library. Those are recorded, and leave an empty file.
@@ -60,7 +60,8 @@ class Recorder:
         self.current: Artifact | None = None
 
     def install(self) -> None:
-        importlib.import_module("setuptools")  # It supplies the distutils below.
+        # setuptools supplies the distutils below. It must not fetch a project's setup_requires.
+        vars(importlib.import_module("setuptools"))["_install_setup_requires"] = lambda _: None
         build_ext = importlib.import_module("distutils.command.build_ext").build_ext
         build_extension = build_ext.build_extension
         popen: Any = subprocess.Popen
@@ -157,14 +158,14 @@ def is_ours(error: BaseException | None) -> bool:
 
 
 def main() -> None:
-    out, build = Path(sys.argv[1]), Path(sys.argv[2]).resolve()
+    out, build, setup = Path(sys.argv[1]), Path(sys.argv[2]).resolve(), sys.argv[3]
     tree = Path.cwd()
     recorder = Recorder(build)
     recorder.install()
     sys.path[0] = str(tree)
-    sys.argv = ["setup.py", "build_clib", "build_ext", f"--build-lib={build / 'lib'}"]
+    sys.argv = [setup, "build_clib", "build_ext", f"--build-lib={build / 'lib'}"]
     try:
-        runpy.run_path("setup.py", run_name="__main__")
+        runpy.run_path(setup, run_name="__main__")
     except BaseException as error:
         if not (isinstance(error, SystemExit) and not error.code):
             traceback.print_exc()

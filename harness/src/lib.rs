@@ -4,11 +4,13 @@
 //! `kernel-matrix` binary and has no stable Rust interface.
 #![doc(hidden)]
 
+mod blame;
 pub mod bundle;
 mod catalog;
 mod elf;
 mod events;
 mod files;
+mod fix;
 mod home;
 mod machine;
 mod process;
@@ -18,13 +20,15 @@ mod store;
 mod subject;
 mod toolchain;
 
+pub use blame::blame;
 pub use catalog::catalog;
 pub use events::{Event, Observer};
 pub use files::write_atomically;
+pub use fix::{Attempt, Patch, Rule, fix};
 pub use home::Home;
 pub use process::end_children;
 pub use session::{Options, Session};
 pub use stages::numerics::Runner;
 pub use store::{Installed, Store};
-pub use subject::Subject;
+pub use subject::{Subject, write_starter};
 pub use toolchain::{install, libclang};

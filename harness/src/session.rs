@@ -28,7 +28,7 @@ pub struct Options {
 }
 
 pub struct Session<'a> {
-    store: &'a Store,
+    pub(crate) store: &'a Store,
     options: Options,
     pool: ThreadPool,
 }
@@ -47,7 +47,7 @@ impl<'a> Session<'a> {
         let queue = Mutex::new(cells.iter().enumerate());
         let work = || {
             let next = || queue.lock().ok()?.next();
-            let check = |(index, cell)| (index, self.check_one(subject, cell));
+            let check = |(index, cell)| (index, self.check_one(subject, cell, &[]));
             std::iter::from_fn(next).map(check).collect::<Vec<_>>()
         };
         // Cells wait on locks and downloads, so they get threads of their own and not the pool's.
@@ -64,13 +64,24 @@ impl<'a> Session<'a> {
         results.into_iter().map(|(_, report)| report).collect()
     }
 
-    fn check_one(&self, subject: &Subject, cell: &Cell) -> CellReport {
+    /// Checks one cell, and stops as soon as one of the sources in `suspects` fails to compile.
+    pub(crate) fn check_suspects_first(
+        &self,
+        subject: &Subject,
+        cell: &Cell,
+        suspects: &[String],
+    ) -> CellReport {
+        (self.store.observer)(Event::Planned(1));
+        self.check_one(subject, cell, suspects)
+    }
+
+    fn check_one(&self, subject: &Subject, cell: &Cell, suspects: &[String]) -> CellReport {
         let started = Instant::now();
         let mut report = CellReport { subject: subject.name.clone(), ..CellReport::default() };
         report.set_coordinates(&cell.coordinates());
         report.id = id(cell, &report);
         report.stage = Some(Stage::Setup);
-        match self.attempt(subject, cell, &mut report) {
+        match self.attempt(subject, cell, suspects, &mut report) {
             Ok(()) => (report.status, report.stage) = (Status::Pass, None),
             Err(Stop::Fail(reason)) => {
                 (report.status, report.reason) = (Status::Fail, Some(reason))
@@ -94,7 +105,13 @@ impl<'a> Session<'a> {
         report
     }
 
-    fn attempt(&self, subject: &Subject, cell: &Cell, report: &mut CellReport) -> Result<(), Stop> {
+    fn attempt(
+        &self,
+        subject: &Subject,
+        cell: &Cell,
+        suspects: &[String],
+        report: &mut CellReport,
+    ) -> Result<(), Stop> {
         if let Some(reason) = toolchain::objection(cell) {
             return Err(Stop::Unsupported(reason));
         }
@@ -108,15 +125,14 @@ impl<'a> Session<'a> {
             self.store.notice(&format!("waiting for another run to finish {}", report.id));
         })?;
         let Options { runner, out, .. } = &self.options;
-        let shared =
-            Shared { subject, pool: &self.pool, runner, observer: &self.store.observer, out };
+        let shared = Shared { subject, suspects, store: self.store, pool: &self.pool, runner, out };
         Job::run(&shared, cell, &toolchain, builds.join(&report.id), report)
     }
 
     /// The command that checks this one cell.
     fn reproduce(&self, subject: &Subject, cell: &Cell, report: &CellReport) -> String {
         let mut words = vec!["matrix".to_owned()];
-        words.extend(subject.argument.clone());
+        words.extend(subject.arguments.clone());
         let back_end = cell.toolkit.release().map_or(Axis::Cuda, |(axis, _)| axis);
         for axis in Axis::ALL {
             let path =
@@ -139,5 +155,6 @@ fn id(cell: &Cell, report: &CellReport) -> String {
         report.coordinates().iter().map(|(axis, at)| format!("{axis}{at}")).collect();
     let paths = cell.releases().filter_map(|(_, release)| release.path.as_deref());
     parts.extend(paths.map(|path| files::short_digest(text(path))));
+    parts.extend(cell.arch.iter().map(|arch| arch.to_string().replace('+', "")));
     parts.join("-")
 }

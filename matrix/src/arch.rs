@@ -18,6 +18,19 @@ impl Arch {
         matches!(self, Self::Nvidia { .. })
     }
 
+    /// The flag of nvcc or hipcc that asks for it.
+    pub fn flag(&self) -> String {
+        match self {
+            Self::Nvidia { major, minor, suffix, ptx } => {
+                let name = format!("{major}{minor}{suffix}");
+                let code =
+                    if *ptx { format!("[sm_{name},compute_{name}]") } else { format!("sm_{name}") };
+                format!("-gencode=arch=compute_{name},code={code}")
+            }
+            Self::Amd(name) => format!("--offload-arch={name}"),
+        }
+    }
+
     /// The spelling in `TORCH_CUDA_ARCH_LIST` and `PYTORCH_ROCM_ARCH`.
     pub fn for_torch(&self) -> String {
         match self {

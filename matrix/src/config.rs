@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, num::NonZeroU64, path::PathBuf};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::{Axes, Coordinates, InputError, Rules, Stage, error::suggestion, pattern::Pattern};
+use crate::{
+    Axes, Coordinates, InputError, Rules, Stage, Target, error::suggestion, pattern::Pattern,
+};
 
 pub const CONFIG_FILE: &str = "kernel-matrix.toml";
 const FORMAT: i64 = 1;
@@ -22,13 +24,17 @@ pub struct Config {
     exclude: Vec<Spanned<Pattern>>,
     expect_fail: Vec<Spanned<Pattern>>,
     pub build: BuildSettings,
+    #[serde(rename = "target")]
+    pub targets: Vec<Target>,
     pub numerics: Option<NumericsSettings>,
 }
 
 /// What the subject's build needs.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct BuildSettings {
+    /// A compilation database to take the build from, in place of `setup.py`.
+    pub compile_commands: Option<PathBuf>,
     /// Python packages that `setup.py` imports, as pip requirements.
     pub requires: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -77,11 +83,18 @@ impl Config {
                 }
             }
         }
+        if let Some(empty) = config.targets.iter().find(|target| target.sources.is_empty()) {
+            return Err(InputError(format!("the target `{}` has no sources", empty.name)));
+        }
+        if !config.targets.is_empty() && config.build.compile_commands.is_some() {
+            return Err(InputError::new("give either [[target]] tables or `compile-commands`"));
+        }
         Ok(config)
     }
 
-    /// The axes of `profile`: its own table, over `[axes]`, over the built-in profile.
-    pub fn axes(&self, profile: &str) -> Result<Axes, InputError> {
+    /// The axes of `profile`: its own table, over `[axes]`, over what the subject's kind of build
+    /// `implies`, over the built-in profile.
+    pub fn axes(&self, profile: &str, implies: Axes) -> Result<Axes, InputError> {
         let built_in = &Rules::get().profiles;
         let own = self.profiles.get(profile);
         if own.is_none() && !built_in.contains_key(profile) {
@@ -94,7 +107,7 @@ impl Config {
                 suggestion(profile, known.iter().map(String::as_str)),
             )));
         }
-        let base = built_in.get(profile).unwrap_or(&built_in["quick"]).clone();
+        let base = implies.over(built_in.get(profile).unwrap_or(&built_in["quick"]).clone());
         Ok(own.cloned().unwrap_or_default().over(self.axes.clone().over(base)))
     }
 

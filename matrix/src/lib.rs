@@ -6,6 +6,7 @@
 
 mod arch;
 mod axes;
+mod cause;
 mod cell;
 mod config;
 mod error;
@@ -13,16 +14,21 @@ mod lock;
 mod pattern;
 mod plan;
 mod rules;
+mod search;
 mod selector;
+mod target;
 mod version;
 
 pub use arch::Arch;
 pub use axes::{Axes, Axis};
+pub use cause::{Cause, Change, Declaration, Factor, Span};
 pub use cell::{Cell, Coordinates, Gcc, GccLimit, Release, Stage, Toolkit};
 pub use config::{BuildSettings, CONFIG_FILE, Config, ExpectedFailure, NumericsSettings};
 pub use error::InputError;
 pub use lock::{LOCK_FILE, Lock, Package, Registry};
 pub use plan::{Catalog, plan};
 pub use rules::{HipRelease, Rules};
+pub use search::{Outcome, find_cause};
 pub use selector::{List, Selector};
+pub use target::{BackEnd, Target};
 pub use version::Version;

@@ -73,7 +73,7 @@ impl Report {
             };
             merge_cell(cell, ran)?;
         }
-        Ok(self)
+        Ok(self.analysed())
     }
 }
 

@@ -4,13 +4,18 @@
 #![doc(hidden)]
 
 mod bundle;
+mod causes;
+mod deprecations;
 mod findings;
 mod model;
 mod numerics;
 pub mod text;
 
 pub use bundle::{Bundle, BundleCell};
+pub use causes::failure_groups;
+pub use deprecations::{BreakingRelease, Deprecation};
 pub use model::{
-    CellReport, Coverage, DeviceBuild, Diagnostic, REPORT_FILE, Report, Severity, Status, Verdict,
+    CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, Report, Severity, Status,
+    Verdict,
 };
 pub use numerics::{CaseResult, CaseStatus, Executor};

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kernel_matrix_cells::{Axis, Coordinates, InputError, Stage, Version};
+use kernel_matrix_cells::{Axis, Cause, Coordinates, InputError, Stage, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::{CaseResult, CaseStatus, Executor};
+use crate::{
+    CaseResult, CaseStatus, Deprecation, Executor, causes::causes, deprecations::deprecations,
+};
 
 pub const REPORT_FILE: &str = "report.json";
 const SCHEMA: u64 = 1;
@@ -18,6 +20,16 @@ pub struct Report {
     pub tool: String,
     pub subject: String,
     pub cells: Vec<CellReport>,
+    pub causes: Vec<Cause>,
+    pub deprecations: Vec<Deprecation>,
+    /// The kinds of warning that count as a breakage in this run.
+    pub deny: Vec<Lint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lint {
+    Deprecated,
 }
 
 /// A cell's verdict.
@@ -115,6 +127,9 @@ pub struct Diagnostic {
     /// The place in a header where it arose, when `file` is the subject's code that led there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
+    /// The source file that was being compiled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
     /// A script that runs the failed command again, for as long as the cell's build folder stays.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
@@ -132,6 +147,7 @@ impl Diagnostic {
             message,
             source: None,
             origin: None,
+            unit: None,
             script: None,
         }
     }
@@ -146,7 +162,7 @@ impl Diagnostic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     AsExpected,
-    /// A cell failed unexpectedly, or one that was expected to fail passed.
+    /// A cell failed unexpectedly, one that was expected to fail passed, or a warning is denied.
     Broken,
     /// Nothing broke, but a cell could not be checked, or none was.
     Incomplete,
@@ -154,16 +170,38 @@ pub enum Verdict {
 
 impl Report {
     pub fn new(subject: String, cells: Vec<CellReport>) -> Self {
-        Self { schema: SCHEMA, tool: env!("CARGO_PKG_VERSION").to_owned(), subject, cells }
+        let tool = env!("CARGO_PKG_VERSION").to_owned();
+        let (causes, deprecations, deny) = Default::default();
+        Self { schema: SCHEMA, tool, subject, cells, causes, deprecations, deny }.analysed()
+    }
+
+    /// The report with the causes that its own cells show.
+    pub(crate) fn analysed(self) -> Self {
+        let causes = causes(&self.cells);
+        self.with_causes(causes)
+    }
+
+    /// The report with causes that were found by a search.
+    pub fn with_causes(self, causes: Vec<Cause>) -> Self {
+        Self { deprecations: deprecations(&self.cells, &causes), causes, ..self }
+    }
+
+    pub(crate) fn denies_deprecations(&self) -> bool {
+        self.deny.contains(&Lint::Deprecated)
     }
 
     pub fn parse(text: &str) -> Result<Self, InputError> {
         read_versioned(text, "schema", SCHEMA)
     }
 
+    pub fn has_unexpected_failure(&self) -> bool {
+        self.cells.iter().any(|cell| cell.status == Status::Fail && cell.is_surprise())
+    }
+
     pub fn verdict(&self) -> Verdict {
         let has = |status| self.cells.iter().any(|cell| cell.status == status);
-        if self.cells.iter().any(CellReport::is_surprise) {
+        let denied = self.denies_deprecations() && !self.deprecations.is_empty();
+        if denied || self.cells.iter().any(CellReport::is_surprise) {
             Verdict::Broken
         } else if has(Status::Error) || !(has(Status::Pass) || has(Status::Fail)) {
             Verdict::Incomplete

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{bundle, codegen, matrix, merge, run_cases, toolchains};
+use crate::commands::{blame, bundle, codegen, fix, init, matrix, merge, run_cases, toolchains};
 
 /// Compiles GPU kernels against real CUDA, ROCm, PyTorch and gcc versions, with no GPU.
 #[derive(Parser)]
@@ -21,6 +21,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Matrix(matrix::Args),
+    Blame(blame::Args),
+    Fix(fix::Args),
+    Init(init::Args),
     Bundle(bundle::Args),
     Merge(merge::Args),
     Toolchains(toolchains::Args),
@@ -33,6 +36,9 @@ fn main() -> ExitCode {
     let command = Cli::parse().command;
     exit::code(exit::end_children_on_signal().and_then(|()| match command {
         Command::Matrix(args) => matrix::run(args),
+        Command::Blame(args) => blame::run(args),
+        Command::Fix(args) => fix::run(args),
+        Command::Init(args) => init::run(args),
         Command::Bundle(args) => bundle::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Toolchains(args) => toolchains::run(args),

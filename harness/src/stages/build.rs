@@ -26,8 +26,13 @@ impl Job<'_> {
         if self.assembled_rocm() {
             self.partial(None);
         }
-        let steps = plan.steps().filter(|step| step.source.is_some());
-        self.run_chains(steps.map(|step| vec![step]).collect())
+        let chains = plan.steps().filter(|step| step.source.is_some()).map(|step| vec![step]);
+        let suspected = |chain: &Vec<&Step>| {
+            self.unit(chain[0]).is_some_and(|unit| self.shared.suspects.contains(&unit))
+        };
+        let (first, rest) = chains.partition(suspected);
+        self.run_chains(first)?;
+        self.run_chains(rest)
     }
 
     pub(super) fn link(&mut self, plan: &Plan) -> Result<(), Stop> {
@@ -59,10 +64,8 @@ impl Job<'_> {
     }
 
     fn judge(&mut self, step: &Step, result: Result<Finished>) -> Result<(), Stop> {
-        let what = match &step.source {
-            Some(source) => {
-                format!("compiling {}", self.places.shorten(&text(&self.places.original(source))))
-            }
+        let what = match self.unit(step) {
+            Some(source) => format!("compiling {source}"),
             None => format!("linking {}", step.output.file_name().unwrap_or_default().display()),
         };
         let output = result.as_ref().map_or("", |finished| &finished.output);
@@ -95,9 +98,15 @@ impl Job<'_> {
             errors.push(Diagnostic::new(Severity::Error, self.places.shorten(&finished.tail())));
         }
         for error in errors {
-            self.diagnose(Diagnostic { script: Some(shell_line(["sh", &text(&script)])), ..error });
+            let script = Some(shell_line(["sh", &text(&script)]));
+            self.diagnose(Diagnostic { script, unit: self.unit(step), ..error });
         }
         Err(Stop::Fail(format!("{what} failed")))
+    }
+
+    /// The name of the source that a step compiles.
+    fn unit(&self, step: &Step) -> Option<String> {
+        Some(self.places.shorten(&text(&self.places.original(step.source.as_ref()?))))
     }
 
     /// The part of a full installation that an error misses.

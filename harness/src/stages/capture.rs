@@ -1,6 +1,10 @@
 //! The setup stage: the subject's own `setup.py` tells what a real build would run.
 
-use std::{collections::BTreeMap, path::PathBuf, process::Command};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::Result;
 use fs_err as fs;
@@ -38,12 +42,18 @@ struct Failure {
 }
 
 impl Job<'_> {
-    pub(super) fn capture(&mut self) -> Result<Plan, Stop> {
+    /// Runs the script `setup` with these further variables.
+    pub(super) fn capture(
+        &mut self,
+        setup: &Path,
+        variables: &[(&str, String)],
+    ) -> Result<Plan, Stop> {
         let (script, result) = (self.folder.join("capture.py"), self.folder.join("capture.json"));
         files::create(&script, CAPTURE)?;
         let mut command = Command::new(self.toolchain.python());
-        command.arg(&script).arg(&result).arg(self.folder.join("out"));
-        command.current_dir(self.sources()).env_clear().envs(self.python_environment()?);
+        command.arg(&script).arg(&result).arg(self.folder.join("out")).arg(setup);
+        command.current_dir(self.project()).env_clear().envs(self.python_environment()?);
+        command.envs(variables.iter().cloned());
         let limit = self.limit();
         let finished = self.shared.pool.install(|| process::run(&mut command, limit));
         let finished = finished.map_err(|error| error.context("setup.py did not finish"))?;
@@ -73,7 +83,8 @@ impl Job<'_> {
         if let Some(gpu) = self.toolchain.gpu.as_ref().filter(|_| !plan.uses_gpu()) {
             return Err(Stop::Error(format!(
                 "setup.py builds only CPU extensions, so nothing was checked against {}; if it \
-                 needs a variable such as FORCE_CUDA, set that in [build.env]",
+                 needs a variable such as FORCE_CUDA, give that with --env, and if it has no GPU \
+                 code, use --cuda none",
                 gpu.axis
             )));
         }
@@ -85,7 +96,7 @@ impl Job<'_> {
         if failure.ours {
             let hint =
                 match message.starts_with("ModuleNotFoundError") && !message.contains("'torch") {
-                    true => "; name its package in [build] requires",
+                    true => "; name its package with --requires",
                     false => "",
                 };
             return Stop::Error(format!("setup.py cannot run here: {message}{hint}"));
@@ -109,6 +120,8 @@ impl Job<'_> {
             ("PYTHONNOUSERSITE", "1".to_owned()),
             // The order of a set of sources decides the order of a link.
             ("PYTHONHASHSEED", "0".to_owned()),
+            // The copy has no `.git` to take a version from.
+            ("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0".to_owned()),
             // A `pip install` in setup.py can neither fetch nor reach the toolchain.
             ("PIP_NO_INDEX", "1".to_owned()),
             ("PIP_PREFIX", text(&throwaway)),

@@ -22,7 +22,7 @@ impl Job<'_> {
         let (mut missing, mut unchecked, mut absent) = (0, BTreeSet::new(), BTreeSet::new());
         for artifact in &plan.artifacts {
             let Some(link) = artifact.steps.last() else { continue };
-            for symbol in self.shared.pool.install(|| self.unresolved(link))? {
+            for symbol in self.shared.pool.install(|| self.unresolved(link, artifact.standalone))? {
                 let name = demangle(&symbol);
                 self.write_log(&format!("{}: no library defines {name}", artifact.name), "");
                 if self.toolchain.derived_torch && gaps::is_rocm_torch_symbol(&name) {
@@ -56,17 +56,17 @@ impl Job<'_> {
     }
 
     /// The symbols that the output of `link` needs and would not get.
-    fn unresolved(&self, link: &Step) -> Result<BTreeSet<String>> {
+    fn unresolved(&self, link: &Step, standalone: bool) -> Result<BTreeSet<String>> {
         let own = elf::read(&link.output)?;
         let mut wanted: HashSet<_> = own.imports.into_iter().collect();
         let mut folders = search_path(link);
         folders.extend(self.toolchain.library_folders());
 
         let mut names = own.needed;
-        if self.toolchain.torch.is_some() {
+        if self.toolchain.torch.is_some() && !standalone {
             names.push(GLOBAL_DEPENDENCIES.to_owned());
         }
-        let mut queue = vec![self.toolchain.python()];
+        let mut queue = Vec::from_iter((!standalone).then(|| self.toolchain.python()));
         let mut seen = HashSet::new();
         while !wanted.is_empty() {
             let new = names.drain(..).filter(|name| seen.insert(name.clone()));

@@ -2,12 +2,14 @@
 
 mod build;
 mod capture;
+pub(crate) mod database;
 mod diagnostics;
 mod gaps;
 mod import;
 pub(crate) mod numerics;
 mod places;
 mod plan;
+mod targets;
 
 use std::{
     fmt::Write as _,
@@ -19,12 +21,19 @@ use kernel_matrix_cells::{Axis, Cell, Stage};
 use kernel_matrix_reports::{CellReport, Coverage, Diagnostic};
 use rayon::ThreadPool;
 
-use self::{numerics::Runner, places::Places};
+use self::{
+    numerics::Runner,
+    places::{Places, normalize},
+    plan::Plan,
+};
 use crate::{
-    Event, Observer, Subject, files,
+    Event, Store, Subject, files,
+    subject::Build,
     toolchain::{Environment, Toolchain},
 };
 
+/// The copy of the subject in a cell's folder, named so that no `../src` can mean it.
+const COPY: &str = "subject";
 const DEFAULT_LIMIT: Duration = Duration::from_secs(3600);
 
 /// Why a cell goes no further.
@@ -46,10 +55,12 @@ impl<E: Into<anyhow::Error>> From<E> for Stop {
 /// What all the cells of a run share.
 pub(crate) struct Shared<'a> {
     pub(crate) subject: &'a Subject,
+    /// Sources to compile before the others, which are left alone if one of these fails.
+    pub(crate) suspects: &'a [String],
+    pub(crate) store: &'a Store,
     /// Every compiler runs here, so its size bounds the load on the machine.
     pub(crate) pool: &'a ThreadPool,
     pub(crate) runner: &'a Runner,
-    pub(crate) observer: &'a Observer,
     /// The report's folder.
     pub(crate) out: &'a Path,
 }
@@ -77,25 +88,38 @@ impl<'a> Job<'a> {
     ) -> Result<(), Stop> {
         let mut labels = toolchain.labels();
         labels.push(("<build>".to_owned(), folder.clone()));
-        let places = Places::new(folder.join("src"), labels);
+        let places = Places::new(folder.join(COPY), labels);
         let mut job = Self { shared, cell, toolchain, folder, places, report, log: String::new() };
         let outcome = job.stages();
         let log = format!("cells/{}/log.txt", job.report.id);
         files::write_atomically(&shared.out.join(&log), &job.log)?;
         job.report.log = Some(log);
-        outcome
+        // A folder is kept only where there is a command to run again.
+        outcome.and_then(|()| Ok(files::remove(&job.folder)?))
     }
 
     fn stages(&mut self) -> Result<(), Stop> {
         self.enter(Stage::Setup);
         files::clear(&self.folder)?;
         files::clear(&self.scratch())?;
-        self.shared.subject.copy_to(&self.sources(), self.shared.out)?;
-        let plan = self.capture()?;
+        self.shared
+            .subject
+            .copy_to(&self.sources(), &[self.shared.out, self.shared.store.home.root()])?;
+        let plan = match &self.shared.subject.build {
+            Build::SetupPy => self.capture("setup.py".as_ref(), &[])?,
+            Build::Targets => self.plan_targets()?,
+            Build::Database(database) => self.plan_database(database)?,
+        };
+        self.check_reach(&plan)?;
         self.report.arch = plan.architectures();
 
         self.enter(Stage::Compile);
         self.compile(&plan)?;
+        if let Build::Database(_) = self.shared.subject.build {
+            let note = "compile_commands.json has no link commands, so only the compile stage ran";
+            self.report.notes.push(note.to_owned());
+            return Ok(());
+        }
         self.enter(Stage::Link);
         self.link(&plan)?;
         self.enter(Stage::Import);
@@ -107,11 +131,33 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Refuses a build that reaches for a neighbour of the subject's folder, which the copy lacks.
+    fn check_reach(&self, plan: &Plan) -> Result<(), Stop> {
+        for step in plan.steps() {
+            let words = step.words();
+            let folders = words.iter().filter_map(|word| word.strip_prefix("-I")).map(Path::new);
+            for path in
+                folders.chain(step.source.as_deref()).map(|path| normalize(&step.cwd.join(path)))
+            {
+                let Ok(name) = path.strip_prefix(&self.folder) else { continue };
+                let neighbour = self.shared.subject.root.join("..").join(name);
+                if !path.exists() && !name.starts_with(COPY) && neighbour.exists() {
+                    return Err(Stop::Error(format!(
+                        "the build uses ../{}, which is outside the subject; name the folder above, \
+                         as in PARENT#subdirectory=FOLDER",
+                        name.display()
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn enter(&mut self, stage: Stage) {
         self.report.stage = Some(stage);
         self.report.stages.insert(stage, Coverage::Full);
         self.write_log(&format!("== {stage}"), "");
-        (self.shared.observer)(Event::Entered { cell: &self.report.id, stage });
+        (self.shared.store.observer)(Event::Entered { cell: &self.report.id, stage });
     }
 
     /// Records that the present stage checks less than a real build does.
@@ -137,7 +183,12 @@ impl<'a> Job<'a> {
 
     /// The cell's copy of the subject.
     fn sources(&self) -> PathBuf {
-        self.folder.join("src")
+        self.folder.join(COPY)
+    }
+
+    /// The folder of `setup.py` or the configuration, in the copy.
+    fn project(&self) -> PathBuf {
+        normalize(&self.sources().join(&self.shared.subject.project))
     }
 
     fn scratch(&self) -> PathBuf {

@@ -109,7 +109,7 @@ impl Job<'_> {
         }
         self.run_chains(links.iter().map(|(_, link)| vec![link]).collect())?;
 
-        let snapshots = self.sources().join(&settings.snapshots);
+        let snapshots = self.project().join(&settings.snapshots);
         for (executor, link) in &links {
             let run = || self.shared.runner.run(*executor, &link.output, &snapshots, self.limit());
             let (results, output) = self.shared.pool.install(run)?;
@@ -139,7 +139,7 @@ impl Job<'_> {
         let output = self.folder.join(name);
         let mut words = vec![self.toolchain.program("g++"), "-o".to_owned(), text(&output)];
         for source in sources {
-            let wanted = Some(self.places.original(&self.sources().join(source)));
+            let wanted = Some(self.places.original(&self.project().join(source)));
             let step = plan
                 .steps()
                 .find(|s| s.source.as_deref().map(|s| self.places.original(s)) == wanted);

@@ -20,6 +20,9 @@ pub(super) struct Plan {
 pub(super) struct Artifact {
     pub(super) name: String,
     pub(super) steps: Vec<Step>,
+    /// Whether it is loaded on its own, and not by Python.
+    #[serde(default)]
+    pub(super) standalone: bool,
 }
 
 /// One command.

@@ -86,10 +86,14 @@ pub struct Store {
 }
 
 impl Store {
-    /// A store that makes each toolchain named in `lock` from exactly those packages.
-    pub fn new(home: Home, lock: Lock, observer: Observer) -> Self {
-        let (conda, outcomes) = Default::default();
-        Self { home, observer, conda, lock: Mutex::new(lock), outcomes }
+    pub fn new(home: Home, observer: Observer) -> Self {
+        let (conda, lock, outcomes) = Default::default();
+        Self { home, observer, conda, lock, outcomes }
+    }
+
+    /// The store that makes each toolchain named in `lock` from exactly those packages.
+    pub fn locked(self, lock: Lock) -> Self {
+        Self { lock: Mutex::new(lock), outcomes: Mutex::default(), ..self }
     }
 
     /// The lock it was given, with every toolchain that has been used since.

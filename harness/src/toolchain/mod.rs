@@ -115,6 +115,10 @@ impl Toolchain {
         python::executable(&self.python)
     }
 
+    pub(crate) fn python_headers(&self, version: &Version) -> PathBuf {
+        self.python.join(format!("include/python{}", version.truncated(2)))
+    }
+
     /// `gcc`, `g++` or one of the binutils.
     pub(crate) fn program(&self, name: &str) -> String {
         text(&self.gcc.programs().join(name))

@@ -49,7 +49,7 @@ pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
     Ok(())
 }
 
-fn column(cell: &CellReport) -> Option<(Axis, &Version)> {
+pub(super) fn column(cell: &CellReport) -> Option<(Axis, &Version)> {
     [Axis::Cuda, Axis::Rocm].into_iter().find_map(|axis| Some((axis, cell.version(axis)?)))
 }
 

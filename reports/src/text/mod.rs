@@ -1,5 +1,6 @@
 //! A run as plain text for a terminal.
 
+mod causes;
 mod grid;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
 
 use kernel_matrix_cells::Axis;
 
+pub use self::causes::bug_report;
 use crate::{
     CaseResult, CaseStatus, CellReport, Diagnostic, Report, Severity, Status,
     findings::{findings, group},
@@ -53,11 +55,14 @@ pub(crate) fn printable(text: &str) -> String {
 
 fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     write_findings(out, report)?;
+    causes::write_deprecations(out, report)?;
     write_failed_cases(out, report)?;
     write_remarks(out, report)?;
     writeln!(out, "{}", report.subject)?;
     grid::write(out, &report.cells)?;
     writeln!(out)?;
+    causes::write_causes(out, report)?;
+    causes::write_supported(out, &report.cells)?;
     for line in numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics)) {
         writeln!(out, "numerics on {line}")?;
     }
@@ -68,7 +73,8 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
 
 fn write_findings(out: &mut String, report: &Report) -> fmt::Result {
     let foreseen = |cell: &&CellReport| cell.status == Status::Fail && !cell.is_surprise();
-    let all = findings(report.cells.iter().filter(|cell| !foreseen(cell)));
+    let mut all = findings(report.cells.iter().filter(|cell| !foreseen(cell)));
+    all.retain(|finding| !finding.diagnostic.is_deprecation());
     for same_kind in all.chunk_by(|a, b| a.diagnostic.severity == b.diagnostic.severity) {
         for finding in same_kind.iter().take(MOST_SHOWN) {
             let (diagnostic, first) = (finding.diagnostic, finding.cells[0]);

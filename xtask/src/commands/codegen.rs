@@ -1,7 +1,6 @@
 use std::{env, process::Command};
 
 use anyhow::{Context, Result};
-use kernel_matrix_cells::Lock;
 use kernel_matrix_harness::{Home, Store, libclang};
 use kernel_matrix_reports::Verdict;
 
@@ -17,7 +16,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
-    let store = Store::new(Home::from_env()?, Lock::default(), progress::observer());
+    let store = Store::new(Home::from_env()?, progress::observer());
     // bindgen is built only here, to keep the first `cargo xtask` short.
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["run", "--quiet", "--package", "kernel-matrix-kernels", "--features", "codegen"]);

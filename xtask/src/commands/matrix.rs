@@ -1,11 +1,9 @@
-use std::io::ErrorKind;
-
 use anyhow::Result;
-use kernel_matrix_reports::{REPORT_FILE, Report, Verdict};
+use kernel_matrix_reports::{Lint, Report, Verdict};
 
 use super::{
     publish,
-    selection::{LIST_HELP, Selected, Selection},
+    selection::{LIST_HELP, Selection},
 };
 
 /// Build a subject on many toolchains, check its numbers, and print what works
@@ -14,18 +12,16 @@ use super::{
 pub(crate) struct Args {
     #[command(flatten)]
     selection: Selection,
+    /// Count these warnings in the subject's own code as a breakage: `deprecated`
+    #[arg(long, value_name = "WARNING", value_parser = |name: &str| serde_json::from_value::<Lint>(name.into()))]
+    deny: Vec<Lint>,
 }
 
-pub(crate) fn run(Args { selection }: Args) -> Result<Verdict> {
-    let Selected { subject, store, cells } = selection.resolve()?;
-    // A run that is cut short must not leave an earlier run's verdict standing as its own.
-    match fs_err::remove_file(selection.out.join(REPORT_FILE)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-        _ => {}
-    }
-    let results = selection.session(&store)?.check(&subject, &cells);
-    if let Err(error) = subject.save_lock(store.lock(), &selection.out) {
-        eprintln!("warning: {error:#}");
-    }
-    publish(&Report::new(subject.name, results), &selection.out)
+pub(crate) fn run(Args { selection, deny }: Args) -> Result<Verdict> {
+    let mut report = selection.run(|selected| {
+        let cells = selected.session.check(selected.subject, selected.cells);
+        Ok(Report::new(selected.subject.name.clone(), cells))
+    })?;
+    report.deny = deny;
+    publish(&report, &selection.out)
 }

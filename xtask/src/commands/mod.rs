@@ -1,7 +1,10 @@
 //! One module a command, and what several of them need.
 
+pub(crate) mod blame;
 pub(crate) mod bundle;
 pub(crate) mod codegen;
+pub(crate) mod fix;
+pub(crate) mod init;
 pub(crate) mod matrix;
 pub(crate) mod merge;
 pub(crate) mod run_cases;
@@ -42,11 +45,14 @@ fn say(text: &str) {
     let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
 }
 
-/// Saves a report in `out`, shows it, and gives its verdict.
+fn save(report: &Report, out: &Path) -> Result<()> {
+    write_atomically(&out.join(REPORT_FILE), serde_json::to_string_pretty(report)? + "\n")
+}
+
+/// Shows a report, saves it in `out`, and gives its verdict.
 fn publish(report: &Report, out: &Path) -> Result<Verdict> {
-    let file = out.join(REPORT_FILE);
     say(&format!("\n{}", text::summary(report)));
-    write_atomically(&file, serde_json::to_string_pretty(report)? + "\n")?;
-    say(&format!("report: {}", file.display()));
+    save(report, out)?;
+    say(&format!("report: {}", out.join(REPORT_FILE).display()));
     Ok(report.verdict())
 }

@@ -1,10 +1,11 @@
 //! The flags that select a subject and its cells.
 
-use std::{env, num::NonZero, path::PathBuf};
+use std::{env, io::ErrorKind, num::NonZero, path::PathBuf};
 
-use anyhow::Result;
-use kernel_matrix_cells::{Arch, Axes, Cell, List, Selector, plan};
+use anyhow::{Result, ensure};
+use kernel_matrix_cells::{Arch, Axes, Catalog, Cell, List, Selector, plan};
 use kernel_matrix_harness::{Home, Options, Session, Store, Subject, catalog};
+use kernel_matrix_reports::REPORT_FILE;
 
 use super::{DEFAULT_OUT, program, runner};
 use crate::progress;
@@ -15,7 +16,8 @@ pub(super) const LIST_HELP: &str = "A LIST is `2.5,2.6.0`, a range `2.4..2.8`, o
 
 #[derive(clap::Args)]
 pub(super) struct Selection {
-    /// A folder, or `builtin` [default: the project in the current folder]
+    /// A folder, a source archive, a git URL with an optional @REVISION, pypi:NAME==VERSION or
+    /// `builtin`; #subdirectory=PATH may follow [default: the project in the current folder]
     subject: Option<String>,
     /// PyTorch releases
     #[arg(long, value_name = "LIST")]
@@ -41,6 +43,12 @@ pub(super) struct Selection {
     /// `quick`, `full`, or a profile of kernel-matrix.toml
     #[arg(long, value_name = "NAME", default_value = "quick")]
     profile: String,
+    /// A Python package that setup.py needs, as pip names it; may be repeated
+    #[arg(long, value_name = "REQUIREMENT")]
+    requires: Vec<String>,
+    /// An environment variable for the build, which sees none of yours; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
     /// Compilers to run at once [default: what the cores and the memory allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
@@ -49,18 +57,58 @@ pub(super) struct Selection {
     pub(super) out: PathBuf,
 }
 
-/// A subject, and the cells to check it on.
-pub(super) struct Selected {
-    pub(super) subject: Subject,
-    pub(super) store: Store,
-    pub(super) cells: Vec<Cell>,
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+/// A subject, the cells to check it on, and the means to do so.
+pub(super) struct Selected<'a> {
+    pub(super) subject: &'a Subject,
+    pub(super) session: &'a Session<'a>,
+    pub(super) axes: &'a Axes,
+    pub(super) catalog: &'a Catalog,
+    pub(super) cells: &'a [Cell],
 }
 
 impl Selection {
-    pub(super) fn resolve(&self) -> Result<Selected> {
-        let home = Home::from_env()?;
-        let subject = Subject::open(self.subject.as_deref(), &home)?;
-        let flags = Axes {
+    /// Resolves the flags, does `work`, and records the toolchains that it used in the lock.
+    pub(super) fn run<T>(&self, work: impl FnOnce(Selected<'_>) -> Result<T>) -> Result<T> {
+        // A run that is cut short must not leave an earlier run's verdict standing as its own.
+        match fs_err::remove_file(self.out.join(REPORT_FILE)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+            _ => {}
+        }
+        let store = Store::new(Home::from_env()?, progress::observer());
+        let mut subject = Subject::open(self.subject.as_deref(), &store)?;
+        subject.require(&self.requires, &self.env);
+        let axes = self.flags().anchored(&env::current_dir()?).over(subject.axes(&self.profile)?);
+        let catalog = catalog(&store, &axes)?;
+        let cells = plan(&axes, &subject.config, &catalog)?;
+        ensure!(
+            !cells.is_empty(),
+            "nothing was selected: every cell is excluded, or an axis is empty"
+        );
+
+        let store = store.locked(subject.lock()?);
+        let (out, program) = (self.out.clone(), program().to_owned());
+        let session =
+            Session::new(&store, Options { jobs: self.jobs, out, runner: runner()?, program })?;
+        let result = work(Selected {
+            subject: &subject,
+            session: &session,
+            axes: &axes,
+            catalog: &catalog,
+            cells: &cells,
+        });
+        if let Err(error) = subject.save_lock(store.lock(), &self.out) {
+            eprintln!("warning: {error:#}");
+        }
+        result
+    }
+
+    fn flags(&self) -> Axes {
+        Axes {
             torch: self.torch.clone(),
             cuda: self.cuda.clone(),
             rocm: self.rocm.clone(),
@@ -68,16 +116,6 @@ impl Selection {
             python: self.python.clone(),
             glibc: self.glibc.clone(),
             arch: self.arch.clone(),
-        };
-        let configured = subject.config.axes(&self.profile)?.anchored(&subject.root);
-        let axes = flags.anchored(&env::current_dir()?).over(configured);
-        let store = Store::new(home, subject.lock()?, progress::observer());
-        let cells = plan(&axes, &subject.config, &catalog(&store, &axes)?)?;
-        Ok(Selected { subject, store, cells })
-    }
-
-    pub(super) fn session<'a>(&self, store: &'a Store) -> Result<Session<'a>> {
-        let (out, program) = (self.out.clone(), program().to_owned());
-        Session::new(store, Options { jobs: self.jobs, out, runner: runner()?, program })
+        }
     }
 }

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use kernel_matrix_cells::{Axes, Axis, List, Lock, Selector};
+use kernel_matrix_cells::{Axes, Axis, List, Selector};
 use kernel_matrix_harness::{Home, Store, catalog, install};
 use kernel_matrix_reports::Verdict;
 
@@ -40,7 +40,7 @@ struct Wanted {
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
-    let store = Store::new(Home::from_env()?, Lock::default(), progress::observer());
+    let store = Store::new(Home::from_env()?, progress::observer());
     match args.action.unwrap_or(Action::List) {
         Action::List => {
             for toolchain in store.installed() {

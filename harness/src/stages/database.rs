@@ -1,0 +1,286 @@
+//! The setup stage of a project that has a `compile_commands.json`.
+//!
+//! Its commands were written for one machine, so every compiler, and every folder of a toolkit,
+//! PyTorch or Python that they name, is exchanged for the cell's own.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use kernel_matrix_cells::{BackEnd, InputError};
+use lazy_regex::{regex_captures, regex_is_match};
+use serde::Deserialize;
+
+use super::{
+    Job, Stop,
+    places::normalize,
+    plan::{Artifact, Plan, Step},
+};
+use crate::{
+    files::{self, text},
+    process::shell_line,
+};
+
+#[derive(Clone)]
+pub(crate) struct Database(Vec<Entry>);
+
+#[derive(Clone)]
+struct Entry {
+    /// Both are relative to the subject's root.
+    directory: PathBuf,
+    file: PathBuf,
+    compiler: &'static str,
+    /// Without the compiler, the output and the host compiler.
+    flags: Vec<Flag>,
+}
+
+#[derive(Clone)]
+enum Flag {
+    Plain(String),
+    /// A folder of headers, after this option.
+    Include(String, Headers),
+}
+
+#[derive(Clone, PartialEq)]
+enum Headers {
+    /// Holds the path below `torch/include`.
+    Torch(String),
+    Toolkit(String),
+    Python,
+    Other(String),
+}
+
+#[derive(Deserialize)]
+struct Record {
+    directory: PathBuf,
+    file: PathBuf,
+    arguments: Option<Vec<String>>,
+    command: Option<String>,
+}
+
+impl Database {
+    /// Reads the database at `path`, whose sources must be below `root`.
+    pub(crate) fn parse(json: &str, path: &Path, root: &Path) -> Result<Self, InputError> {
+        let records: Vec<Record> =
+            serde_json::from_str(json).map_err(|e| InputError(e.to_string()))?;
+        if records.is_empty() {
+            return Err(InputError::new("it lists no command"));
+        }
+        let beside = path.parent().unwrap_or(root);
+        records
+            .into_iter()
+            .map(|record| Entry::new(record, beside, root))
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub(crate) fn uses_torch(&self) -> bool {
+        let mut flags = self.0.iter().flat_map(|entry| &entry.flags);
+        flags.any(|flag| matches!(flag, Flag::Include(_, Headers::Torch(_))))
+    }
+
+    pub(crate) fn back_end(&self) -> BackEnd {
+        let uses = |compiler| self.0.iter().any(|entry| entry.compiler == compiler);
+        let mut flags = self.0.iter().flat_map(|entry| &entry.flags);
+        match flags.any(|flag| matches!(flag, Flag::Include(_, Headers::Toolkit(_)))) {
+            _ if uses("hipcc") => BackEnd::Rocm,
+            headers if headers || uses("nvcc") => BackEnd::Cuda,
+            _ => BackEnd::Cpu,
+        }
+    }
+}
+
+impl Entry {
+    fn new(record: Record, beside: &Path, root: &Path) -> Result<Self, InputError> {
+        let name = record.file.display();
+        let refuse = |why: &str| InputError(format!("the command for {name} {why}"));
+        let directory = normalize(&beside.join(&record.directory));
+        let file = normalize(&directory.join(&record.file));
+        let inside = |path: &Path| {
+            let outside = format!(
+                "names {}, which is outside the subject; generate the file again",
+                path.display()
+            );
+            path.strip_prefix(root).map(Path::to_owned).map_err(|_| refuse(&outside))
+        };
+        let words = record.arguments.or_else(|| shlex::split(&record.command?));
+        let words = words.ok_or_else(|| refuse("cannot be split into words"))?;
+        let mut words =
+            expand_response_files(words, &directory).map_err(|why| refuse(&why))?.into_iter();
+
+        let program = words.find(|word| !word.ends_with("ccache")).unwrap_or_default();
+        let words: Vec<_> = words.collect();
+        let is_hip = words.windows(2).any(|pair| pair == ["-x", "hip"])
+            || file.extension().is_some_and(|e| e == "hip");
+        let compiler = match Path::new(&program).file_name().unwrap_or_default().to_string_lossy() {
+            name if name.contains("nvcc") => "nvcc",
+            name if name.contains("hipcc") || is_hip => "hipcc",
+            name if name.contains("++") => "g++",
+            name if regex_is_match!(r"(^|-)(g?cc|clang)(-[\d.]+)?$", &name) => "gcc",
+            _ => return Err(refuse(&format!("runs `{program}`, which is no compiler known here"))),
+        };
+        Ok(Self {
+            flags: flags(words, &directory, root),
+            directory: inside(&directory)?,
+            file: inside(&file)?,
+            compiler,
+        })
+    }
+}
+
+/// Puts the contents of `@file` and `--options-file file` in their place.
+fn expand_response_files(words: Vec<String>, directory: &Path) -> Result<Vec<String>, String> {
+    let mut expanded = Vec::new();
+    let mut words = words.into_iter();
+    while let Some(word) = words.next() {
+        let name = match word.as_str() {
+            "--options-file" | "-optf" => words.next(),
+            other => ["@", "--options-file="]
+                .iter()
+                .find_map(|p| other.strip_prefix(p))
+                .map(str::to_owned),
+        };
+        match name {
+            Some(name) => {
+                let contents = fs::read_to_string(directory.join(&name))
+                    .ok()
+                    .and_then(|text| shlex::split(&text));
+                expanded.extend(contents.ok_or(format!("needs {name}, which cannot be read"))?);
+            }
+            None => expanded.push(word),
+        }
+    }
+    Ok(expanded)
+}
+
+fn flags(words: Vec<String>, directory: &Path, root: &Path) -> Vec<Flag> {
+    let mut flags = Vec::new();
+    let mut words = words.into_iter();
+    while let Some(word) = words.next() {
+        let dropped = regex_captures!(
+            r"^(?:-o|-MF|-MT|-ccbin|--compiler-bindir|--dependency-output|--sysroot|--rocm-path|--hip-path|--gcc-toolchain)(=.*)?$",
+            &word
+        );
+        if let Some((_, value)) = dropped {
+            if value.is_empty() {
+                words.next();
+            }
+        } else if let Some((_, option, folder)) = regex_captures!(r"^(-I|-isystem)=?(.*)$", &word) {
+            let folder = if folder.is_empty() {
+                words.next().unwrap_or_default()
+            } else {
+                folder.to_owned()
+            };
+            flags.push(Flag::Include(option.to_owned(), Headers::at(folder, directory, root)));
+        } else if !["-MD", "-MMD", "--generate-dependencies-with-compile"].contains(&word.as_str())
+        {
+            flags.push(Flag::Plain(word));
+        }
+    }
+    flags
+}
+
+impl Headers {
+    fn at(folder: String, directory: &Path, root: &Path) -> Self {
+        let path = normalize(&directory.join(&folder));
+        let has = |file: &str| path.join(file).exists();
+        let foreign = !path.starts_with(root);
+        let toolkit =
+            regex_captures!(r"/(?:cuda|rocm)[^/]*/(?:targets/[^/]+/|hip/)?include(/.*)?$", &folder);
+        match regex_captures!(r"/(?:lib)?torch/include(/.*)?$", &folder) {
+            Some((_, below)) if foreign || has("ATen") || has("torch/all.h") => {
+                Self::Torch(below.to_owned())
+            }
+            _ if has("cuda_runtime.h") || has("hip/hip_runtime.h") => Self::Toolkit(String::new()),
+            _ if foreign && has("cub/cub.cuh") && path.ends_with("cccl") => {
+                Self::Toolkit("/cccl".to_owned())
+            }
+            _ if has("Python.h") || (foreign && regex_is_match!(r"/include/python3", &folder)) => {
+                Self::Python
+            }
+            _ => match toolkit {
+                Some((_, below)) if foreign => Self::Toolkit(below.to_owned()),
+                _ => Self::Other(folder),
+            },
+        }
+    }
+}
+
+impl Job<'_> {
+    pub(super) fn plan_database(&mut self, database: &Database) -> Result<Plan, Stop> {
+        if database.back_end() != BackEnd::from(&self.cell.toolkit) {
+            return Err(Stop::Error(
+                "compile_commands.json was written for another back end".into(),
+            ));
+        }
+        let folder = self.folder.join("out");
+        files::clear(&folder)?;
+        let mut steps = Vec::new();
+        for (index, entry) in database.0.iter().enumerate() {
+            let mut words = vec![entry.compiler.to_owned()];
+            for flag in &entry.flags {
+                words.extend(self.words(flag)?);
+            }
+            if ["nvcc", "hipcc"].contains(&entry.compiler) {
+                words = self.with_architectures(words);
+            }
+            let (cwd, output) =
+                (self.sources().join(&entry.directory), folder.join(format!("{index}.o")));
+            fs_err::create_dir_all(&cwd)?;
+            words.extend(["-o".to_owned(), text(&output)]);
+            let source = Some(self.sources().join(&entry.file));
+            steps.push(Step {
+                command: shell_line(words),
+                cwd,
+                env: self.environment(),
+                source,
+                output,
+            });
+        }
+        Ok(Plan {
+            artifacts: vec![Artifact {
+                name: self.shared.subject.name.clone(),
+                steps,
+                standalone: true,
+            }],
+        })
+    }
+
+    fn words(&self, flag: &Flag) -> Result<Vec<String>, Stop> {
+        let in_copy = |word: &str| {
+            let (root, copy) = (text(&self.shared.subject.root), text(&self.sources()));
+            let word = word.replace(&format!("{root}/"), &format!("{copy}/"));
+            word.strip_suffix(&root).map_or(word.clone(), |start| format!("{start}{copy}"))
+        };
+        let below = |root: Option<&PathBuf>, rest: &str, what: &str| match root {
+            Some(root) => Ok(format!("{}/include{rest}", text(root))),
+            None => Err(Stop::Error(format!(
+                "compile_commands.json uses {what}, and this cell has none"
+            ))),
+        };
+        let (option, headers) = match flag {
+            // The ABI is that of the cell's PyTorch, not of the one that the file was written for.
+            Flag::Plain(word) => {
+                return Ok(vec![match &self.toolchain.torch {
+                    Some(torch) if word.starts_with("-D_GLIBCXX_USE_CXX11_ABI") => {
+                        format!("-D_GLIBCXX_USE_CXX11_ABI={}", u8::from(torch.cxx11_abi()?))
+                    }
+                    _ => in_copy(word),
+                }]);
+            }
+            Flag::Include(option, headers) => (option, headers),
+        };
+        let folder = match headers {
+            Headers::Torch(rest) => {
+                below(self.toolchain.torch.as_ref().map(|t| &t.root), rest, "PyTorch")?
+            }
+            Headers::Toolkit(rest) => {
+                below(self.toolchain.gpu.as_ref().map(|g| &g.root), rest, "a toolkit")?
+            }
+            Headers::Python => text(&self.toolchain.python_headers(&self.cell.python)),
+            Headers::Other(folder) => in_copy(folder),
+        };
+        Ok(vec![option.clone(), folder])
+    }
+}

@@ -1,0 +1,58 @@
+//! The copy of a subject that a cell builds.
+
+use std::{
+    io::ErrorKind,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use fs_err as fs;
+use walkdir::{DirEntry, WalkDir};
+
+use super::Subject;
+use crate::files;
+
+impl Subject {
+    /// Its files and folders, relative to its root and through links. Caches, earlier builds and
+    /// the folders in `except` are left out.
+    pub(crate) fn contents(&self, except: &[&Path]) -> Result<Vec<PathBuf>> {
+        let wanted = |entry: &DirEntry| {
+            entry.depth() == 0 || !(is_litter(entry) || except.contains(&entry.path()))
+        };
+        let mut contents = Vec::new();
+        for entry in WalkDir::new(&self.root).follow_links(true).into_iter().filter_entry(wanted) {
+            match entry {
+                Err(e) if e.loop_ancestor().is_some() => {}
+                Err(e) if e.io_error().is_some_and(|e| e.kind() == ErrorKind::NotFound) => {}
+                entry => contents.push(entry?.path().strip_prefix(&self.root)?.to_owned()),
+            }
+        }
+        Ok(contents)
+    }
+
+    /// Copies its contents, with its edits.
+    pub(crate) fn copy_to(&self, target: &Path, except: &[&Path]) -> Result<()> {
+        for name in self.contents(except)? {
+            let (original, copy) = (self.root.join(&name), target.join(&name));
+            if original.is_dir() {
+                fs::create_dir_all(copy)?;
+            } else if original.is_file() {
+                fs::copy(original, &copy)?;
+                files::set_mode(&copy, fs::metadata(&copy)?.mode() | 0o200)?;
+            }
+        }
+        self.edits.iter().try_for_each(|(file, bytes)| files::create(&target.join(file), bytes))
+    }
+}
+
+pub(super) fn is_litter(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let in_build = entry.path().parent().is_some_and(|parent| parent.ends_with("build"));
+    entry.file_type().is_dir()
+        && ([".git", "__pycache__", "kernel-matrix-out"].contains(&&*name)
+            || (in_build && (name.starts_with("temp.") || name.starts_with("lib.")))
+            || ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"]
+                .iter()
+                .any(|m| entry.path().join(m).exists()))
+}

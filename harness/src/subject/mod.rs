@@ -1,0 +1,192 @@
+//! The project under test.
+
+mod copy;
+mod fetch;
+mod requirements;
+mod starter;
+
+use std::{
+    collections::BTreeMap,
+    env,
+    io::ErrorKind,
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::Result;
+use fs_err as fs;
+use kernel_matrix_cells::{
+    Axes, BackEnd, CONFIG_FILE, Config, InputError, LOCK_FILE, List, Lock, Selector,
+};
+
+use self::fetch::Origin;
+pub use self::starter::write_starter;
+use crate::{Store, files, stages::database::Database};
+
+/// Where a compilation database is looked for, in a project that has no other build.
+const DATABASES: [&str; 2] = ["compile_commands.json", "build/compile_commands.json"];
+
+/// A project's folder, which is only ever read, apart from its lock file.
+#[derive(Clone)]
+pub struct Subject {
+    pub name: String,
+    pub config: Config,
+    /// The folder that is copied for each cell.
+    pub(crate) root: PathBuf,
+    /// The folder of `setup.py` or the configuration, relative to `root`.
+    pub(crate) project: PathBuf,
+    pub(crate) build: Build,
+    /// New contents for files of the copy, relative to `root`.
+    pub(crate) edits: BTreeMap<PathBuf, Vec<u8>>,
+    /// The words that name it, and what its build needs, on a command line.
+    pub(crate) arguments: Vec<String>,
+    /// Whether `root` is the user's own folder, and not a fetched copy.
+    pub is_users: bool,
+}
+
+/// Where a subject's commands come from.
+#[derive(Clone)]
+pub(crate) enum Build {
+    SetupPy,
+    Targets,
+    Database(Database),
+}
+
+impl Subject {
+    /// Opens what a SUBJECT argument names or, with none, the project in the current folder.
+    pub fn open(argument: Option<&str>, store: &Store) -> Result<Self> {
+        let here = files::text(&current_project()?);
+        let text = argument.unwrap_or(&here);
+        let (text, project) = text.split_once("#subdirectory=").unwrap_or((text, ""));
+        let project = PathBuf::from(project.trim_matches('/'));
+        let (root, is_users) = match Origin::parse(text) {
+            Origin::Path(path) if path.is_dir() => (fs::canonicalize(path)?, true),
+            Origin::Path(path) if !path.exists() => {
+                let kinds = "a folder, an archive, a git URL, pypi:NAME==VERSION or `builtin`";
+                return Err(InputError(format!("there is no {text}; a subject is {kinds}")).into());
+            }
+            origin => (fetch::fetch(&origin, store)?, false),
+        };
+        let inside = project.components().all(|part| matches!(part, Component::Normal(_)));
+        let folder = root.join(&project);
+        if !inside || !folder.is_dir() {
+            return Err(InputError(format!("{text} has no folder {}", project.display())).into());
+        }
+
+        let mut config = read(&folder.join(CONFIG_FILE), Config::parse)?.unwrap_or_default();
+        let build = Build::of(&root, &folder, &config)?;
+        if let Build::SetupPy = build {
+            config.build.requires.extend(requirements::implied(&folder));
+        }
+        let folder_name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = config.name.clone().unwrap_or_else(folder_name);
+        let arguments = argument.map(str::to_owned).into_iter().collect();
+        Ok(Self { name, config, root, project, build, edits: BTreeMap::new(), arguments, is_users })
+    }
+
+    /// Adds what the command line says that its build needs.
+    pub fn require(&mut self, requires: &[String], variables: &[(String, String)]) {
+        for requirement in requires {
+            self.config.build.requires.push(requirement.clone());
+            self.arguments.extend(["--requires".to_owned(), requirement.clone()]);
+        }
+        for (name, value) in variables {
+            self.config.build.env.insert(name.clone(), value.clone());
+            self.arguments.extend(["--env".to_owned(), format!("{name}={value}")]);
+        }
+    }
+
+    /// The axes of a profile. A build without PyTorch or without CUDA does not get those by default.
+    pub fn axes(&self, profile: &str) -> Result<Axes, InputError> {
+        let (torch, back_ends) = match &self.build {
+            Build::SetupPy => (true, vec![BackEnd::Cuda]),
+            Build::Database(database) => (database.uses_torch(), vec![database.back_end()]),
+            Build::Targets => {
+                let targets = &self.config.targets;
+                let preferred = |back_ends: Vec<BackEnd>| back_ends.first().copied();
+                let back_ends = targets.iter().filter_map(|target| preferred(target.back_ends()));
+                (targets.iter().any(|target| target.torch), back_ends.collect())
+            }
+        };
+        let only = |selector| Some(List(vec![selector]));
+        let mut implied =
+            Axes { torch: only(Selector::None).filter(|_| !torch), ..Axes::default() };
+        if back_ends.contains(&BackEnd::Rocm) {
+            implied.rocm = only(Selector::Range(None, None));
+            if back_ends.contains(&BackEnd::Cuda) {
+                implied.cuda = Config::default()
+                    .axes(profile, Axes::default())
+                    .map_or(only(Selector::Latest), |axes| axes.cuda);
+            }
+        } else if !back_ends.contains(&BackEnd::Cuda) {
+            implied.cuda = only(Selector::None);
+        }
+        Ok(self.config.axes(profile, implied)?.anchored(&self.folder()))
+    }
+
+    pub fn lock(&self) -> Result<Lock> {
+        Ok(read(&self.folder().join(LOCK_FILE), Lock::parse)?.unwrap_or_default())
+    }
+
+    /// Writes the lock beside the configuration, or into `out` for a subject that has none.
+    pub fn save_lock(&self, mut lock: Lock, out: &Path) -> Result<()> {
+        if !self.is_users || !self.folder().join(CONFIG_FILE).exists() {
+            return files::write_atomically(&out.join(LOCK_FILE), lock.to_string());
+        }
+        // Another run may have added to it meanwhile.
+        let saved = self.lock()?;
+        lock.toolchains.extend(saved.toolchains.clone());
+        if lock == saved {
+            Ok(())
+        } else {
+            files::write_atomically(&self.folder().join(LOCK_FILE), lock.to_string())
+        }
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.root.join(&self.project)
+    }
+}
+
+impl Build {
+    fn of(root: &Path, folder: &Path, config: &Config) -> Result<Self> {
+        let found = || DATABASES.iter().map(|name| folder.join(name)).find(|path| path.is_file());
+        let database = match &config.build.compile_commands {
+            Some(named) => folder.join(named),
+            None if !config.targets.is_empty() => return Ok(Self::Targets),
+            None if folder.join("setup.py").is_file() => return Ok(Self::SetupPy),
+            None => found().ok_or_else(|| {
+                InputError(format!(
+                    "{} has no setup.py, no compile_commands.json and no [[target]] in {CONFIG_FILE}; \
+                     `init` writes a configuration to start from",
+                    folder.display()
+                ))
+            })?,
+        };
+        let parsed = read(&database, |text| Database::parse(text, &database, root))?;
+        Ok(Self::Database(
+            parsed.ok_or_else(|| InputError(format!("there is no {}", database.display())))?,
+        ))
+    }
+}
+
+/// Parses a file that need not be there.
+fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, InputError>) -> Result<Option<T>> {
+    let parsed = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => String::from_utf8(bytes?)
+            .map_err(|_| InputError::new("it is not UTF-8 text; save it as UTF-8")),
+    };
+    let parsed = parsed.and_then(|text| parse(text.trim_start_matches('\u{feff}')));
+    Ok(Some(parsed.map_err(|error| InputError(format!("{}: {error}", path.display())))?))
+}
+
+/// The current folder, or `kernels/` inside kernel-matrix's own repository.
+fn current_project() -> Result<PathBuf> {
+    let here = env::current_dir()?;
+    let is_project =
+        ["setup.py", CONFIG_FILE, DATABASES[0]].iter().any(|name| here.join(name).exists());
+    let is_checkout =
+        |top: &&Path| top.join("kernels").join(CONFIG_FILE).exists() && top.join("xtask").is_dir();
+    let checkout = here.ancestors().find(is_checkout).filter(|_| !is_project);
+    Ok(checkout.map_or(here.clone(), |top| top.join("kernels")))
+}

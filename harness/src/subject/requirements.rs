@@ -1,0 +1,44 @@
+//! The Python packages that a `setup.py` needs without anyone having to say so.
+
+use std::{fs, path::Path};
+
+use lazy_regex::{regex, regex_is_match};
+
+/// Those of `pyproject.toml`, and the usual helpers that `setup.py` imports without declaring.
+pub(super) fn implied(project: &Path) -> Vec<String> {
+    let read = |name: &str| fs::read_to_string(project.join(name)).unwrap_or_default();
+    let table: toml::Table = read("pyproject.toml").parse().unwrap_or_default();
+    let declared = table.get("build-system").and_then(|system| system.get("requires")?.as_array());
+    let declared =
+        declared.into_iter().flatten().filter_map(toml::Value::as_str).map(str::to_owned);
+
+    let setup = read("setup.py");
+    let imports =
+        regex!(r"(?m)^\s*(?:import|from) (numpy|Cython|pybind11|psutil)\b").captures_iter(&setup);
+    let mut all: Vec<_> = declared.chain(imports.map(|import| import[1].to_lowercase())).collect();
+    // The cell has its own PyTorch and build tools, and a build does not import what needs PyTorch.
+    all.retain(|requirement| {
+        !regex_is_match!(
+            r"(?i)^\s*(torch\w*|triton|setuptools|wheel|pip|ninja|packaging)\s*([^\w.-]|$)",
+            requirement
+        )
+    });
+    all.sort();
+    all.dedup();
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn declared_and_imported_packages_are_taken_but_not_torch() {
+        let folder = tempfile::tempdir().unwrap();
+        let requires = "requires = ['torch>=2', 'setuptools', 'setuptools-scm>=8']";
+        fs::write(folder.path().join("pyproject.toml"), format!("[build-system]\n{requires}"))
+            .unwrap();
+        fs::write(folder.path().join("setup.py"), "import numpy as np\n# import psutil\n").unwrap();
+        assert_eq!(implied(folder.path()), ["numpy", "setuptools-scm>=8"]);
+    }
+}

@@ -1,0 +1,235 @@
+//! The search for a cause: from one failing cell, each axis is varied alone and bisected.
+
+use crate::{Axis, Catalog, Cause, Cell, Change, Factor, Gcc, Rules, Span, Toolkit, Version};
+
+/// A search along an axis gives up after this many cells that could not be checked.
+const MOST_UNCHECKED: usize = 3;
+
+/// What checking a cell showed, compared with the failure whose cause is sought.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Pass,
+    SameFailure,
+    OtherFailure,
+    Unsupported,
+    Unchecked,
+}
+
+/// Finds the cause of the failure of `failing`, whose gcc must be named.
+///
+/// Python and glibc are varied only if they are in `named`, or if nothing else explains it.
+pub fn find_cause(
+    failing: &Cell,
+    catalog: &Catalog,
+    named: &[Axis],
+    check: &mut dyn FnMut(&Cell) -> Outcome,
+) -> Cause {
+    let mut search = Search { base: failing.clone(), catalog, named, check, gcc_floor: None };
+    let mut cause = Cause::default();
+    let main: Vec<_> = failing.releases().map(|(axis, _)| axis).collect();
+    // gcc comes first: how far down it may then go decides which toolkits can be tried.
+    for axis in [Axis::Gcc].iter().chain(&main) {
+        search.vary(*axis, &mut cause);
+    }
+    search.vary_arch(&mut cause);
+    if cause.axes.is_empty() {
+        search.walk_back(&main, &mut cause);
+    }
+    for axis in [Axis::Python, Axis::Glibc] {
+        if named.contains(&axis) || cause.axes.is_empty() {
+            search.vary(axis, &mut cause);
+        }
+    }
+    cause.cleared.retain(|span| span.from != span.to);
+    cause
+}
+
+struct Search<'a> {
+    base: Cell,
+    catalog: &'a Catalog,
+    named: &'a [Axis],
+    check: &'a mut dyn FnMut(&Cell) -> Outcome,
+    /// The oldest gcc seen to fail the same way.
+    gcc_floor: Option<Version>,
+}
+
+/// What lies on one side of the failing release.
+struct Side {
+    /// The farthest release seen to fail the same way.
+    bad: Version,
+    /// The nearest release beyond it that passes.
+    good: Option<Version>,
+    undecided: Vec<Version>,
+}
+
+impl Search<'_> {
+    fn vary(&mut self, axis: Axis, cause: &mut Cause) {
+        let (older, newer) = (self.side(axis, true), self.side(axis, false));
+        if axis == Axis::Gcc {
+            self.gcc_floor = Some(older.bad.clone());
+        }
+        let (axis, from, to) = (Factor::Axis(axis), older.bad.to_string(), newer.bad.to_string());
+        if older.good.is_none() && newer.good.is_none() {
+            return cause.cleared.push(Span { axis, from, to });
+        }
+        cause.axes.push(Change {
+            axis,
+            last_good: older.good.map(String::from),
+            first_bad: from,
+            last_bad: to,
+            fixed_in: newer.good.map(String::from),
+            undecided: older
+                .undecided
+                .into_iter()
+                .chain(newer.undecided)
+                .map(String::from)
+                .collect(),
+        });
+    }
+
+    /// Old PyTorch releases go only with old toolkits, so from a new cell no single change reaches
+    /// them. This steps back on each axis in turn, through cells that fail the same way.
+    fn walk_back(&mut self, axes: &[Axis], cause: &mut Cause) {
+        let mut moved = true;
+        while std::mem::take(&mut moved) {
+            for &axis in axes {
+                let older = self.side(axis, true);
+                let Some(place) = cause.cleared.iter().position(|s| s.axis == Factor::Axis(axis))
+                else {
+                    continue;
+                };
+                if let Some(good) = older.good {
+                    let span = cause.cleared.remove(place);
+                    return cause.axes.push(Change {
+                        axis: span.axis,
+                        last_good: Some(good.into()),
+                        first_bad: older.bad.into(),
+                        last_bad: span.to,
+                        fixed_in: None,
+                        undecided: older.undecided.into_iter().map(String::from).collect(),
+                    });
+                }
+                if older.bad != self.base.coordinates()[&axis] {
+                    cause.cleared[place].from = older.bad.to_string();
+                    self.base = self.with(axis, &older.bad);
+                    moved = true;
+                }
+            }
+        }
+    }
+
+    /// Tries the architectures that the user named one by one, and the default one.
+    fn vary_arch(&mut self, cause: &mut Cause) {
+        let default = Cell { arch: Vec::new(), ..self.base.clone() }.architectures();
+        if self.base.arch.is_empty() || self.base.arch == default {
+            return;
+        }
+        let mut each = self.base.arch.clone();
+        each.extend(default.into_iter().filter(|arch| !self.base.arch.contains(arch)));
+        let (mut good, mut bad) = (Vec::new(), Vec::new());
+        for arch in each {
+            match (self.check)(&Cell { arch: vec![arch.clone()], ..self.base.clone() }) {
+                Outcome::Pass => good.push(arch.to_string()),
+                Outcome::SameFailure => bad.push(arch.to_string()),
+                _ => {}
+            }
+        }
+        let (Some(from), Some(to)) = (bad.first().cloned(), bad.last().cloned()) else { return };
+        match good.pop() {
+            None => cause.cleared.push(Span { axis: Factor::Arch, from, to }),
+            last_good => cause.axes.push(Change {
+                axis: Factor::Arch,
+                last_good,
+                first_bad: from,
+                last_bad: to,
+                fixed_in: None,
+                undecided: Vec::new(),
+            }),
+        }
+    }
+
+    /// Tries the far end of one side and, if the failure is gone there, bisects to where it goes.
+    /// The newest patch of each series is tried before the others, as it is likelier to be cached.
+    fn side(&mut self, axis: Axis, older: bool) -> Side {
+        let start = self.base.coordinates()[&axis].clone();
+        let offered = self.catalog.offered(axis);
+        let series = |version: &Version| version.truncated(axis.series());
+        let is_head =
+            |v: &Version| !offered.iter().any(|other| other > v && series(other) == series(v));
+        let allowed =
+            |v: &&Version| Rules::get().objection(&self.with(axis, v).coordinates()).is_none();
+        let beyond = offered.iter().filter(|v| if older { **v < start } else { **v > start });
+        // The releases still in question, nearest first.
+        let mut open: Vec<Version> = beyond.filter(allowed).cloned().collect();
+        if older {
+            open.reverse();
+        }
+
+        let mut side = Side { bad: start, good: None, undecided: Vec::new() };
+        let (all, mut bounded, mut unchecked) = (open.clone(), false, 0);
+        let mut unsupported = Vec::new();
+        while !open.is_empty() && unchecked < MOST_UNCHECKED {
+            let heads: Vec<_> = (0..open.len()).filter(|i| is_head(&open[*i])).collect();
+            let index = match (bounded, heads.as_slice()) {
+                (false, []) => open.len() - 1,
+                (false, [.., last]) => *last,
+                (true, []) if side.good.is_none() => break,
+                (true, []) => open.len() / 2,
+                (true, heads) => heads[heads.len() / 2],
+            };
+            let version = open.remove(index);
+            let cell = self.with(axis, &version);
+            match (self.check)(&cell) {
+                Outcome::SameFailure => {
+                    side.bad = version;
+                    open.drain(..if bounded { index } else { open.len() });
+                }
+                outcome @ (Outcome::Pass | Outcome::OtherFailure) => {
+                    bounded = true;
+                    open.truncate(index);
+                    if outcome == Outcome::Pass {
+                        side.good = Some(version);
+                    }
+                }
+                Outcome::Unsupported => unsupported.push(version),
+                Outcome::Unchecked => unchecked += 1,
+            }
+        }
+        if let Some(good) = &side.good {
+            let (low, high) = (good.min(&side.bad), good.max(&side.bad));
+            let between =
+                all.into_iter().filter(|v| low < v && v < high && !unsupported.contains(v));
+            side.undecided = between.collect();
+        }
+        side
+    }
+
+    /// The base cell with one release changed. Where that release needs it, Python follows, and
+    /// gcc steps down as far as it has been seen to make no difference.
+    fn with(&self, axis: Axis, version: &Version) -> Cell {
+        let mut cell = self.base.clone();
+        let version = version.clone();
+        match axis {
+            Axis::Torch => cell.torch = Some(version.into()),
+            Axis::Cuda => cell.toolkit = Toolkit::Cuda(version.into()),
+            Axis::Rocm => cell.toolkit = Toolkit::Rocm(version.into()),
+            Axis::Gcc => cell.gcc = Gcc::Named(version),
+            Axis::Python => cell.python = version,
+            Axis::Glibc => cell.glibc = version,
+        }
+        let refused = Rules::get().objection(&cell.coordinates()).is_some();
+        if axis == Axis::Torch && refused && !self.named.contains(&Axis::Python) {
+            let torch = cell.torch.as_ref().map(|torch| &torch.version);
+            cell.python = self.catalog.default_python(torch).unwrap_or(cell.python);
+        }
+        if let (Axis::Torch | Axis::Cuda, Gcc::Named(gcc), Some(floor)) =
+            (axis, &cell.gcc, &self.gcc_floor)
+        {
+            let mut candidates = self.catalog.default_gcc(&cell.toolkit);
+            candidates.retain(|candidate| floor <= candidate && candidate < gcc);
+            candidates.push(gcc.clone());
+            cell.gcc = Gcc::NewestOf(candidates);
+        }
+        cell
+    }
+}

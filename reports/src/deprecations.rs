@@ -1,0 +1,63 @@
+//! Early warning: the subject's uses of what upstream has deprecated.
+
+use kernel_matrix_cells::{Cause, Factor};
+use serde::{Deserialize, Serialize};
+
+use crate::{CellReport, Diagnostic, Severity, causes::failure_groups, findings::group};
+
+/// One line of the subject that uses something deprecated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deprecation {
+    pub file: String,
+    pub line: Option<u32>,
+    pub source: Option<String>,
+    /// Each compiler's distinct warnings about it.
+    pub messages: Vec<String>,
+    /// Where the line stops compiling, if a cell of this run shows that.
+    pub breaks_in: Option<BreakingRelease>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BreakingRelease {
+    pub axis: Factor,
+    pub version: String,
+}
+
+impl Diagnostic {
+    /// Whether it warns of something deprecated in the subject's own code.
+    pub fn is_deprecation(&self) -> bool {
+        self.severity == Severity::Warning
+            && self.own_file().is_some()
+            && self.message.contains("deprecated")
+    }
+}
+
+pub(crate) fn deprecations(cells: &[CellReport], causes: &[Cause]) -> Vec<Deprecation> {
+    let warnings = cells.iter().flat_map(|cell| &cell.diagnostics).filter(|d| d.is_deprecation());
+    let failures = failure_groups(cells);
+    let breaks_in = |warning: &Diagnostic| {
+        let same_line =
+            |error: &Diagnostic| (&error.file, error.line) == (&warning.file, warning.line);
+        let failure =
+            failures.iter().find(|all| all.iter().any(|cell| cell.errors().any(same_line)))?;
+        let cause = causes.iter().find(|cause| failure.iter().any(|cell| cell.id == cause.cell))?;
+        let change =
+            cause.axes.iter().find(|change| change.last_good.is_some() && !cause.confounded)?;
+        Some(BreakingRelease { axis: change.axis, version: change.first_bad.clone() })
+    };
+    let mut all: Vec<_> = group(warnings.map(|warning| ((&warning.file, warning.line), warning)))
+        .into_iter()
+        .map(|((file, line), warnings)| {
+            let messages = group(warnings.iter().map(|warning| (warning.message.clone(), ())));
+            Deprecation {
+                file: file.clone().unwrap_or_default(),
+                line,
+                source: warnings[0].source.clone(),
+                messages: messages.into_iter().map(|(message, _)| message).collect(),
+                breaks_in: breaks_in(warnings[0]),
+            }
+        })
+        .collect();
+    all.sort_by_key(|use_| (use_.breaks_in.is_none(), use_.file.clone(), use_.line));
+    all
+}

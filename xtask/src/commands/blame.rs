@@ -1,0 +1,37 @@
+use anyhow::Result;
+use kernel_matrix_cells::Axis;
+use kernel_matrix_harness::{blame, write_atomically};
+use kernel_matrix_reports::{Verdict, text};
+
+use super::{
+    publish, save, say,
+    selection::{LIST_HELP, Selected, Selection},
+};
+
+/// Name the axis and the release that broke a subject
+///
+/// The flags say where to look for a failing cell. From there, every release on offer is in reach.
+#[derive(clap::Args)]
+#[command(after_help = format!("{LIST_HELP}\n\nExample:\n  kernel-matrix blame my-extension --torch 2.8 --cuda 12.9"))]
+pub(crate) struct Args {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub(crate) fn run(Args { selection }: Args) -> Result<Verdict> {
+    let report = selection.run(|Selected { subject, session, axes, catalog, cells }| {
+        let named: Vec<_> =
+            Axis::ALL.into_iter().filter(|axis| axes.get(*axis).is_some()).collect();
+        Ok(blame(session, subject, cells, catalog, &named))
+    })?;
+    if !report.has_unexpected_failure() {
+        eprintln!("no selected cell fails unexpectedly, so there is nothing to blame");
+        return publish(&report, &selection.out);
+    }
+    let (finding, file) = (text::bug_report(&report), selection.out.join("blame.md"));
+    say(&finding);
+    save(&report, &selection.out)?;
+    write_atomically(&file, finding)?;
+    eprintln!("\nThis text is in {}, beside the report.", file.display());
+    Ok(Verdict::Broken)
+}

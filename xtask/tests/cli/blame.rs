@@ -1,0 +1,55 @@
+//! `blame` on known breakages.
+
+use serde_json::Value;
+
+use crate::project::{CELL, KERNEL, Project, Run, setup_py};
+
+/// The cause's changes as `axis last_good first_bad`, and its cleared axes.
+fn cause(run: &Run) -> (Vec<String>, Vec<String>) {
+    let list = |key: &str, fields: &[&str]| {
+        let text = |item: &Value| {
+            fields.iter().map(|f| item[f].as_str().unwrap_or("-")).collect::<Vec<_>>().join(" ")
+        };
+        run.report["causes"][0][key].as_array().unwrap().iter().map(text).collect()
+    };
+    (list("axes", &["axis", "last_good", "first_bad"]), list("cleared", &["axis"]))
+}
+
+#[test]
+fn dispatching_on_type_is_blamed_on_torch_and_not_on_cuda() {
+    let run =
+        Project::case("dispatch-type").run("blame --torch 2.6.0 --cuda 12.9 --gcc 12").exits(1);
+    let (changes, cleared) = cause(&run);
+    assert_eq!(changes, ["torch 2.5.1 2.6.0"]);
+    assert_eq!(cleared, ["gcc", "cuda"]);
+    run.says("broken by torch 2.6.0").says("scalar_type(const at::DeprecatedTypeProperties&");
+}
+
+#[test]
+fn a_missing_include_is_blamed_on_gcc() {
+    let run = Project::case("missing-cstdint").run(&format!("blame {CELL}")).exits(1);
+    let (changes, cleared) = cause(&run);
+    assert!(
+        matches!(&changes[..], [only] if only.starts_with("gcc 12.") && only.ends_with(" 13.1.0")),
+        "{changes:?}"
+    );
+    assert_eq!(cleared, ["torch", "cuda"]);
+}
+
+#[test]
+#[ignore = "a long sweep: cargo test -p kernel-matrix -- --ignored"]
+fn a_header_that_one_nvcc_rejects_is_blamed_on_both() {
+    let run =
+        Project::case("list-header").run("blame --torch 2.11.0 --cuda 13.3 --gcc 13").exits(1);
+    let (changes, _) = cause(&run);
+    let axes: Vec<_> = changes.iter().filter_map(|change| change.split(' ').next()).collect();
+    assert_eq!(axes, ["torch", "cuda"]);
+    run.says("together").says("mended in");
+}
+
+#[test]
+fn a_subject_that_passes_has_nothing_to_blame() {
+    let project = Project::new(&[("k.cu", KERNEL), ("setup.py", &setup_py(""))]);
+    let run = project.run(&format!("blame {CELL}")).exits(0).says("nothing to blame");
+    assert_eq!(run.report["causes"], serde_json::json!([]));
+}
