@@ -1,4 +1,4 @@
-"""Runs a setup.py in the current folder, and writes down the commands that would build its extensions.
+"""Runs a setup.py, and writes down the commands that would build its extensions.
 
 Usage: capture.py OUT.json BUILD_FOLDER SETUP.py
 
@@ -80,7 +80,9 @@ class Recorder:
                 self.current, command.build_temp = None, shared
 
         def recorded_start(process: Any, args: Any, *rest: Any, **options: Any) -> None:
-            if isinstance(args, list | tuple) and self.record([os.fspath(a) for a in args], options):
+            if isinstance(args, list | tuple) and self.record(
+                [os.fspath(a) for a in args], options
+            ):
                 args = ["true"]
             start(process, args, *rest, **options)
 
@@ -132,7 +134,9 @@ def describe(error: BaseException, tree: Path) -> Failure:
     places = [(f.filename, f.lineno) for f in frames]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
-    own = [(f, line) for f, line in places if f[0] != "<" and Path(f).resolve().is_relative_to(tree)]
+    own = [
+        (f, line) for f, line in places if f[0] != "<" and Path(f).resolve().is_relative_to(tree)
+    ]
     file, line = own[-1] if own else (None, None)
     text = str(error)
     if len(error.args) > 1 and "%s" in str(error.args[0]):
@@ -145,7 +149,9 @@ def is_ours(error: BaseException | None) -> bool:
     """Whether a real machine, with a network and a whole PyTorch, might not have raised it."""
     while error is not None:
         absent_program = isinstance(error, FileNotFoundError) and os.sep not in str(error.filename)
-        ran_popen = any(f.name == "_execute_child" for f in traceback.extract_tb(error.__traceback__))
+        ran_popen = any(
+            f.name == "_execute_child" for f in traceback.extract_tb(error.__traceback__)
+        )
         if (
             type(error).__name__ == "NotInStandIn"
             or isinstance(error, ImportError | MemoryError | subprocess.CalledProcessError)

@@ -55,12 +55,17 @@ def convert(torch: Path, tree: Path) -> None:
 
 def configure(include: Path) -> None:
     """Writes what CMake would generate, and the libraries' handle types."""
-    put(include / "c10/hip/impl/hip_cmake_macros.h", "#pragma once\n#define C10_HIP_BUILD_SHARED_LIBS\n")
+    put(
+        include / "c10/hip/impl/hip_cmake_macros.h",
+        "#pragma once\n#define C10_HIP_BUILD_SHARED_LIBS\n",
+    )
     config = include / "ATen/hip/HIPConfig.h"
     text = config.read_text(encoding="utf-8")
     text = text.replace("#define AT_ROCM_ENABLED() 0", "#define AT_ROCM_ENABLED() 1")
     for library in ["CUDNN", "CUSPARSELT"]:
-        text = text.replace(f"#define AT_{library}_ENABLED() 1", f"#define AT_{library}_ENABLED() 0")
+        text = text.replace(
+            f"#define AT_{library}_ENABLED() 1", f"#define AT_{library}_ENABLED() 0"
+        )
     put(config, text)
     for header, handles in HANDLES.items():
         lines = [f"typedef void* {handle};\n" for handle in handles]

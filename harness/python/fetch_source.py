@@ -54,7 +54,9 @@ def download(text: str, folder: Path) -> Path:
             if not known:
                 sys.exit("pip found no source distribution of that project, or no index")
             refuse(f"it has no source distribution; there are {', '.join(map(str, known))}")
-        response = session.get(best.link.url_without_fragment, headers={"Accept-Encoding": "identity"}, stream=True)
+        response = session.get(
+            best.link.url_without_fragment, headers={"Accept-Encoding": "identity"}, stream=True
+        )
         response.raise_for_status()
         data = response.raw.read()
 

@@ -1,4 +1,4 @@
-"""What `import torch` gives a setup.py: PyTorch's own build tools, on a machine with the cell's GPU.
+"""What `import torch` gives a setup.py: PyTorch's build tools, on a machine with the cell's GPU.
 
 This file is installed as `torch/__init__.py`. `torch.utils.cpp_extension`, `hipify` and
 `torch.version` are the release's real files; the little that they and setup.py files ask of the
@@ -71,7 +71,8 @@ def _describe_build() -> None:
     """Makes `torch.version` that of the same release built for the cell's toolkit."""
     version = vars(importlib.import_module("torch.version"))
     major = (version["cuda"] or "").split(".")[0]
-    if not (_cuda and _cuda.split(".")[0] == major or _hip and version["hip"]):
+    already = (_cuda and _cuda.split(".")[0] == major) or (_hip and version["hip"])
+    if not already:
         rocm = _hip and ".".join(_hip.split(".")[:2])
         tag = f"cu{_cuda.replace('.', '')}" if _cuda else f"rocm{rocm}" if rocm else "cpu"
         release = version["__version__"].split("+")[0]

@@ -10,6 +10,7 @@ use crate::{
 };
 
 pub const CONFIG_FILE: &str = "kernel-matrix.toml";
+pub const DEFAULT_PROFILE: &str = "quick";
 const FORMAT: i64 = 1;
 
 /// A project's configuration. The default is that of a project which has none.
@@ -92,9 +93,9 @@ impl Config {
         Ok(config)
     }
 
-    /// The axes of `profile`: its own table, over `[axes]`, over what the subject's kind of build
-    /// `implies`, over the built-in profile.
-    pub fn axes(&self, profile: &str, implies: Axes) -> Result<Axes, InputError> {
+    /// The axes of `profile`: its own table, over `[axes]`, over the built-in profile, which
+    /// `adapt` first fits to the subject's kind of build.
+    pub fn axes(&self, profile: &str, adapt: impl FnOnce(&mut Axes)) -> Result<Axes, InputError> {
         let built_in = &Rules::get().profiles;
         let own = self.profiles.get(profile);
         if own.is_none() && !built_in.contains_key(profile) {
@@ -107,7 +108,8 @@ impl Config {
                 suggestion(profile, known.iter().map(String::as_str)),
             )));
         }
-        let base = implies.over(built_in.get(profile).unwrap_or(&built_in["quick"]).clone());
+        let mut base = built_in.get(profile).unwrap_or(&built_in[DEFAULT_PROFILE]).clone();
+        adapt(&mut base);
         Ok(own.cloned().unwrap_or_default().over(self.axes.clone().over(base)))
     }
 

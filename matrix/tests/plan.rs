@@ -21,7 +21,7 @@ fn catalog() -> Catalog {
 fn cells(text: &str, profile: &str, flags: &str) -> Result<Vec<Cell>, String> {
     let flags: Axes = toml::from_str(flags).unwrap();
     let config = Config::parse(text).map_err(|e| e.0)?;
-    let axes = flags.over(config.axes(profile, Axes::default()).map_err(|e| e.0)?);
+    let axes = flags.over(config.axes(profile, |_| ()).map_err(|e| e.0)?);
     plan(&axes, &config, &catalog()).map_err(|e| e.0)
 }
 

@@ -32,6 +32,18 @@ impl Diagnostic {
     }
 }
 
+/// A warning without the template arguments and the flag that tell its repeats apart.
+fn wording(message: &str) -> String {
+    let message = message.trim_end_matches(" [-Wdeprecated-declarations]");
+    match message
+        .split_once(" [with ")
+        .and_then(|(start, rest)| Some((start, rest.split_once("]'")?.1)))
+    {
+        Some((start, end)) => format!("{start}'{end}"),
+        None => message.to_owned(),
+    }
+}
+
 pub(crate) fn deprecations(cells: &[CellReport], causes: &[Cause]) -> Vec<Deprecation> {
     let warnings = cells.iter().flat_map(|cell| &cell.diagnostics).filter(|d| d.is_deprecation());
     let failures = failure_groups(cells);
@@ -48,7 +60,7 @@ pub(crate) fn deprecations(cells: &[CellReport], causes: &[Cause]) -> Vec<Deprec
     let mut all: Vec<_> = group(warnings.map(|warning| ((&warning.file, warning.line), warning)))
         .into_iter()
         .map(|((file, line), warnings)| {
-            let messages = group(warnings.iter().map(|warning| (warning.message.clone(), ())));
+            let messages = group(warnings.iter().map(|warning| (wording(&warning.message), ())));
             Deprecation {
                 file: file.clone().unwrap_or_default(),
                 line,

@@ -10,20 +10,18 @@ pub(crate) struct Finding<'a> {
     pub(crate) cells: Vec<&'a CellReport>,
 }
 
-/// The distinct diagnostics of `cells`: errors first, and otherwise as they came.
+/// The distinct diagnostics of `cells`: in the order in which they came.
 pub(crate) fn findings<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<Finding<'a>> {
     let all = cells.into_iter().flat_map(|cell| cell.diagnostics.iter().map(move |d| (d, cell)));
     let groups = group(all.map(|(d, cell)| ((d.severity, &d.file, d.line, &d.message), (d, cell))));
-    let mut findings: Vec<_> = groups
+    groups
         .into_iter()
         .map(|(_, members)| {
             let mut cells: Vec<_> = members.iter().map(|(_, cell)| *cell).collect();
             cells.dedup_by_key(|cell| &cell.id);
             Finding { diagnostic: members[0].0, cells }
         })
-        .collect();
-    findings.sort_by_key(|finding| finding.diagnostic.severity);
-    findings
+        .collect()
 }
 
 /// Groups values by key, in the order in which each key first appears.

@@ -92,7 +92,7 @@ impl Job<'_> {
             )));
         }
 
-        let script = step.output.with_added_extension("sh");
+        let script = self.folder.join(format!("rerun-{}.sh", files::short_digest(&step.command)));
         files::create(&script, step.script())?;
         if errors.is_empty() {
             errors.push(Diagnostic::new(Severity::Error, self.places.shorten(&finished.tail())));

@@ -1,5 +1,6 @@
 //! The stages of checking one cell: setup, compile, link, import and numerics.
 
+mod audit;
 mod build;
 mod capture;
 pub(crate) mod database;
@@ -24,7 +25,6 @@ use rayon::ThreadPool;
 use self::{
     numerics::Runner,
     places::{Places, normalize},
-    plan::Plan,
 };
 use crate::{
     Event, Store, Subject, files,
@@ -110,7 +110,7 @@ impl<'a> Job<'a> {
             Build::Targets => self.plan_targets()?,
             Build::Database(database) => self.plan_database(database)?,
         };
-        self.check_reach(&plan)?;
+        self.audit(&plan)?;
         self.report.arch = plan.architectures();
 
         self.enter(Stage::Compile);
@@ -127,28 +127,6 @@ impl<'a> Job<'a> {
         if let Some(settings) = &self.shared.subject.config.numerics {
             self.enter(Stage::Numerics);
             self.numerics(&plan, settings)?;
-        }
-        Ok(())
-    }
-
-    /// Refuses a build that reaches for a neighbour of the subject's folder, which the copy lacks.
-    fn check_reach(&self, plan: &Plan) -> Result<(), Stop> {
-        for step in plan.steps() {
-            let words = step.words();
-            let folders = words.iter().filter_map(|word| word.strip_prefix("-I")).map(Path::new);
-            for path in
-                folders.chain(step.source.as_deref()).map(|path| normalize(&step.cwd.join(path)))
-            {
-                let Ok(name) = path.strip_prefix(&self.folder) else { continue };
-                let neighbour = self.shared.subject.root.join("..").join(name);
-                if !path.exists() && !name.starts_with(COPY) && neighbour.exists() {
-                    return Err(Stop::Error(format!(
-                        "the build uses ../{}, which is outside the subject; name the folder above, \
-                         as in PARENT#subdirectory=FOLDER",
-                        name.display()
-                    )));
-                }
-            }
         }
         Ok(())
     }

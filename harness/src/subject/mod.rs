@@ -38,7 +38,7 @@ pub struct Subject {
     /// New contents for files of the copy, relative to `root`.
     pub(crate) edits: BTreeMap<PathBuf, Vec<u8>>,
     /// The words that name it, and what its build needs, on a command line.
-    pub(crate) arguments: Vec<String>,
+    pub arguments: Vec<String>,
     /// Whether `root` is the user's own folder, and not a fetched copy.
     pub is_users: bool,
 }
@@ -108,19 +108,18 @@ impl Subject {
             }
         };
         let only = |selector| Some(List(vec![selector]));
-        let mut implied =
-            Axes { torch: only(Selector::None).filter(|_| !torch), ..Axes::default() };
-        if back_ends.contains(&BackEnd::Rocm) {
-            implied.rocm = only(Selector::Range(None, None));
-            if back_ends.contains(&BackEnd::Cuda) {
-                implied.cuda = Config::default()
-                    .axes(profile, Axes::default())
-                    .map_or(only(Selector::Latest), |axes| axes.cuda);
+        let adapt = |axes: &mut Axes| {
+            if !torch {
+                axes.torch = only(Selector::None);
             }
-        } else if !back_ends.contains(&BackEnd::Cuda) {
-            implied.cuda = only(Selector::None);
-        }
-        Ok(self.config.axes(profile, implied)?.anchored(&self.folder()))
+            if back_ends.contains(&BackEnd::Rocm) {
+                axes.rocm = only(Selector::Range(None, None));
+            }
+            if !back_ends.contains(&BackEnd::Cuda) {
+                axes.cuda = only(Selector::None).filter(|_| axes.rocm.is_none());
+            }
+        };
+        Ok(self.config.axes(profile, adapt)?.anchored(&self.folder()))
     }
 
     pub fn lock(&self) -> Result<Lock> {

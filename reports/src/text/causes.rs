@@ -7,7 +7,7 @@ use std::{
 
 use kernel_matrix_cells::{Axis, Cause, Change, Version};
 
-use super::{MOST_SHOWN, count, grid, name, printable, write_diagnostic, write_rest};
+use super::{MOST_SHOWN, count, grid, name, printable, write_error, write_places, write_rest};
 use crate::{CellReport, Report, Status, findings::group};
 
 /// What `blame` found, in Markdown that reads well as plain text and pastes into a bug report.
@@ -28,7 +28,7 @@ fn write_bug_report(out: &mut String, report: &Report, cause: &Cause) -> fmt::Re
         let stage = cell.stage.map(|stage| stage.to_string()).unwrap_or_default();
         writeln!(out, "\nWith {}, it fails at the {stage} stage:\n", name(cell))?;
         let mut errors = String::new();
-        cell.errors().take(3).try_for_each(|error| write_diagnostic(&mut errors, error))?;
+        cell.errors().take(3).try_for_each(|error| write_error(&mut errors, error))?;
         write_block(
             out,
             if errors.is_empty() { cell.reason.as_deref().unwrap_or("") } else { &errors },
@@ -142,17 +142,16 @@ pub(super) fn write_supported(out: &mut String, cells: &[CellReport]) -> fmt::Re
 
 pub(super) fn write_deprecations(out: &mut String, report: &Report) -> fmt::Result {
     let label = if report.denies_deprecations() { "deprecated (denied)" } else { "deprecated" };
-    for deprecation in report.deprecations.iter().take(MOST_SHOWN) {
-        let line = deprecation.line.unwrap_or(0);
-        writeln!(out, "{label}: {}", deprecation.messages.join("\n  and: "))?;
-        writeln!(out, "  --> {}:{line}", deprecation.file)?;
-        if let Some(source) = &deprecation.source {
-            writeln!(out, "  {line:>4} | {source}")?;
-        }
-        if let Some(release) = &deprecation.breaks_in {
-            writeln!(out, "  stops compiling in {} {}", release.axis, release.version)?;
-        }
+    let alike = group(report.deprecations.iter().map(|used| {
+        let breaks =
+            used.breaks_in.as_ref().map(|release| format!("{} {}", release.axis, release.version));
+        ((&used.messages, breaks), (Some(used.file.as_str()), used.line, used.source.as_deref()))
+    }));
+    for ((messages, breaks), places) in alike.iter().take(MOST_SHOWN) {
+        writeln!(out, "{label}: {}", messages.join("\n  and: "))?;
+        write_places(out, places)?;
+        breaks.iter().try_for_each(|release| writeln!(out, "  stops compiling in {release}"))?;
         writeln!(out)?;
     }
-    write_rest(out, report.deprecations.len())
+    write_rest(out, alike.len())
 }

@@ -13,13 +13,13 @@ use kernel_matrix_cells::Axis;
 pub use self::causes::bug_report;
 use crate::{
     CaseResult, CaseStatus, CellReport, Diagnostic, Report, Severity, Status,
-    findings::{findings, group},
+    findings::{Finding, findings, group},
 };
 
 /// The report holds every message; the terminal shows this many of each kind.
 const MOST_SHOWN: usize = 10;
 
-/// What went wrong, each thing once; then what was left unchecked; then the grid and the totals.
+/// Warnings, what was left unchecked, and errors, each once; then the grid, causes and totals.
 pub fn summary(report: &Report) -> String {
     let mut out = String::new();
     write_summary(&mut out, report).expect("writing to a string cannot fail");
@@ -54,10 +54,15 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
-    write_findings(out, report)?;
+    let foreseen = |cell: &&CellReport| cell.status == Status::Fail && !cell.is_surprise();
+    let all = findings(report.cells.iter().filter(|cell| !foreseen(cell)));
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        all.iter().partition(|f| f.diagnostic.severity == Severity::Error);
+    write_warnings(out, &warnings)?;
     causes::write_deprecations(out, report)?;
-    write_failed_cases(out, report)?;
     write_remarks(out, report)?;
+    write_errors(out, &errors)?;
+    write_failed_cases(out, report)?;
     writeln!(out, "{}", report.subject)?;
     grid::write(out, &report.cells)?;
     writeln!(out)?;
@@ -71,49 +76,57 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     writeln!(out, "{}: {}", count(report.cells.len(), "cell"), totals.join(", "))
 }
 
-fn write_findings(out: &mut String, report: &Report) -> fmt::Result {
-    let foreseen = |cell: &&CellReport| cell.status == Status::Fail && !cell.is_surprise();
-    let mut all = findings(report.cells.iter().filter(|cell| !foreseen(cell)));
-    all.retain(|finding| !finding.diagnostic.is_deprecation());
-    for same_kind in all.chunk_by(|a, b| a.diagnostic.severity == b.diagnostic.severity) {
-        for finding in same_kind.iter().take(MOST_SHOWN) {
-            let (diagnostic, first) = (finding.diagnostic, finding.cells[0]);
-            write_diagnostic(out, diagnostic)?;
-            writeln!(out, "  in {}", describe(&finding.cells))?;
-            if diagnostic.severity == Severity::Error {
-                if let Some(command) = &first.reproduce {
-                    writeln!(out, "  reproduce: {command}")?;
-                }
-                if let Some(script) = &diagnostic.script {
-                    writeln!(out, "  that one command: {script}")?;
-                }
-            }
-            writeln!(out)?;
+fn write_errors(out: &mut String, errors: &[&Finding<'_>]) -> fmt::Result {
+    for Finding { diagnostic, cells } in errors.iter().take(MOST_SHOWN) {
+        write_error(out, diagnostic)?;
+        writeln!(out, "  in {}", describe(cells))?;
+        if let Some(command) = &cells[0].reproduce {
+            writeln!(out, "  reproduce: {command}")?;
         }
-        write_rest(out, same_kind.len())?;
+        if let Some(script) = &diagnostic.script {
+            writeln!(out, "  that one command: {script}")?;
+        }
+        writeln!(out)?;
     }
-    Ok(())
+    write_rest(out, errors.len())
 }
 
-pub(crate) fn write_diagnostic(out: &mut String, diagnostic: &Diagnostic) -> fmt::Result {
-    let label = match diagnostic.severity {
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-    };
-    writeln!(out, "{label}: {}", diagnostic.message)?;
-    let line = diagnostic.line.map(|line| line.to_string());
-    if let Some(file) = &diagnostic.file {
-        writeln!(
-            out,
-            "  --> {file}{}",
-            line.as_ref().map(|l| format!(":{l}")).unwrap_or_default()
-        )?;
+fn write_error(out: &mut String, error: &Diagnostic) -> fmt::Result {
+    writeln!(out, "error: {}", error.message)?;
+    write_places(out, &[(error.file.as_deref(), error.line, error.source.as_deref())])?;
+    error.origin.iter().try_for_each(|origin| writeln!(out, "  raised in {origin}"))
+}
+
+/// Each wording once, with the places that it is about.
+fn write_warnings(out: &mut String, warnings: &[&Finding<'_>]) -> fmt::Result {
+    let plain = warnings.iter().map(|finding| finding.diagnostic).filter(|d| !d.is_deprecation());
+    let wordings =
+        group(plain.map(|d| (&d.message, (d.file.as_deref(), d.line, d.source.as_deref()))));
+    for (message, places) in wordings.iter().take(MOST_SHOWN) {
+        writeln!(out, "warning: {message}")?;
+        write_places(out, places)?;
+        writeln!(out)?;
     }
-    if let (Some(line), Some(source)) = (&line, &diagnostic.source) {
+    write_rest(out, wordings.len())
+}
+
+/// A file, a line, and its text.
+type Place<'a> = (Option<&'a str>, Option<u32>, Option<&'a str>);
+
+/// The first place with its source line, and the others by name.
+fn write_places(out: &mut String, places: &[Place<'_>]) -> fmt::Result {
+    let at = |line: Option<u32>| line.map(|line| format!(":{line}")).unwrap_or_default();
+    let [(Some(file), line, source), others @ ..] = places else { return Ok(()) };
+    writeln!(out, "  --> {file}{}", at(*line))?;
+    if let (Some(line), Some(source)) = (line, source) {
         writeln!(out, "  {line:>4} | {source}")?;
     }
-    if let Some(origin) = &diagnostic.origin {
-        writeln!(out, "  raised in {origin}")?;
+    for (file, mut lines) in
+        group(others.iter().filter_map(|(file, line, _)| Some(((*file)?, (*line)?))))
+    {
+        lines.sort_unstable();
+        let lines: Vec<_> = lines.iter().map(u32::to_string).collect();
+        writeln!(out, "  also {file}:{}", lines.join(", "))?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::{env, io::ErrorKind, num::NonZero, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::{Arch, Axes, Catalog, Cell, List, Selector, plan};
+use kernel_matrix_cells::{Arch, Axes, Catalog, Cell, DEFAULT_PROFILE, List, Selector, plan};
 use kernel_matrix_harness::{Home, Options, Session, Store, Subject, catalog};
 use kernel_matrix_reports::REPORT_FILE;
 
@@ -41,7 +41,7 @@ pub(super) struct Selection {
     #[arg(long, value_name = "LIST")]
     arch: Option<List<Arch>>,
     /// `quick`, `full`, or a profile of kernel-matrix.toml
-    #[arg(long, value_name = "NAME", default_value = "quick")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_PROFILE)]
     profile: String,
     /// A Python package that setup.py needs, as pip names it; may be repeated
     #[arg(long, value_name = "REQUIREMENT")]
@@ -82,6 +82,9 @@ impl Selection {
         let store = Store::new(Home::from_env()?, progress::observer());
         let mut subject = Subject::open(self.subject.as_deref(), &store)?;
         subject.require(&self.requires, &self.env);
+        if self.profile != DEFAULT_PROFILE {
+            subject.arguments.extend(["--profile".to_owned(), self.profile.clone()]);
+        }
         let axes = self.flags().anchored(&env::current_dir()?).over(subject.axes(&self.profile)?);
         let catalog = catalog(&store, &axes)?;
         let cells = plan(&axes, &subject.config, &catalog)?;

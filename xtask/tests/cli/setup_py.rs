@@ -55,6 +55,16 @@ fn building_nothing_for_the_gpu_is_never_a_pass() {
 }
 
 #[test]
+fn a_compiler_of_the_machine_is_never_a_pass() {
+    for pick in [
+        "import os; os.environ['CXX'] = '/usr/bin/c++'",
+        "extensions[0].extra_compile_args = {'cxx': [], 'nvcc': ['-ccbin=/usr/bin/cc']}",
+    ] {
+        run(pick, "").outcomes(&["error:setup"]).says("not this cell's compiler");
+    }
+}
+
+#[test]
 fn its_own_refusal_is_a_failure_and_a_gap_of_ours_is_not() {
     run("raise RuntimeError('too new')", "").outcomes(&["fail:setup"]).says("--> setup.py:4");
     run("", "--arch sm_31").outcomes(&["fail:setup"]).says("Unknown CUDA arch");
