@@ -56,6 +56,18 @@ pub struct Change {
     pub undecided: Vec<String>,
 }
 
+impl Change {
+    /// A failure that no later release is known to mend.
+    pub(crate) fn at(
+        axis: Factor,
+        last_good: Option<String>,
+        first_bad: String,
+        last_bad: String,
+    ) -> Self {
+        Self { axis, last_good, first_bad, last_bad, fixed_in: None, undecided: Vec::new() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub axis: Factor,

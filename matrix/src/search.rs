@@ -101,12 +101,8 @@ impl Search<'_> {
                 if let Some(good) = older.good {
                     let span = cause.cleared.remove(place);
                     return cause.axes.push(Change {
-                        axis: span.axis,
-                        last_good: Some(good.into()),
-                        first_bad: older.bad.into(),
-                        last_bad: span.to,
-                        fixed_in: None,
                         undecided: older.undecided.into_iter().map(String::from).collect(),
+                        ..Change::at(span.axis, Some(good.into()), older.bad.into(), span.to)
                     });
                 }
                 if older.bad != self.base.coordinates()[&axis] {
@@ -115,7 +111,45 @@ impl Search<'_> {
                     moved = true;
                 }
             }
+            moved = moved || self.step_both_back(cause);
         }
+    }
+
+    /// Where no PyTorch goes with both this toolkit and an older one, changes the two together.
+    /// Returns whether the failure stayed the same, and so the base has moved.
+    fn step_both_back(&mut self, cause: &mut Cause) -> bool {
+        let from = self.base.coordinates();
+        let (Some((toolkit, _)), Some(_)) = (self.base.toolkit.release(), &self.base.torch) else {
+            return false;
+        };
+        let older =
+            |axis| self.catalog.offered(axis).iter().rfind(|version| **version < from[&axis]);
+        let (Some(torch), Some(release)) = (older(Axis::Torch), older(toolkit)) else {
+            return false;
+        };
+        let cell = self.changed(self.with(Axis::Torch, torch), toolkit, release);
+        let allowed = |cell: &Cell| Rules::get().objection(&cell.coordinates()).is_none();
+        if !allowed(&cell) || allowed(&self.with(Axis::Torch, torch)) {
+            return false;
+        }
+        let outcome = (self.check)(&cell);
+        for (axis, version) in [(Axis::Torch, torch), (toolkit, release)] {
+            let Some(place) = cause.cleared.iter().position(|span| span.axis == Factor::Axis(axis))
+            else {
+                continue;
+            };
+            match outcome {
+                Outcome::SameFailure => cause.cleared[place].from = version.to_string(),
+                Outcome::Pass => {
+                    let Span { axis, from, to } = cause.cleared.remove(place);
+                    cause.axes.push(Change::at(axis, Some(version.to_string()), from, to));
+                    cause.confounded = true;
+                }
+                _ => return false,
+            }
+        }
+        self.base = cell;
+        outcome == Outcome::SameFailure
     }
 
     /// Tries the architectures that the user named one by one, and the default one.
@@ -137,14 +171,7 @@ impl Search<'_> {
         let (Some(from), Some(to)) = (bad.first().cloned(), bad.last().cloned()) else { return };
         match good.pop() {
             None => cause.cleared.push(Span { axis: Factor::Arch, from, to }),
-            last_good => cause.axes.push(Change {
-                axis: Factor::Arch,
-                last_good,
-                first_bad: from,
-                last_bad: to,
-                fixed_in: None,
-                undecided: Vec::new(),
-            }),
+            last_good => cause.axes.push(Change::at(Factor::Arch, last_good, from, to)),
         }
     }
 
@@ -207,7 +234,10 @@ impl Search<'_> {
     /// The base cell with one release changed. Where that release needs it, Python follows, and
     /// gcc steps down as far as it has been seen to make no difference.
     fn with(&self, axis: Axis, version: &Version) -> Cell {
-        let mut cell = self.base.clone();
+        self.changed(self.base.clone(), axis, version)
+    }
+
+    fn changed(&self, mut cell: Cell, axis: Axis, version: &Version) -> Cell {
         let version = version.clone();
         match axis {
             Axis::Torch => cell.torch = Some(version.into()),

@@ -15,6 +15,7 @@ fn catalog() -> Catalog {
     let offered = [
         (Axis::Torch, TORCH),
         (Axis::Cuda, "12.1.105 12.4.131 12.9.41 12.9.86 13.0.88 13.2.86 13.3.33 13.3.73 13.5.37"),
+        (Axis::Rocm, "6.1.40091 6.2.41134 7.1.25424"),
         (Axis::Gcc, "11.4.0 12.3.0 12.4.0 13.1.0 13.4.0 14.3.0 15.2.0"),
         (Axis::Python, "3.11.9 3.12.8"),
         (Axis::Glibc, "2.17 2.28"),
@@ -26,12 +27,14 @@ fn catalog() -> Catalog {
     }
 }
 
-/// The cause as text, and the number of builds, from a cell written `torch cuda gcc [arch...]`.
+/// The cause as text, and the number of builds, from a cell written `torch toolkit gcc [arch...]`.
 fn search(start: &str, world: impl Fn(&Coordinates, &Cell) -> Outcome) -> (String, usize) {
     let words: Vec<_> = start.split(' ').collect();
     let failing = Cell {
         torch: Some(v(words[0]).into()),
-        toolkit: Toolkit::Cuda(v(words[1]).into()),
+        toolkit: if v(words[1]).major() < 12 { Toolkit::Rocm } else { Toolkit::Cuda }(
+            v(words[1]).into(),
+        ),
         gcc: Gcc::Named(v(words[2])),
         python: v("3.12.8"),
         glibc: v("2.28"),
@@ -42,8 +45,10 @@ fn search(start: &str, world: impl Fn(&Coordinates, &Cell) -> Outcome) -> (Strin
         let mut at = cell.coordinates();
         assert_eq!(Rules::get().objection(&at), None);
         let newest_major = [("12.4", 12), ("12.8", 13), ("13", 14), ("99", 15)];
-        let newest_major =
-            newest_major.iter().find(|(below, _)| at[&Axis::Cuda] < v(below)).unwrap().1;
+        let newest_major = newest_major
+            .iter()
+            .find(|(below, _)| at.get(&Axis::Cuda).is_some_and(|cuda| *cuda < v(below)))
+            .map_or(14, |limit| limit.1);
         let Ok(gcc) = cell.gcc.choose(&[GccLimit { newest_major, set_by: String::new() }]) else {
             return Outcome::Unsupported;
         };
@@ -143,6 +148,20 @@ fn a_release_that_could_not_be_checked_is_named() {
         torch => fails_if(*torch > v("2.6.0")),
     });
     assert!(cause.starts_with("torch 2.5.1 [2.7.0 2.14.1] - 2.6.0;"), "{cause}");
+}
+
+#[test]
+fn the_search_crosses_to_a_rocm_that_shares_no_torch() {
+    let broken_from = |torch: &'static str| {
+        search("2.16.0 7.1.25424 14.3.0", |at, _| fails_if(at[&Axis::Torch] >= v(torch))).0
+    };
+    assert_eq!(
+        broken_from("2.6"),
+        "torch 2.5.1 [2.6.0 2.16.0] -; not gcc 11.4.0..14.3.0; not rocm 6.2.41134..7.1.25424"
+    );
+    assert!(
+        broken_from("2.10").starts_with("torch 2.9.1 [2.10.0 2.16.0] -; rocm 6.2.41134 [7.1.25424")
+    );
 }
 
 #[test]

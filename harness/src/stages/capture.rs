@@ -50,9 +50,10 @@ impl Job<'_> {
     ) -> Result<Plan, Stop> {
         let (script, result) = (self.folder.join("capture.py"), self.folder.join("capture.json"));
         files::create(&script, CAPTURE)?;
-        let mut command = Command::new(self.toolchain.python());
+        let programs = self.virtual_environment()?;
+        let mut command = Command::new(programs.join("python"));
         command.arg(&script).arg(&result).arg(self.folder.join("out")).arg(setup);
-        command.current_dir(self.project()).env_clear().envs(self.python_environment()?);
+        command.current_dir(self.project()).env_clear().envs(self.python_environment(&programs)?);
         command.envs(variables.iter().cloned());
         let limit = self.limit();
         let finished = self.shared.pool.install(|| process::run(&mut command, limit));
@@ -109,11 +110,31 @@ impl Job<'_> {
         Stop::Fail(format!("setup.py stopped with {message}"))
     }
 
-    fn python_environment(&self) -> Result<Environment> {
-        let (site, throwaway) = (self.folder.join("site"), self.scratch().join("pip"));
+    /// Makes a throwaway virtual environment, in which pip can neither add to the toolchain nor
+    /// take from it, and returns its folder of programs.
+    fn virtual_environment(&self) -> Result<PathBuf> {
+        let (python, programs) = (self.toolchain.python(), self.folder.join("venv/bin"));
+        let home = text(python.parent().unwrap_or(&python));
+        let settings = format!("home = {home}\ninclude-system-site-packages = true\n");
+        files::create(&programs.with_file_name("pyvenv.cfg"), settings)?;
+        let series = self.cell.python.truncated(2).to_string();
+        fs::create_dir_all(self.folder.join(format!("venv/lib/python{series}/site-packages")))?;
+        for suffix in ["", "3", &series] {
+            files::symlink(&python, &programs.join(format!("python{suffix}")))?;
+            let pip = programs.join(format!("pip{suffix}"));
+            files::create(&pip, "#!/bin/sh\nexec \"$(dirname \"$0\")/python\" -m pip \"$@\"\n")?;
+            files::set_mode(&pip, 0o755)?;
+        }
+        Ok(programs)
+    }
+
+    fn python_environment(&self, programs: &Path) -> Result<Environment> {
+        let mut environment = self.environment();
+        let site = self.folder.join("site");
         let path: Vec<_> =
             [&site].into_iter().chain(&self.toolchain.requirements).map(|p| text(p)).collect();
         let mut variables = vec![
+            ("PATH", format!("{}:{}", text(programs), environment["PATH"])),
             ("PYTHONPATH", path.join(":")),
             ("PYTHONUTF8", "1".to_owned()),
             ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
@@ -122,9 +143,7 @@ impl Job<'_> {
             ("PYTHONHASHSEED", "0".to_owned()),
             // The copy has no `.git` to take a version from.
             ("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0".to_owned()),
-            // A `pip install` in setup.py can neither fetch nor reach the toolchain.
             ("PIP_NO_INDEX", "1".to_owned()),
-            ("PIP_PREFIX", text(&throwaway)),
         ];
         if let Some(torch) = &self.toolchain.torch {
             files::create(&site.join("torch/__init__.py"), STAND_IN)?;
@@ -136,7 +155,6 @@ impl Job<'_> {
             )?;
             variables.push(("KERNEL_MATRIX_MACHINE", self.machine(torch)?));
         }
-        let mut environment = self.environment();
         environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
         if let Some(first) = self.cell.arch.first() {
             let name = if first.is_nvidia() { "TORCH_CUDA_ARCH_LIST" } else { "PYTORCH_ROCM_ARCH" };

@@ -78,7 +78,8 @@ impl Subject {
             config.build.requires.extend(requirements::implied(&folder));
         }
         let folder_name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let name = config.name.clone().unwrap_or_else(folder_name);
+        let name =
+            config.name.clone().filter(|name| !name.trim().is_empty()).unwrap_or_else(folder_name);
         let arguments = argument.map(str::to_owned).into_iter().collect();
         Ok(Self { name, config, root, project, build, edits: BTreeMap::new(), arguments, is_users })
     }

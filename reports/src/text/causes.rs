@@ -59,6 +59,9 @@ pub(super) fn write_causes(out: &mut String, report: &Report) -> fmt::Result {
         });
         writeln!(out, "cause: {}{}", headline(cause), place.unwrap_or_default())?;
         details(cause).iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+        if cause.axes.is_empty() || cause.confounded {
+            writeln!(out, "  `blame` searches every release for it")?;
+        }
     }
     Ok(())
 }
@@ -70,6 +73,7 @@ fn headline(cause: &Cause) -> String {
     };
     let culprits: Vec<_> = cause.axes.iter().map(culprit).collect();
     match culprits.len() {
+        0 if cause.cleared.is_empty() => "no other version was tried".to_owned(),
         0 => "fails on every version tried".to_owned(),
         1 => format!("broken by {}", culprits[0]),
         _ if cause.confounded => {

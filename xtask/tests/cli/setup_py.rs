@@ -31,7 +31,10 @@ fn it_can_change_neither_the_users_tree_nor_the_toolchain() {
          assert subprocess.call(pip + ['torch']) == 0\n\
          assert subprocess.call(pip + ['six']) != 0\n\
          assert subprocess.call(pip + ['--no-build-isolation', './helper']) == 0\n\
-         assert importlib.util.find_spec('stowaway') is None",
+         subprocess.call(['pip', 'uninstall', '--yes', 'wheel'])\n\
+         importlib.invalidate_caches()\n\
+         assert not importlib.util.find_spec('stowaway').origin.startswith(sys.base_prefix)\n\
+         assert importlib.util.find_spec('wheel').origin.startswith(sys.base_prefix)",
     );
     project.write(
         "helper/setup.py",
