@@ -19,14 +19,14 @@ CONVERTED = {
     "torch/headeronly/cuda": "torch/headeronly/cuda",
 }
 
-# ATen's context header names these libraries' handles. Nothing else of them is declared, so code
+# ATen's headers name these types of AMD's libraries. Nothing else of them is declared, so code
 # that calls them does not compile, and is reported as not checked.
-HANDLES = {
-    "hipblas/hipblas.h": ["hipblasHandle_t"],
+TYPES = {
+    "hipblas/hipblas.h": ["hipblasHandle_t", "hipblasStatus_t"],
     "hipblaslt/hipblaslt.h": ["hipblasLtHandle_t"],
     "hipblaslt/hipblaslt-ext.hpp": [],
-    "hipsolver/hipsolver.h": ["hipsolverHandle_t", "hipsolverDnHandle_t"],
-    "hipsparse/hipsparse.h": ["hipsparseHandle_t"],
+    "hipsolver/hipsolver.h": ["hipsolverHandle_t", "hipsolverDnHandle_t", "hipsolverStatus_t"],
+    "hipsparse/hipsparse.h": ["hipsparseHandle_t", "hipsparseStatus_t"],
 }
 
 
@@ -54,7 +54,7 @@ def convert(torch: Path, tree: Path) -> None:
 
 
 def configure(include: Path) -> None:
-    """Writes what CMake would generate, and the libraries' handle types."""
+    """Writes what CMake would generate, and the libraries' types."""
     put(
         include / "c10/hip/impl/hip_cmake_macros.h",
         "#pragma once\n#define C10_HIP_BUILD_SHARED_LIBS\n",
@@ -67,8 +67,10 @@ def configure(include: Path) -> None:
             f"#define AT_{library}_ENABLED() 1", f"#define AT_{library}_ENABLED() 0"
         )
     put(config, text)
-    for header, handles in HANDLES.items():
-        lines = [f"typedef void* {handle};\n" for handle in handles]
+    for header, names in TYPES.items():
+        lines = [
+            f"typedef {'void*' if 'Handle' in name else 'enum {}'} {name};\n" for name in names
+        ]
         put(include / header, "#pragma once\n" + "".join(lines))
 
 

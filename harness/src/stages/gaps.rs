@@ -48,12 +48,12 @@ pub(super) fn missing_part(error: &Diagnostic) -> Option<&str> {
 /// What an error in an assembled ROCm lacks, if AMD's own installation might have it.
 pub(super) fn missing_in_rocm(error: &Diagnostic) -> Option<&str> {
     let library = regex_find!(
-        r"(?i)(\b|-l)(hip(blas|sparse|solver|rand|fft|cub|rtc)|roc(blas|sparse|solver|rand|fft|prim|wmma|thrust)|rccl|miopen|thrust/|hip/\S+' file not found|hip/\S+: No such)[\w./]*",
+        r"(?i)(\b|-l)(hip(blas|sparse|solver|rand|fft|cub|rtc)|roc(blas|sparse|solver|rand|fft|prim|wmma|thrust)|rccl|miopen|thrust\b|hip/\S+' file not found|hip/\S+: No such)[\w./]*",
         &error.message
     );
     let place = error.origin.as_deref().or(error.file.as_deref());
     let in_pieced_header =
-        |place: &&str| regex_is_match!(r"^<rocm>|^<torch>.*(/hip/|/THH/)|/complex/thrust/", place);
+        |place: &&str| regex_is_match!(r"^<rocm>|^<torch>.*(/hip/|/THH/)", place);
     library.or(place.filter(|place| error.own_file().is_none() && in_pieced_header(place)))
 }
 

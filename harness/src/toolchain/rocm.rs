@@ -17,8 +17,7 @@ use crate::{
 const CLANG: &str = "19.1.7";
 const DEVICE_LIBRARIES: &str = "6.4.3";
 const RUNTIME: &str = "6.3.3";
-/// The last CCCL whose Thrust stands apart from CUDA; PyTorch's headers need `thrust/complex.h`.
-const THRUST: &str = "2.1.0";
+const THRUST_COMPLEX: &str = include_str!("thrust_complex.h");
 
 pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
     let release = Rules::get().hip.iter().find(|release| release.version == *version);
@@ -28,7 +27,10 @@ pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
     let basis = [&compiler, &runtime].into_iter().chain(&lender);
     store.ensure(&Recipe {
         name: format!("rocm-{version}"),
-        basis: basis.map(|folder| files::text(folder)).collect(),
+        basis: basis
+            .map(|folder| files::text(folder))
+            .chain([files::sha256(THRUST_COMPLEX)])
+            .collect(),
         sources: vec![Source::Wheels {
             requirements: vec![format!("triton=={}", release.triton)],
             python: Rules::get().default_python(None).clone(),
@@ -53,6 +55,7 @@ pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
                     files::symlink(path, &root.join("lib").join(name))?;
                 }
             }
+            files::create(&root.join("include/thrust/complex.h"), THRUST_COMPLEX)?;
             files::create(&root.join(".info/version"), format!("{version}\n"))?;
             write_hipcc(root, &compiler, version)
         },
@@ -84,8 +87,6 @@ fn write_hipcc(root: &Path, compiler: &Path, version: &Version) -> Result<()> {
         "-O3".to_owned(),
         format!("--hip-version={version}"),
         format!("--rocm-device-lib-path={}", at("lib/amdgcn/bitcode")),
-        format!("-idirafter{}", at("complex")),
-        "-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP".to_owned(),
     ]);
     let script = format!(
         r#"#!/bin/sh
@@ -106,7 +107,7 @@ exec {command} --rocm-path="$root" "$@"
 pub(super) fn compiler(store: &Store) -> Result<PathBuf> {
     let llvm = ["clang-19", "clang-tools", "libclang13", "lld", "llvm-tools"];
     let mut specs = llvm.map(|name| format!("{name} =={CLANG}")).to_vec();
-    specs.extend([format!("rocm-device-libs =={DEVICE_LIBRARIES}"), format!("cccl =={THRUST}")]);
+    specs.push(format!("rocm-device-libs =={DEVICE_LIBRARIES}"));
     store.ensure(&Recipe {
         name: format!("clang-{CLANG}"),
         basis: Vec::new(),
@@ -120,24 +121,9 @@ pub(super) fn compiler(store: &Store) -> Result<PathBuf> {
                     files::remove(&path)?;
                 }
             }
-            keep_thrust_complex(root)?;
             drop_all(root, &["conda-meta", "share", "include"])
         },
     })
-}
-
-/// Thrust's algorithms would run on the host here, which is not what rocThrust does. Without
-/// their headers, a subject that uses them is reported as not checked.
-fn keep_thrust_complex(root: &Path) -> Result<()> {
-    let thrust = root.join("complex/thrust");
-    fs::create_dir_all(root.join("complex"))?;
-    fs::rename(root.join("include/thrust"), &thrust)?;
-    for (name, path) in files::entries(&thrust) {
-        if path.is_file() && !["complex.h", "version.h"].contains(&name.as_str()) {
-            files::remove(&path)?;
-        }
-    }
-    Ok(())
 }
 
 fn runtime(store: &Store) -> Result<PathBuf> {

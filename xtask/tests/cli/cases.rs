@@ -69,6 +69,17 @@ fn one_error_of_many_cells_is_shown_once_with_commands_that_reproduce_it() {
 }
 
 #[test]
+fn device_code_with_pytorchs_headers_builds_on_rocm() {
+    let project = Project::case("clean");
+    let more = "#include <ATen/cuda/CUDAContext.h>\n#include <c10/cuda/CUDAGuard.h>\n\
+        __global__ void grow(c10::complex<float>* z) { *z = std::pow(std::exp(*z), std::sqrt(*z)) * std::abs(*z); }\n\
+        void start() { grow<<<1, 1, 0, at::cuda::getCurrentCUDAStream()>>>(nullptr); }\n";
+    project.write("twice.cu", &(project.read("twice.cu") + more));
+    let run = project.run("matrix --torch 2.5.1,2.16.0 --rocm 6.2,7.1");
+    run.outcomes(&["pass", "unsupported", "unsupported", "pass"]);
+}
+
+#[test]
 fn a_hipified_error_points_at_the_authors_own_line() {
     let project = Project::case("dispatch-type");
     let run = project.run("matrix --torch 2.10.0 --rocm 7.1").outcomes(&["fail:compile"]);
