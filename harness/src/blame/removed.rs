@@ -13,7 +13,10 @@ const MOST_LINES: usize = 40;
 
 /// The likeliest declaration for each axis at fault. It illustrates a verdict and is never one.
 pub(super) fn declarations(store: &Store, cause: &Cause, example: &CellReport) -> Vec<Declaration> {
-    let Some(error) = example.errors().next() else { return Vec::new() };
+    // An error inside a toolchain's header names that header's own types, which proves nothing.
+    let Some(error) = example.errors().next().filter(|error| error.own_file().is_some()) else {
+        return Vec::new();
+    };
     let compare = |axis: Axis, good: &str, bad: &str| {
         let headers = |version: &str| {
             Some(install(store, axis, &version.parse().ok()?).ok()?.join("include"))

@@ -44,6 +44,7 @@ fn a_header_that_one_nvcc_rejects_is_blamed_on_both() {
     let (changes, _) = cause(&run);
     let axes: Vec<_> = changes.iter().filter_map(|change| change.split(' ').next()).collect();
     assert_eq!(axes, ["torch", "cuda"]);
+    assert_eq!(run.report["causes"][0]["removed"], serde_json::json!([]));
     run.says("together").says("mended in");
 }
 
