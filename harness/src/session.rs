@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
         report.settle_numerics();
         if matches!(report.status, Status::Pass | Status::Fail) {
             let expected = subject.config.expected_failure(&report.coordinates(), report.stage);
-            report.expected_failure = expected.map(|expected| expected.reason);
+            report.expected_failure = expected.map(str::to_owned);
         }
         report.reproduce = Some(self.reproduce(subject, cell, &report));
         report.seconds = (started.elapsed().as_secs_f64() * 10.0).round() / 10.0;

@@ -52,14 +52,6 @@ pub struct NumericsSettings {
     pub snapshots: PathBuf,
 }
 
-/// A failure that the configuration foresees.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ExpectedFailure {
-    /// With a stage, a failure at any other stage is not expected.
-    pub stage: Option<Stage>,
-    pub reason: String,
-}
-
 impl Config {
     pub fn parse(text: &str) -> Result<Self, InputError> {
         let config: Self = read_versioned(text, FORMAT)?;
@@ -117,20 +109,13 @@ impl Config {
         self.exclude.iter().any(|table| table.get_ref().matches(cell))
     }
 
-    /// The expectation for a cell, preferring one that names the stage at which it `failed`.
-    pub fn expected_failure(
-        &self,
-        cell: &Coordinates,
-        failed: Option<Stage>,
-    ) -> Option<ExpectedFailure> {
+    /// Why a cell is expected to fail. An entry for another stage than it `failed` at is no excuse.
+    pub fn expected_failure(&self, cell: &Coordinates, failed: Option<Stage>) -> Option<&str> {
         let tables = self.expect_fail.iter().map(Spanned::get_ref);
         tables
             .filter(|table| table.matches(cell))
             .find(|table| failed.is_none() || table.stage.is_none() || table.stage == failed)
-            .map(|table| ExpectedFailure {
-                stage: table.stage,
-                reason: table.reason.clone().unwrap_or_default(),
-            })
+            .and_then(|table| table.reason.as_deref())
     }
 }
 

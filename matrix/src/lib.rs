@@ -23,9 +23,7 @@ pub use arch::Arch;
 pub use axes::{Axes, Axis};
 pub use cause::{Cause, Change, Declaration, Factor, Span};
 pub use cell::{Cell, Coordinates, Gcc, GccLimit, Release, Stage, Toolkit};
-pub use config::{
-    BuildSettings, CONFIG_FILE, Config, DEFAULT_PROFILE, ExpectedFailure, NumericsSettings,
-};
+pub use config::{BuildSettings, CONFIG_FILE, Config, DEFAULT_PROFILE, NumericsSettings};
 pub use error::InputError;
 pub use lock::{LOCK_FILE, Lock, Package, Registry};
 pub use plan::{Catalog, plan};

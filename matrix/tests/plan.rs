@@ -98,10 +98,7 @@ fn an_expected_failure_covers_only_its_cells_and_stage() {
     let text = "[[expect-fail]]\ntorch = '2.6..'\nstage = 'compile'\nreason = 'known'";
     let config = Config::parse(text).unwrap();
     let at = |torch: &str| [(Axis::Torch, torch.parse().unwrap())].into();
-    assert_eq!(
-        config.expected_failure(&at("2.6.0"), Some(Stage::Compile)).unwrap().reason,
-        "known"
-    );
+    assert_eq!(config.expected_failure(&at("2.6.0"), Some(Stage::Compile)).unwrap(), "known");
     assert_eq!(config.expected_failure(&at("2.6.0"), Some(Stage::Link)), None);
     assert_eq!(config.expected_failure(&at("2.5.1"), Some(Stage::Compile)), None);
 }

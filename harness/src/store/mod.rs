@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::{Lock, Package, Registry, Version};
 use serde::{Deserialize, Serialize};
@@ -185,24 +185,8 @@ impl Store {
         let progress: Progress =
             Arc::new(move |bytes, total| observer(Event::Fetching { name: &name, bytes, total }));
 
-        let mut chosen = Ok(Chosen::default());
-        let usable =
-            |source: &&Source| pinned.is_none_or(|pins| pins.iter().all(|p| source.serves(p)));
-        if !recipe.sources.is_empty() {
-            chosen =
-                Err(anyhow!("its entry in the lock file names packages of the wrong registry"));
-        }
-        for (attempt, source) in recipe.sources.iter().filter(usable).enumerate() {
-            let earlier = chosen.err().filter(|_| attempt > 0);
-            files::clear(&scratch)?;
-            chosen = self.choose(source, pinned, &scratch, &progress);
-            match earlier {
-                _ if chosen.is_ok() => break,
-                Some(earlier) => chosen = chosen.with_context(|| format!("{earlier:#}; then")),
-                None => {}
-            }
-        }
-        let Chosen { mut packages, records, wheels } = chosen?;
+        let Chosen { mut packages, records, wheels } =
+            self.first_available(&recipe.sources, pinned, &scratch, &progress)?;
         packages.sort();
 
         let digest = files::short_digest(format!("{basis} {}", serde_json::to_string(&packages)?));
@@ -219,6 +203,34 @@ impl Store {
         files::remove(&installed.folder)?;
         fs::rename(&root, &installed.folder)?;
         Ok(installed)
+    }
+
+    /// The packages of the first source that can supply them. The error tells of every attempt.
+    fn first_available(
+        &self,
+        sources: &[Source],
+        pinned: Option<&[Package]>,
+        scratch: &Path,
+        progress: &Progress,
+    ) -> Result<Chosen> {
+        if sources.is_empty() {
+            return Ok(Chosen::default());
+        }
+        let usable =
+            |source: &&Source| pinned.is_none_or(|pins| pins.iter().all(|p| source.serves(p)));
+        let mut failures = Vec::new();
+        for source in sources.iter().filter(usable) {
+            files::clear(scratch)?;
+            match self.choose(source, pinned, scratch, progress) {
+                Ok(chosen) => return Ok(chosen),
+                Err(error) => failures.push(format!("{error:#}")),
+            }
+        }
+        ensure!(
+            !failures.is_empty(),
+            "its entry in the lock file names packages of the wrong registry"
+        );
+        Err(anyhow!(failures.join("; then: ")))
     }
 
     fn choose(
