@@ -9,6 +9,7 @@ pub mod bundle;
 mod catalog;
 mod elf;
 mod events;
+pub mod feedstock;
 mod files;
 mod fix;
 mod home;

@@ -10,12 +10,14 @@ mod cause;
 mod cell;
 mod config;
 mod error;
+pub mod feedstock;
 mod lock;
 mod pattern;
 mod plan;
 mod rules;
 mod search;
 mod selector;
+pub mod shard;
 mod target;
 mod version;
 

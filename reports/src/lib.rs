@@ -5,6 +5,7 @@
 
 mod bundle;
 mod causes;
+mod codegen;
 mod deprecations;
 mod findings;
 mod model;
@@ -13,6 +14,7 @@ pub mod text;
 
 pub use bundle::{Bundle, BundleCell};
 pub use causes::failure_groups;
+pub use codegen::KernelResources;
 pub use deprecations::{BreakingRelease, Deprecation};
 pub use model::{
     CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, Report, Severity, Status,

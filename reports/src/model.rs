@@ -6,7 +6,8 @@ use kernel_matrix_cells::{Axis, Cause, Coordinates, InputError, Stage, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CaseResult, CaseStatus, Deprecation, Executor, causes::causes, deprecations::deprecations,
+    CaseResult, CaseStatus, Deprecation, Executor, KernelResources, causes::causes,
+    deprecations::deprecations,
 };
 
 pub const REPORT_FILE: &str = "report.json";
@@ -76,6 +77,12 @@ pub struct CellReport {
     pub numerics: Vec<CaseResult>,
     /// What `bundle` packs for this cell.
     pub device_build: Option<DeviceBuild>,
+    /// What `bundle` packs for the `[[case]]` tables of this cell.
+    pub case_build: Option<DeviceBuild>,
+    /// Empty unless the subject keeps code-generation snapshots.
+    pub codegen: Vec<KernelResources>,
+    /// The snapshots that this cell proposes for `review`, relative to the project.
+    pub pending_snapshots: Vec<String>,
     /// The log, relative to the report's folder.
     pub log: Option<String>,
     /// A command that checks this cell alone.

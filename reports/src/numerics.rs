@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum Executor {
     /// The cell's own host code, on this machine's processor.
     Cpu,
+    /// The PTX of the cell's own device code, on this machine's processor.
+    Ptx,
     /// The cell's own device code, on an NVIDIA GPU.
     Cuda,
     /// The cell's own device code, on an AMD GPU.
@@ -20,6 +22,7 @@ impl fmt::Display for Executor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cpu => "cpu",
+            Self::Ptx => "ptx",
             Self::Cuda => "cuda",
             Self::Hip => "hip",
         })

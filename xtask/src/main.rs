@@ -8,7 +8,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{blame, bundle, codegen, fix, init, matrix, merge, run_cases, toolchains};
+use crate::commands::{
+    bench, blame, bundle, codegen, feedstock, fix, init, matrix, merge, plan, report, review,
+    run_cases, toolchains,
+};
 
 /// Compiles GPU kernels against real CUDA, ROCm, PyTorch and gcc versions, with no GPU.
 #[derive(Parser)]
@@ -23,9 +26,14 @@ enum Command {
     Matrix(matrix::Args),
     Blame(blame::Args),
     Fix(fix::Args),
+    Feedstock(feedstock::Args),
+    Review(review::Args),
     Init(init::Args),
+    Plan(plan::Args),
+    Report(report::Args),
     Bundle(bundle::Args),
     Merge(merge::Args),
+    Bench(bench::Args),
     Toolchains(toolchains::Args),
     Codegen(codegen::Args),
     #[command(hide = true)]
@@ -38,6 +46,11 @@ fn main() -> ExitCode {
         Command::Matrix(args) => matrix::run(args),
         Command::Blame(args) => blame::run(args),
         Command::Fix(args) => fix::run(args),
+        Command::Feedstock(args) => feedstock::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Review(args) => review::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Init(args) => init::run(args),
         Command::Bundle(args) => bundle::run(args),
         Command::Merge(args) => merge::run(args),

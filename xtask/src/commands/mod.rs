@@ -1,12 +1,17 @@
 //! One module a command, and what several of them need.
 
+pub(crate) mod bench;
 pub(crate) mod blame;
 pub(crate) mod bundle;
 pub(crate) mod codegen;
+pub(crate) mod feedstock;
 pub(crate) mod fix;
 pub(crate) mod init;
 pub(crate) mod matrix;
 pub(crate) mod merge;
+pub(crate) mod plan;
+pub(crate) mod report;
+pub(crate) mod review;
 pub(crate) mod run_cases;
 mod selection;
 pub(crate) mod toolchains;

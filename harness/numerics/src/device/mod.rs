@@ -36,6 +36,7 @@ pub(crate) enum Stream {
 pub(crate) fn open(executor: Executor) -> Result<Box<dyn Device>, String> {
     match executor {
         Executor::Cpu => Ok(Box::new(cpu::Cpu::default())),
+        Executor::Ptx => Err("the PTX executor is not connected".to_owned()),
         Executor::Cuda => Ok(Box::new(cuda::Cuda::open()?)),
         #[cfg(feature = "hip")]
         Executor::Hip => Ok(Box::new(hip::Hip::open()?)),

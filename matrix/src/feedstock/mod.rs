@@ -1,0 +1,1 @@
+//! Reading a conda-forge feedstock.
