@@ -10,6 +10,7 @@ mod deprecations;
 mod findings;
 mod model;
 mod numerics;
+mod shards;
 pub mod text;
 
 pub use bundle::{Bundle, BundleCell};
@@ -17,7 +18,8 @@ pub use causes::failure_groups;
 pub use codegen::KernelResources;
 pub use deprecations::{BreakingRelease, Deprecation};
 pub use model::{
-    CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, Report, Severity, Status,
-    Verdict,
+    CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, REPORT_FILES, Report,
+    Severity, Status, Verdict,
 };
 pub use numerics::{CaseResult, CaseStatus, Executor};
+pub use shards::Part;

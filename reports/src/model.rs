@@ -6,15 +6,18 @@ use kernel_matrix_cells::{Axis, Cause, Coordinates, InputError, Stage, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CaseResult, CaseStatus, Deprecation, Executor, KernelResources, causes::causes,
+    CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Part, causes::causes,
     deprecations::deprecations,
 };
 
 pub const REPORT_FILE: &str = "report.json";
+/// Every file that holds a run's verdict.
+pub const REPORT_FILES: [&str; 6] =
+    [REPORT_FILE, "report.html", "report.md", "junit.xml", "report.sarif", "support.md"];
 const SCHEMA: u64 = 1;
 
 /// The results of one run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     schema: u64,
     /// The version of kernel-matrix that wrote it.
@@ -25,6 +28,14 @@ pub struct Report {
     pub deprecations: Vec<Deprecation>,
     /// The kinds of warning that count as a breakage in this run.
     pub deny: Vec<Lint>,
+    /// What holds for the whole run, such as a step of a recipe that could not be followed.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// The subject's folder within its repository, which the file names of diagnostics start from.
+    #[serde(default)]
+    pub folder: Option<String>,
+    #[serde(default)]
+    pub shard: Option<Part>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +73,8 @@ pub struct CellReport {
     pub glibc: Option<Version>,
     /// The architectures that the build's commands name.
     pub arch: Vec<String>,
+    /// The conda-forge variants, by their names in `.ci_support`, that this cell stands for.
+    pub variants: Vec<String>,
     pub status: Status,
     /// Where the cell failed or could not go on.
     pub stage: Option<Stage>,
@@ -178,8 +191,7 @@ pub enum Verdict {
 impl Report {
     pub fn new(subject: String, cells: Vec<CellReport>) -> Self {
         let tool = env!("CARGO_PKG_VERSION").to_owned();
-        let (causes, deprecations, deny) = Default::default();
-        Self { schema: SCHEMA, tool, subject, cells, causes, deprecations, deny }.analysed()
+        Self { schema: SCHEMA, tool, subject, cells, ..Self::default() }.analysed()
     }
 
     /// The report with the causes that its own cells show.

@@ -2,6 +2,7 @@
 
 mod copy;
 mod fetch;
+mod identity;
 mod requirements;
 mod starter;
 

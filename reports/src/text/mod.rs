@@ -60,12 +60,18 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
         all.iter().partition(|f| f.diagnostic.severity == Severity::Error);
     write_warnings(out, &warnings)?;
     causes::write_deprecations(out, report)?;
+    report.notes.iter().try_for_each(|note| writeln!(out, "note: {note}\n"))?;
     write_remarks(out, report)?;
     write_errors(out, &errors)?;
     write_failed_cases(out, report)?;
     writeln!(out, "{}", report.subject)?;
     grid::write(out, &report.cells)?;
     writeln!(out)?;
+    for cell in &report.cells {
+        for variant in &cell.variants {
+            writeln!(out, "{:<14} {variant}", outcome(cell))?;
+        }
+    }
     causes::write_causes(out, report)?;
     causes::write_supported(out, &report.cells)?;
     for line in numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics)) {

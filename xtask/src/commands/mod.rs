@@ -9,6 +9,7 @@ pub(crate) mod fix;
 pub(crate) mod init;
 pub(crate) mod matrix;
 pub(crate) mod merge;
+mod output;
 pub(crate) mod plan;
 pub(crate) mod report;
 pub(crate) mod review;

@@ -1,13 +1,14 @@
 //! The flags that select a subject and its cells.
 
-use std::{env, io::ErrorKind, num::NonZero, path::PathBuf};
+use std::{env, num::NonZero, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::{Arch, Axes, Catalog, Cell, DEFAULT_PROFILE, List, Selector, plan};
+use kernel_matrix_cells::{
+    Arch, Axes, Axis, Catalog, Cell, DEFAULT_PROFILE, List, Release, Selector, plan,
+};
 use kernel_matrix_harness::{Home, Options, Session, Store, Subject, catalog};
-use kernel_matrix_reports::REPORT_FILE;
 
-use super::{DEFAULT_OUT, program, runner};
+use super::{DEFAULT_OUT, output, program, runner};
 use crate::progress;
 
 pub(super) const LIST_HELP: &str = "A LIST is `2.5,2.6.0`, a range `2.4..2.8`, or `latest`; `2.5` \
@@ -71,14 +72,18 @@ pub(super) struct Selected<'a> {
     pub(super) cells: &'a [Cell],
 }
 
+/// What the flags select, before anything is built or written.
+pub(super) struct Planned {
+    pub(super) subject: Subject,
+    pub(super) cells: Vec<Cell>,
+    store: Store,
+    axes: Axes,
+    catalog: Catalog,
+}
+
 impl Selection {
-    /// Resolves the flags, does `work`, and records the toolchains that it used in the lock.
-    pub(super) fn run<T>(&self, work: impl FnOnce(Selected<'_>) -> Result<T>) -> Result<T> {
-        // A run that is cut short must not leave an earlier run's verdict standing as its own.
-        match fs_err::remove_file(self.out.join(REPORT_FILE)) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-            _ => {}
-        }
+    /// Resolves the flags. It fetches no toolchain, and leaves `--out` alone.
+    pub(super) fn plan(&self) -> Result<Planned> {
         let store = Store::new(Home::from_env()?, progress::observer());
         let mut subject = Subject::open(self.subject.as_deref(), &store)?;
         subject.require(&self.requires, &self.env);
@@ -92,6 +97,14 @@ impl Selection {
             !cells.is_empty(),
             "nothing was selected: every cell is excluded, or an axis is empty"
         );
+        Ok(Planned { subject, cells, store, axes, catalog })
+    }
+
+    /// Resolves the flags, does `work`, and records the toolchains that it used in the lock.
+    pub(super) fn run<T>(&self, work: impl FnOnce(Selected<'_>) -> Result<T>) -> Result<T> {
+        output::remove_reports(&self.out)?;
+        let Planned { subject, cells, store, axes, catalog } = self.plan()?;
+        output::prepare(&self.out)?;
 
         let store = store.locked(subject.lock()?);
         let (out, program) = (self.out.clone(), program().to_owned());
@@ -108,6 +121,29 @@ impl Selection {
             eprintln!("warning: {error:#}");
         }
         result
+    }
+
+    /// The arguments of `matrix` that select the planned cells even after `latest` has moved.
+    pub(super) fn pinned_arguments(&self, planned: &Planned) -> Result<Vec<String>> {
+        let name = |release: &Option<Release>| match release {
+            None => "none".to_owned(),
+            Some(Release { path: Some(path), .. }) => path.to_string_lossy().into_owned(),
+            Some(Release { version, .. }) => version.to_string(),
+        };
+        let mut words = planned.subject.arguments.clone();
+        for axis in Axis::ALL {
+            if let Some(selectors) = planned.axes.get(axis).filter(|list| !list.is_empty()) {
+                let releases = planned.catalog.resolve(axis, selectors)?;
+                let names: Vec<_> = releases.iter().map(name).collect();
+                words.extend([format!("--{axis}"), names.join(",")]);
+            }
+        }
+        if let Some(List(arch)) = &self.arch {
+            let names: Vec<_> = arch.iter().map(ToString::to_string).collect();
+            words.extend(["--arch".to_owned(), names.join(",")]);
+        }
+        words.extend(self.jobs.iter().flat_map(|jobs| ["--jobs".to_owned(), jobs.to_string()]));
+        Ok(words)
     }
 
     fn flags(&self) -> Axes {

@@ -1,0 +1,36 @@
+//! What a report says of a subject: where it is, and which state of it was checked.
+
+use std::{fmt::Write, path::Path};
+
+use anyhow::Result;
+
+use super::Subject;
+use crate::files;
+
+/// Other files are left out of the digest, since logs and reports appear among them during a run.
+const SOURCES: [&str; 20] = [
+    "c", "cc", "cpp", "cxx", "cu", "cuh", "h", "hh", "hpp", "hxx", "hip", "inc", "inl", "ipp",
+    "tpp", "py", "pyx", "cfg", "toml", "snap",
+];
+
+impl Subject {
+    /// The folder that the file names of its diagnostics start from, if that is the user's own.
+    pub fn users_folder(&self) -> Option<&Path> {
+        self.is_users.then_some(&self.root)
+    }
+
+    /// A digest of its sources and of what the command line adds to its build, along with `cells`.
+    /// It is the same in any folder and on any machine.
+    pub fn digest(&self, cells: &str) -> Result<String> {
+        let build = &self.config.build;
+        let mut text =
+            format!("{cells}\n{:?} {:?} {:?}\n", self.project, build.requires, build.env);
+        let mut names = self.contents(&[])?;
+        names.retain(|name| name.extension().is_some_and(|e| SOURCES.iter().any(|s| e == *s)));
+        names.sort();
+        for name in names.iter().filter(|name| self.root.join(name).is_file()) {
+            writeln!(text, "{} {name:?}", files::file_sha256(&self.root.join(name))?)?;
+        }
+        Ok(files::short_digest(text))
+    }
+}
