@@ -12,21 +12,31 @@ namespace km::sinkhorn {
 using ForwardArgs = km_sinkhorn_forward_args;
 using BackwardArgs = km_sinkhorn_backward_args;
 
+// The most terms of a sum that a kernel takes without checking for its end.
+constexpr int kChunk = 32;
+
+constexpr int64_t padded(int64_t bins) { return (bins + kChunk - 1) / kChunk * kChunk; }
+
 // The state of a solve. In the log form `kernel`, `u` and `v` hold logarithms.
 template <typename T>
 struct State {
-  // (I, J), and its transpose, so that both half-steps read along rows.
+  // I and J, rounded up to whole chunks. The operands of the sums are padded to these lengths with
+  // the form's zero, so that every chunk is aligned and none is partial.
+  int64_t padded_rows;
+  int64_t padded_columns;
+  // (I, padded J) and (J, padded I), so that both half-steps read along rows.
   T* kernel;
   T* kernel_transposed;
   // (n, I)
   T* a;
-  T* u;
   T* row_cost;
   // (n, J)
   T* b;
   T* column_error;
-  // (2, n, J). The sums that give iteration t's marginal error also give iteration t + 1's v, which
-  // must not replace v while the pair may still stop. So iteration t's v is in half t % 2.
+  // (n, padded I)
+  T* u;
+  // (2, n, padded J). The sums that give iteration t's marginal error also give iteration t + 1's
+  // v, which must not replace v while the pair may still stop. So iteration t's v is in half t % 2.
   T* v;
   // (n): the iteration at which each pair stopped, and 0 while it runs.
   int64_t* stopped_at;
@@ -45,14 +55,16 @@ State<T> lay_out(const ForwardArgs& args, uintptr_t base) {
     const size_t bytes = static_cast<size_t>(count) * sizeof *array;
     state.bytes += (bytes + kWorkspaceAlignment - 1) / kWorkspaceAlignment * kWorkspaceAlignment;
   };
-  take(state.kernel, args.source_bins * args.target_bins);
-  take(state.kernel_transposed, args.source_bins * args.target_bins);
+  state.padded_rows = padded(args.source_bins);
+  state.padded_columns = padded(args.target_bins);
+  take(state.kernel, args.source_bins * state.padded_columns);
+  take(state.kernel_transposed, args.target_bins * state.padded_rows);
   take(state.a, args.batch * args.source_bins);
-  take(state.u, args.batch * args.source_bins);
   take(state.row_cost, args.batch * args.source_bins);
   take(state.b, args.batch * args.target_bins);
   take(state.column_error, args.batch * args.target_bins);
-  take(state.v, 2 * args.batch * args.target_bins);
+  take(state.u, args.batch * state.padded_rows);
+  take(state.v, 2 * args.batch * state.padded_columns);
   take(state.stopped_at, args.batch);
   take(state.stopped_pairs, 1);
   return state;
@@ -80,7 +92,10 @@ km_status check_dtype_and_sizes(const Args* args) {
 
 inline km_status check_description(const ForwardArgs* args) {
   KM_TRY(check_dtype_and_sizes(args));
-  KM_TRY(check_shape({args->source_bins, args->target_bins}));
+  // These cover the cost matrix and every array of the workspace.
+  KM_TRY(check_shape({padded(args->source_bins), padded(args->target_bins)}));
+  KM_TRY(check_shape({args->batch, padded(args->source_bins)}));
+  KM_TRY(check_shape({args->batch, padded(args->target_bins)}));
   KM_REQUIRE(args->form == KM_SINKHORN_SCALING || args->form == KM_SINKHORN_LOG,
              "form must be KM_SINKHORN_SCALING or KM_SINKHORN_LOG");
   KM_REQUIRE(args->max_iter >= 1, "max_iter must be at least 1");

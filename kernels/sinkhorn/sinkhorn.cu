@@ -1,67 +1,83 @@
-// Sinkhorn on CUDA and HIP: a launch for each step, and a group for each bin or pair.
+// Sinkhorn on CUDA and HIP: what comes before, between and after the iterations of iteration.h.
 #include "../common/gpu.h"
 #include "arguments.h"
+#include "distance.h"
+#include "iteration.h"
 #include "steps.h"
 
 namespace km::sinkhorn {
 
-template <typename T>
-using GpuSolver = Solver<T, Group>;
+// A whole block as the team of a pair, whose bins would keep one group waiting on load after load.
+struct Block {
+  static constexpr int kLanes = kBlockThreads;
 
+  static KM_INLINE int lane() { return static_cast<int>(threadIdx.x); }
+
+  template <typename T>
+  static KM_INLINE T sum(T x) {
+    __shared__ T parts[kLanes / Group::kLanes];
+    x = Group::sum(x);
+    __syncthreads();  // The parts of the sum before have been read.
+    if (Group::lane() == 0) parts[lane() / Group::kLanes] = x;
+    __syncthreads();
+    T total = 0;
+    for (const T part : parts) total += part;
+    return total;
+  }
+};
+
+constexpr int kSquareSide = Group::kLanes;
+
+// A block takes a square of the matrix through shared memory, so that it writes the transpose along
+// rows too.
 template <typename T>
-__global__ void prepare_matrix_kernel(const GpuSolver<T> solver) {
-  const int64_t columns = solver.args.target_bins;
-  for (int64_t i = thread_index(); i < solver.args.source_bins * columns; i += thread_count()) {
-    solver.prepare_kernel(i / columns, i % columns);
+__global__ void prepare_matrix_kernel(const Solver<T, Block> solver, const bool with_transpose) {
+  __shared__ T square[kSquareSide][kSquareSide + 1];
+  const State<T>& state = solver.state;
+  const int64_t across = (state.padded_columns + kSquareSide - 1) / kSquareSide;
+  const int64_t down = (state.padded_rows + kSquareSide - 1) / kSquareSide;
+  const int lane = Group::lane();
+  for (int64_t index = blockIdx.x; index < down * across; index += gridDim.x) {
+    const int64_t i = index / across * kSquareSide;
+    const int64_t j = index % across * kSquareSide;
+    for (int r = threadIdx.x / kSquareSide; r < kSquareSide; r += kBlockThreads / kSquareSide) {
+      square[r][lane] = solver.kernel_entry(i + r, j + lane);
+    }
+    __syncthreads();
+    for (int r = threadIdx.x / kSquareSide; r < kSquareSide; r += kBlockThreads / kSquareSide) {
+      if (i + r < solver.args.source_bins && j + lane < state.padded_columns) {
+        state.kernel[(i + r) * state.padded_columns + j + lane] = square[r][lane];
+      }
+      if (with_transpose && j + r < solver.args.target_bins && i + lane < state.padded_rows) {
+        state.kernel_transposed[(j + r) * state.padded_rows + i + lane] = square[lane][r];
+      }
+    }
+    __syncthreads();
   }
 }
 
 template <typename T>
-__global__ void prepare_pairs_kernel(const GpuSolver<T> solver) {
+__global__ void prepare_pairs_kernel(const Solver<T, Block> solver) {
   if (thread_index() == 0) *solver.state.stopped_pairs = 0;
-  for (int64_t pair = Group::index(); pair < solver.args.batch; pair += Group::count()) {
+  for (int64_t pair = blockIdx.x; pair < solver.args.batch; pair += gridDim.x) {
     solver.prepare_pair(pair);
   }
 }
 
-// Here and below, neighbouring groups take the same bin of different pairs, and so share one row of
-// the matrix in the cache.
 template <typename T>
-__global__ void update_rows_kernel(const GpuSolver<T> solver, const int64_t t) {
-  const int64_t pairs = solver.args.batch;
-  for (int64_t i = Group::index(); i < pairs * solver.args.source_bins; i += Group::count()) {
-    if (solver.is_running(i % pairs)) solver.update_row(i % pairs, i / pairs, t);
-  }
-}
-
-template <typename T>
-__global__ void update_columns_kernel(const GpuSolver<T> solver, const int64_t t) {
-  const int64_t pairs = solver.args.batch;
-  for (int64_t i = Group::index(); i < pairs * solver.args.target_bins; i += Group::count()) {
-    if (solver.is_running(i % pairs)) solver.update_column(i % pairs, i / pairs, t);
-  }
-}
-
-template <typename T>
-__global__ void stop_pairs_kernel(const GpuSolver<T> solver, const int64_t t) {
-  for (int64_t pair = Group::index(); pair < solver.args.batch; pair += Group::count()) {
-    if (solver.is_running(pair) && solver.stop_if_done(pair, t) && Group::lane() == 0) {
+__global__ void stop_pairs_kernel(const Solver<T, Block> solver, const int64_t t) {
+  await_previous_kernel();
+  admit_next_kernel();
+  for (int64_t pair = blockIdx.x; pair < solver.args.batch; pair += gridDim.x) {
+    if (solver.is_running(pair) && solver.stop_if_done(pair, t) && Block::lane() == 0) {
       atomicAdd(solver.state.stopped_pairs, 1ull);
     }
   }
 }
 
 template <typename T>
-__global__ void finish_rows_kernel(const GpuSolver<T> solver) {
-  const int64_t pairs = solver.args.batch;
-  for (int64_t i = Group::index(); i < pairs * solver.args.source_bins; i += Group::count()) {
-    solver.finish_row(i % pairs, i / pairs);
-  }
-}
-
-template <typename T>
-__global__ void finish_pairs_kernel(const GpuSolver<T> solver) {
-  for (int64_t pair = Group::index(); pair < solver.args.batch; pair += Group::count()) {
+__global__ void finish_pairs_kernel(const Solver<T, Block> solver) {
+  for (int64_t pair = blockIdx.x; pair < solver.args.batch; pair += gridDim.x) {
     solver.finish_pair(pair);
   }
 }
@@ -78,25 +94,17 @@ __global__ void scale_potential_kernel(const T* grad_distance, const T* potentia
 // one, the launches go on and do nothing.
 constexpr int64_t kIterationsPerLook = 16;
 
-template <typename T>
-km_status iterate(const GpuSolver<T>& solver, Stream stream) {
+template <typename Sum, typename T>
+km_status iterate(const Solver<T, Block>& solver, Stream stream) {
   const ForwardArgs& args = solver.args;
-  const int64_t rows = args.batch * args.source_bins;
-  const int64_t columns = args.batch * args.target_bins;
-  const bool stops_early = args.threshold > 0;
-  bool capturing = false;
-  if (stops_early) KM_TRY(is_capturing(stream, &capturing));
-
-  KM_TRY(launch_groups(update_columns_kernel<T>, columns, stream, solver, int64_t{0}));
-  for (int64_t t = 1;; ++t) {
-    const bool last = t == args.max_iter;
-    KM_TRY(launch_groups(update_rows_kernel<T>, rows, stream, solver, t));
-    KM_TRY(launch_groups(update_columns_kernel<T>, columns, stream, solver, t));
-    if (stops_early || last) {
-      KM_TRY(launch_groups(stop_pairs_kernel<T>, args.batch, stream, solver, t));
-    }
-    if (last) return kSuccess;
-    if (stops_early && !capturing && t % kIterationsPerLook == 0) {
+  Chain chain;
+  KM_TRY(chain.open(stream, reinterpret_cast<const void*>(&stop_pairs_kernel<T>)));
+  for (int64_t t = 0;; ++t) {
+    KM_TRY(launch_iteration<Sum>(chain, args, solver.state, t));
+    if (!may_stop_after(args, t)) continue;
+    KM_TRY(chain.launch(stop_pairs_kernel<T>, strided(args.batch), solver, t));
+    if (t == args.max_iter) return kSuccess;
+    if (!chain.capturing() && t % kIterationsPerLook == 0) {
       unsigned long long stopped = 0;
       KM_TRY(read_back(solver.state.stopped_pairs, &stopped, stream));
       if (static_cast<int64_t>(stopped) == args.batch) return kSuccess;
@@ -104,16 +112,26 @@ km_status iterate(const GpuSolver<T>& solver, Stream stream) {
   }
 }
 
+template <typename Sum, typename T = typename Sum::Number>
+km_status solve(const ForwardArgs& args, Stream stream) {
+  if (args.batch == 0) return kSuccess;
+  const Solver<T, Block> solver{args, state_in_workspace<T>(args)};
+  const auto launch_blocks = [&](auto kernel, int64_t blocks, auto... more) {
+    return launch_threads(kernel, strided(blocks).blocks * kBlockThreads, stream, solver, more...);
+  };
+  const int64_t squares =
+      ceil_div(args.source_bins, kSquareSide) * ceil_div(args.target_bins, kSquareSide);
+  KM_TRY(launch_blocks(prepare_matrix_kernel<T>, squares, needs_transpose(args)));
+  KM_TRY(launch_blocks(prepare_pairs_kernel<T>, args.batch));
+  KM_TRY(iterate<Sum>(solver, stream));
+  KM_TRY(launch_finish_rows<Sum>(args, solver.state, stream));
+  return launch_blocks(finish_pairs_kernel<T>, args.batch);
+}
+
 template <typename T>
 km_status launch_forward(const ForwardArgs& args, Stream stream) {
-  if (args.batch == 0) return kSuccess;
-  const GpuSolver<T> solver{args, state_in_workspace<T>(args)};
-  const int64_t entries = args.source_bins * args.target_bins;
-  KM_TRY(launch_threads(prepare_matrix_kernel<T>, entries, stream, solver));
-  KM_TRY(launch_groups(prepare_pairs_kernel<T>, args.batch, stream, solver));
-  KM_TRY(iterate(solver, stream));
-  KM_TRY(launch_groups(finish_rows_kernel<T>, args.batch * args.source_bins, stream, solver));
-  return launch_groups(finish_pairs_kernel<T>, args.batch, stream, solver);
+  const auto launch = args.form == KM_SINKHORN_LOG ? &solve<LogSum<T>> : &solve<PlainSum<T>>;
+  return launch(args, stream);
 }
 
 template <typename T>

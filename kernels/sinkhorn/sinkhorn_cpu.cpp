@@ -30,7 +30,10 @@ void solve_pair(const Solver<T, SingleLane>& solver, int64_t pair) {
     if (t > 0 && solver.stop_if_done(pair, t)) break;
     for (int64_t i = 0; i < rows; ++i) solver.update_row(pair, i, t + 1);
   }
-  for (int64_t i = 0; i < rows; ++i) solver.finish_row(pair, i);
+  for (int64_t i = 0; i < rows; ++i) {
+    solver.find_row_cost(pair, i);
+    if (solver.args.plan != nullptr) solver.write_plan_row(pair, i);
+  }
   solver.finish_pair(pair);
 }
 
@@ -39,7 +42,11 @@ km_status forward(const ForwardArgs& args) {
   if (args.batch == 0) return kSuccess;
   const Solver<T, SingleLane> solver{args, state_in_workspace<T>(args)};
   for (int64_t i = 0; i < args.source_bins; ++i) {
-    for (int64_t j = 0; j < args.target_bins; ++j) solver.prepare_kernel(i, j);
+    for (int64_t j = 0; j < args.target_bins; ++j) {
+      const T entry = solver.kernel_entry(i, j);
+      solver.state.kernel[i * solver.state.padded_columns + j] = entry;
+      solver.state.kernel_transposed[j * solver.state.padded_rows + i] = entry;
+    }
   }
   for (int64_t pair = 0; pair < args.batch; ++pair) solve_pair(solver, pair);
   return kSuccess;

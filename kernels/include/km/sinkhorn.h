@@ -1,5 +1,6 @@
 /* Entropic optimal transport between pairs of histograms that share one cost matrix C. See
- * km/common.h for the conventions. Each pair is solved by itself: no result depends on the others.
+ * km/common.h for the conventions. Each pair is solved by itself: no result depends on the values
+ * of the others.
  *
  * Marginals. Negative entries of the pair's `source` and `target` become 0, and each is divided by
  * its sum, giving a and b. If either sum is 0 (as it is with no bins), a and b are both all 0, and
@@ -45,7 +46,8 @@
  * normalising are not differentiated.
  *
  * Arithmetic is in `dtype`, to which epsilon and threshold are rounded first. The order of sums is
- * not specified, but is the same on every run.
+ * not specified, but is the same on every run. In f32 on a GPU it depends on the device and on the
+ * sizes, n among them, and sums may be taken in f64.
  *
  * With threshold > 0, km_sinkhorn_forward waits for the stream now and then, to stop launching once
  * every pair has stopped. It never waits when threshold is 0 or the stream is being captured into

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 import km_kernels as km
 
 F32, F64 = torch.float32, torch.float64
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 both_forms = pytest.mark.parametrize("form", ["scaling", "log"])
 both_dtypes = pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 
@@ -141,6 +142,60 @@ def test_each_pair_stops_as_soon_as_it_meets_the_threshold(device, form):
         assert km.sinkhorn(*alone, max_iter=count - 1, form=form).marginal_error > 1e-9
         for got, want in zip(result, km.sinkhorn(*alone, max_iter=count, form=form)):
             assert got is want is None or torch.equal(got[pair], want[0])
+
+
+# Between them, these reach every f32 kernel of a GPU with about 130 multiprocessors.
+large_sizes = pytest.mark.parametrize(
+    "sizes",
+    [
+        (1, 4099, 1100),
+        (1, 9, 8192),
+        (1, 9, 8193),
+        (3, 1100, 70),
+        (5, 1100, 1030),
+        (61, 1000, 801),
+        (250, 1001, 600),
+    ],
+    ids=str,
+)
+
+
+@needs_gpu
+@both_forms
+@large_sizes
+def test_large_f32_problems_agree_with_f64(form, sizes):
+    source, target, cost = make_problem("cuda", F32, *sizes)
+    source[:, ::7] = 0
+    cost[1::3, ::5] = math.inf
+    got = km.sinkhorn(source, target, cost, 0.02, max_iter=3, form=form)
+    want = km.sinkhorn(source.double(), target.double(), cost.double(), 0.02, max_iter=3, form=form)
+    error = 2 * log_error(cost, 0.02, 3)
+    assert_close(got.distance.double(), want.distance, rtol=error, atol=0)
+    assert_close(got.marginal_error.double(), want.marginal_error, rtol=0, atol=error)
+    assert_close(got[2:4], want[2:4], rtol=0, atol=0.02 * error, check_dtype=False)
+
+
+@needs_gpu
+@both_forms
+@large_sizes
+def test_large_problems_stop_pair_by_pair_also_in_a_graph(form, sizes):
+    source, target, cost = make_problem("cuda", F32, *sizes)
+    source[1:2, 0] = math.nan
+    options = {"epsilon": 0.02, "form": form}
+    graph = torch.cuda.CUDAGraph()
+    result = km.sinkhorn(source, target, cost, max_iter=40, threshold=1e-3, **options)
+    with torch.cuda.graph(graph):
+        replayed = km.sinkhorn(source, target, cost, max_iter=40, threshold=1e-3, **options)
+    graph.replay()
+    assert_close(replayed, result, rtol=0, atol=0, equal_nan=True)
+    spoilt = [pair == 1 for pair in range(len(source))]
+    assert result.distance.isnan().tolist() == spoilt
+    assert (result.iterations == 40).tolist() == spoilt
+    for count in result.iterations.unique().tolist():
+        pairs = result.iterations == count
+        for got, want in zip(result, km.sinkhorn(source, target, cost, max_iter=count, **options)):
+            if got is not None:
+                assert_close(got[pairs], want[pairs], rtol=0, atol=0, equal_nan=True)
 
 
 def test_max_iter_ends_a_pair_that_misses_the_threshold(device):

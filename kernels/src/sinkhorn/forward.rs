@@ -16,6 +16,8 @@ pub(super) struct Forward {
     pub(super) twist: Twist,
     /// Whether the plan is asked for, which a large problem's snapshot has no room for.
     pub(super) plan: bool,
+    /// Whether the potential of the side with more bins is asked for, likewise.
+    pub(super) longer_potential: bool,
     pub(super) forms: &'static [Form],
     pub(super) dtypes: &'static [Dtype],
     /// Whether to call it again with every optional output NULL.
@@ -65,9 +67,13 @@ impl Forward {
             expect("distance", &[batch], |pair| vec![pair.distance]),
             expect("iterations", &[batch], |pair| vec![pair.iterations]),
             expect("marginal_error", &[batch], |pair| vec![pair.marginal_error]),
-            expect("source_potential", &[batch, rows], |pair| pair.f.clone()),
-            expect("target_potential", &[batch, columns], |pair| pair.g.clone()),
         ];
+        if self.longer_potential || rows <= columns {
+            outputs.push(expect("source_potential", &[batch, rows], |pair| pair.f.clone()));
+        }
+        if self.longer_potential || rows > columns {
+            outputs.push(expect("target_potential", &[batch, columns], |pair| pair.g.clone()));
+        }
         if self.plan {
             outputs.push(expect("plan", &[batch, rows, columns], |pair| pair.plan.clone()));
         }

@@ -20,10 +20,18 @@ const BASE: Forward = Forward {
     max_iter: 5,
     twist: Twist::None,
     plan: true,
+    longer_potential: true,
     forms: &[Form::Scaling, Form::Log],
     dtypes: &[F32, F64],
     also_distance_only: false,
 };
+
+/// For the GPU kernels that `sinkhorn/iteration.h` chooses for some sizes, in f32 only.
+const TUNED: Forward =
+    Forward { max_iter: 2, plan: false, longer_potential: false, dtypes: &[F32], ..BASE };
+
+/// For one size of tile on the tensor cores. Which is chosen depends on the multiprocessors.
+const TENSOR: Forward = Forward { max_iter: 1, forms: &[Form::Scaling], ..TUNED };
 
 pub(super) const FORWARD: &[Forward] = &[
     Forward { also_distance_only: true, ..BASE },
@@ -68,6 +76,59 @@ pub(super) const FORWARD: &[Forward] = &[
         max_iter: 35,
         dtypes: &[F64],
         ..BASE
+    },
+    // Four pairs or more are summed in tiles. Here the sums go round the ring of stages.
+    Forward { name: "tiles-long-sums", sizes: sizes(5, 9, 1100), ..TUNED },
+    Forward {
+        name: "tiles-forbidden-routes",
+        sizes: sizes(9, 35, 19),
+        twist: Twist::ForbiddenRoutes,
+        longer_potential: true,
+        ..TUNED
+    },
+    Forward {
+        name: "tiles-unreachable-bins",
+        sizes: sizes(4, 8, 9),
+        twist: Twist::UnreachableBins,
+        plan: true,
+        forms: &[Form::Log],
+        ..TUNED
+    },
+    Forward {
+        name: "tiles-small-epsilon",
+        sizes: sizes(4, 150, 9),
+        epsilon: 0.001,
+        forms: &[Form::Log],
+        ..TUNED
+    },
+    Forward {
+        name: "tiles-early-stop",
+        sizes: sizes(10, 8, 9),
+        epsilon: 0.1875,
+        threshold: 0.04,
+        max_iter: 12,
+        ..TUNED
+    },
+    Forward { name: "medium-tiles-of-4-sms", sizes: sizes(9, 67, 790), ..TENSOR },
+    Forward { name: "large-tiles-of-4-sms", sizes: sizes(17, 131, 530), ..TENSOR },
+    Forward { name: "medium-tiles-of-132-sms", sizes: sizes(9, 8, 2117), ..TENSOR },
+    Forward { name: "large-tiles-of-132-sms", sizes: sizes(17, 8, 4229), ..TENSOR },
+    // One pair with long rows, as `wide` is too, takes one pass over the matrix an iteration.
+    Forward { name: "one-pass-many-rows", sizes: sizes(1, 103, 1030), ..TUNED },
+    Forward {
+        name: "one-pass-unreachable-bins",
+        sizes: sizes(1, 7, 1030),
+        epsilon: 0.001,
+        twist: Twist::UnreachableBins,
+        forms: &[Form::Log],
+        ..TUNED
+    },
+    Forward {
+        name: "one-pass-early-stop",
+        sizes: sizes(1, 5, 1030),
+        threshold: 0.05,
+        max_iter: 8,
+        ..TUNED
     },
     Forward { name: "empty-batch", sizes: sizes(0, 4, 5), dtypes: &[F32], ..BASE },
     Forward { name: "no-bins", sizes: sizes(3, 0, 5), dtypes: &[F32], ..BASE },
