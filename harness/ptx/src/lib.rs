@@ -1,1 +1,23 @@
-//! Executes PTX on a CPU.
+//! Executes PTX on a CPU, and reports the faults of a kernel with their source lines.
+//!
+//! `syntax` splits a [`Module`] into functions, `decode` turns one into `code` on its first use,
+//! and `run` executes that a warp at a time on the memory of a [`Device`].
+
+mod code;
+mod decode;
+mod device;
+mod fault;
+mod lanes;
+mod limits;
+mod memory;
+mod module;
+mod rounding;
+mod run;
+mod syntax;
+
+pub use decode::forms::{Family, Form, QUALIFIERS, forms};
+pub use device::{Device, Launch, Stats};
+pub use fault::{Fault, FaultKind, ParseError, Place, Stop};
+pub use limits::Limits;
+pub use module::{Kernel, Module, Parameter};
+pub use syntax::types::Type;

@@ -1,0 +1,270 @@
+//! Decoded functions. One instruction of PTX becomes one or a few of these.
+
+use crate::lanes::{Compute, Row};
+use crate::syntax::Symbol;
+use crate::syntax::types::Space;
+use crate::syntax::variable::Variable;
+
+#[derive(Default)]
+pub(crate) struct Function {
+    /// Ordered so that a loop is contiguous, and all branches but those that repeat one go forward.
+    pub(crate) code: Vec<Instruction>,
+    /// What its first rows hold.
+    pub(crate) constants: Vec<Constant>,
+    pub(crate) rows: usize,
+    /// The rows that some path reads before it writes them.
+    pub(crate) zeroed: Vec<u32>,
+    /// By address: its results, its parameters, and then what its body declares.
+    pub(crate) locals: Vec<Local>,
+    /// The static shared variables that it names.
+    pub(crate) shared: Vec<Variable>,
+    pub(crate) lines: Vec<Line>,
+}
+
+/// A variable of which each thread has its own.
+pub(crate) struct Local {
+    pub(crate) name: String,
+    /// From the start of the frame. Variables lie apart, so that an overrun hits nothing.
+    pub(crate) address: u32,
+    pub(crate) size: u32,
+    /// Its first word in the frame's storage.
+    pub(crate) word: u32,
+}
+
+impl Function {
+    /// The addresses and the words of storage that its local variables take.
+    pub(crate) fn extent(&self) -> (u32, u32) {
+        const GAP: u32 = 1 << 16;
+        self.locals.last().map_or((GAP, 0), |last| {
+            let end = (last.address + last.size).next_multiple_of(GAP);
+            (end + GAP, last.word + last.size.div_ceil(4))
+        })
+    }
+}
+
+/// A `.loc` directive.
+#[derive(Clone, Copy)]
+pub(crate) struct Line {
+    pub(crate) file: u64,
+    /// Zero where the compiler has merged several.
+    pub(crate) number: u32,
+    pub(crate) inlined_at: Option<u32>,
+}
+
+/// A row that is filled when a function is entered.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Constant {
+    Bits(u32),
+    /// A word of the kernel's parameters.
+    Parameter(u32),
+    Address {
+        symbol: Symbol,
+        high: bool,
+    },
+    /// The address of the shared variable declared at this position, or of the dynamic part.
+    Shared(Option<usize>),
+    /// An address in the current frame.
+    Local(u32),
+    Thread(usize),
+    BlockSize(usize),
+    Block(usize),
+    GridSize(usize),
+    Lane,
+    Warp,
+    /// The lanes below, at and above this one.
+    LaneMask([bool; 3]),
+    DynamicShared,
+}
+
+pub(crate) struct Instruction {
+    pub(crate) op: Op,
+    /// The rows that it writes, and then those that it reads.
+    pub(crate) rows: Box<[u32]>,
+    pub(crate) results: u8,
+    /// A predicate, and the value that lets a lane run.
+    pub(crate) guard: Option<(u32, bool)>,
+    /// Whether it is the first of those that one instruction of PTX became.
+    pub(crate) counted: bool,
+    pub(crate) line: Option<u32>,
+}
+
+impl Instruction {
+    #[inline(always)]
+    pub(crate) fn outputs(&self) -> &[u32] {
+        &self.rows[..self.results.into()]
+    }
+
+    #[inline(always)]
+    pub(crate) fn inputs(&self) -> &[u32] {
+        &self.rows[self.results.into()..]
+    }
+}
+
+pub(crate) enum Op {
+    Compute(Compute),
+    /// The first two inputs of a memory operation are its address.
+    Load(Access),
+    Store(Access),
+    Atomic(Box<Atomic>),
+    /// Starts to copy. Its inputs are the target, the source, and the number of bytes to read.
+    CopyAsync {
+        to: Access,
+        from: Access,
+    },
+    CommitCopies,
+    /// Waits for all but this many of the committed groups.
+    AwaitCopies(u32),
+    Fence,
+    Collective(Box<Collective>),
+    /// Its inputs are the number of the barrier, a count of threads or zero, and a predicate.
+    /// `aligned` is the promise of `__syncthreads` that no thread goes around it.
+    Barrier {
+        kind: Barrier,
+        aligned: bool,
+    },
+    ActiveMask,
+    Clock,
+    Nothing,
+    /// Lanes that its guard stops go to `otherwise`. If `endless`, one that goes back never stops.
+    Branch {
+        to: u32,
+        otherwise: u32,
+        endless: bool,
+    },
+    /// Goes to the target that its input selects.
+    Switch(Box<[u32]>),
+    Call(Box<Call>),
+    Return,
+    Exit,
+    Trap,
+    Unsupported(String),
+}
+
+impl Op {
+    pub(crate) fn access(&self) -> Option<&Access> {
+        match self {
+            Op::Load(access) | Op::Store(access) => Some(access),
+            Op::Atomic(atomic) => Some(&atomic.access),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn signals_to_other_blocks(&self) -> bool {
+        self.access().is_some_and(|access| {
+            matches!(access.space, Space::Global | Space::Generic) && access.order != Order::Plain
+        })
+    }
+
+    /// Where it may branch to.
+    pub(crate) fn targets(&self) -> Vec<u32> {
+        match self {
+            Op::Branch { to, otherwise, .. } => vec![*to, *otherwise],
+            Op::Switch(targets) => targets.to_vec(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(crate) fn retarget(&mut self, new: &dyn Fn(u32) -> u32) {
+        match self {
+            Op::Branch { to, otherwise, .. } => (*to, *otherwise) = (new(*to), new(*otherwise)),
+            Op::Switch(targets) => targets.iter_mut().for_each(|to| *to = new(*to)),
+            _ => {}
+        }
+    }
+
+    /// Whether no lane goes on to the next instruction. Of these, only a branch has a guard.
+    pub(crate) fn ends_block(&self) -> bool {
+        matches!(self, Op::Branch { .. } | Op::Switch(_) | Op::Return | Op::Exit | Op::Trap)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Access {
+    pub(crate) space: Space,
+    /// 1, 2, 4, 8 or 16 bytes, which is also the alignment. The data is in whole words.
+    pub(crate) size: u32,
+    pub(crate) offset: u64,
+    pub(crate) order: Order,
+    /// The lanes that take part, if they are active.
+    pub(crate) lanes: u32,
+    /// Whether it is one of several stores that write a structure, and so may be its padding.
+    pub(crate) field: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Order {
+    Plain,
+    Volatile,
+    Atomic,
+    /// Atomic, and after a fence.
+    Release,
+}
+
+/// Takes the old value, the two operands, and whether the memory is shared.
+pub(crate) type Update = Box<dyn Fn(u64, u64, u64, bool) -> u64 + Send + Sync>;
+
+pub(crate) struct Atomic {
+    pub(crate) access: Access,
+    /// The bytes of one element, each of which has its own rows.
+    pub(crate) element: u32,
+    pub(crate) update: Update,
+    pub(crate) uses: Uses,
+}
+
+/// What an [`Atomic`] does with the old value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Uses {
+    Combines,
+    Compares,
+    Replaces,
+}
+
+/// Takes the inputs, the lanes that take part, and the outputs. Returns the lanes whose first
+/// output is undefined.
+pub(crate) type Exchange = Box<dyn Fn(&[Row], u32, &mut [Row]) -> u32 + Send + Sync>;
+
+/// An operation of several lanes together.
+pub(crate) struct Collective {
+    /// Lanes at different instructions meet if this is the same.
+    pub(crate) opcode: &'static str,
+    pub(crate) members: Members,
+    pub(crate) spread: Spread,
+    pub(crate) exchange: Exchange,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Members {
+    /// Those that its last input names, and that have not exited.
+    Named,
+    /// Those that happen to run it together.
+    Active,
+    /// All 32.
+    Warp,
+}
+
+/// Which results an undefined input of a [`Collective`] makes undefined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spread {
+    /// The bits that change with it.
+    Bits,
+    /// The same, but as a result of arithmetic.
+    Sums,
+    Everything,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Barrier {
+    Wait,
+    Arrive,
+    Count,
+    All,
+    Any,
+}
+
+pub(crate) struct Call {
+    /// Without one, the inputs are a pointer.
+    pub(crate) callee: Option<usize>,
+    /// Indices into the caller's locals.
+    pub(crate) results: Vec<usize>,
+    pub(crate) arguments: Vec<usize>,
+}

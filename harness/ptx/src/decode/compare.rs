@@ -1,0 +1,116 @@
+//! Comparisons, and what is chosen by them.
+
+use std::num::FpCategory;
+
+use super::builder::{Builder, Value};
+use super::integer::by_type;
+use super::{Statement, bits};
+use crate::lanes::{Compute, binary};
+use crate::syntax::lexer::Parsed;
+use crate::syntax::statement::Operand;
+use crate::syntax::types::Type;
+
+/// The position of each is a mask of the outcomes that satisfy it: 1 for less, 2 for equal,
+/// 4 for greater and 8 for unordered.
+const RELATIONS: [&str; 15] = [
+    "", "lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu",
+];
+const UNSIGNED_RELATIONS: [&str; 7] = ["", "lo", "", "ls", "hi", "", "hs"];
+
+impl<'a> Builder<'a> {
+    pub(super) fn compare(&mut self, s: &Statement<'a>) -> Parsed<()> {
+        let result = match s.name() {
+            "setp" => return self.set_predicates(s),
+            "set" => self.with_inputs(s, Self::set)?,
+            "slct" => self.with_inputs(s, Self::select_by_sign)?,
+            _ => self.with_inputs(s, Self::classify)?,
+        };
+        self.write(s.operand(0)?, result, s.form.operands[0])
+    }
+
+    /// One predicate, or one for each half.
+    fn outcomes(&mut self, s: &Statement<'a>, inputs: &[Value]) -> Vec<Value> {
+        let relation = s.which(&RELATIONS).or(s.which(&UNSIGNED_RELATIONS)).unwrap_or(6);
+        let ty = s.ty().element();
+        self.each_half(s.ty(), &inputs[..2], &mut |this, inputs| {
+            let inputs = [inputs[0], inputs[1]].map(|one| this.as_single(one, ty, s.has("ftz")));
+            this.apply(related(ty, relation), &inputs)
+        })
+    }
+
+    fn set_predicates(&mut self, s: &Statement<'a>) -> Parsed<()> {
+        let names = match *s.operand(0)? {
+            Operand::Pair(first, second) => vec![first, second],
+            ref single => vec![single.name()?],
+        };
+        let predicates = self.with_inputs(s, |this, s, inputs| {
+            let mut predicates = this.outcomes(s, inputs);
+            if predicates.len() == 1 && matches!(s.operands[0], Operand::Pair(..)) {
+                predicates.push(this.not(predicates[0]));
+            }
+            if let Some(name) = ["and", "or", "xor"].into_iter().find(|name| s.has(name)) {
+                for predicate in &mut predicates {
+                    *predicate =
+                        this.apply(bits::logic(name, Type::Pred), &[*predicate, inputs[2]]);
+                }
+            }
+            predicates
+        })?;
+        let mut targets = names.into_iter().zip(predicates);
+        targets.try_for_each(|(name, value)| self.write(&Operand::Name(name, 0), value, Type::Pred))
+    }
+
+    fn set(&mut self, s: &Statement<'a>, inputs: &[Value]) -> Value {
+        let truth = self.word(match s.types[0].element() {
+            Type::F16 => 0x3c00,
+            Type::Bf16 => 0x3f80,
+            Type::F32 => 1f32.to_bits(),
+            _ => u32::MAX,
+        });
+        let (zero, mut results) = (self.word(0), self.outcomes(s, inputs));
+        for result in &mut results {
+            *result = self.apply(bits::select(Type::B32), &[truth, zero, *result]);
+        }
+        self.pack(&results, 16)[0]
+    }
+
+    fn select_by_sign(&mut self, s: &Statement<'a>, inputs: &[Value]) -> Value {
+        let zero = self.word(0);
+        let first = self.outcomes(s, &[inputs[2], zero])[0];
+        self.apply(bits::select(s.types[0]), &[inputs[0], inputs[1], first])
+    }
+
+    fn classify(&mut self, s: &Statement<'a>, inputs: &[Value]) -> Value {
+        use FpCategory::{Infinite, Nan, Normal, Subnormal, Zero};
+        let accepted: &[_] = match s.parts.iter().find(|part| part.len() > 5).copied() {
+            Some("finite") => &[Zero, Subnormal, Normal],
+            Some("infinite") => &[Infinite],
+            Some("number") => &[Zero, Subnormal, Normal, Infinite],
+            Some("notanumber") => &[Nan],
+            Some("normal") => &[Zero, Normal],
+            _ => &[Subnormal],
+        };
+        let wide = s.ty().is_wide();
+        self.scalar(false, inputs, move |[a, ..]| {
+            let single = f32::from_bits(a as u32).classify();
+            accepted.contains(&if wide { f64::from_bits(a).classify() } else { single }).into()
+        })
+    }
+}
+
+fn related(ty: Type, relation: usize) -> Compute {
+    let [less, equal, greater, unordered] = [0, 1, 2, 3].map(|bit| relation as u32 >> bit & 1);
+    macro_rules! outcome {
+        ($t:ty) => {
+            binary(move |a: $t, b: $t| {
+                let pick = |holds: bool, result: u32| if holds { result ^ unordered } else { 0 };
+                unordered ^ (pick(a < b, less) | pick(a == b, equal) | pick(a > b, greater))
+            })
+        };
+    }
+    match ty {
+        Type::F64 => outcome!(f64),
+        _ if ty.is_float() => outcome!(f32),
+        _ => by_type!(ty, T => outcome!(T)),
+    }
+}

@@ -1,0 +1,236 @@
+//! Registers, and arithmetic on all 32 lanes of a warp at once.
+
+use std::sync::LazyLock;
+
+/// 32 bits of each lane. A 64-bit register is two rows, and a predicate is a row of 0 and 1.
+pub(crate) type Row = [u32; 32];
+
+/// A mask of every lane.
+pub(crate) const ALL: u32 = u32::MAX;
+
+/// The lanes of a mask, lowest first.
+#[inline(always)]
+pub(crate) fn each(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| first(mask));
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+#[inline(always)]
+pub(crate) fn first(mask: u32) -> usize {
+    mask.trailing_zeros() as usize % 32
+}
+
+/// Whether to use AVX2 and FMA. The variable lets a test run the code for other processors.
+pub(crate) static AVX2: LazyLock<bool> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    let found = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+    #[cfg(not(target_arch = "x86_64"))]
+    let found = false;
+    found && std::env::var_os("KERNEL_MATRIX_PTX_PORTABLE").is_none()
+});
+
+/// Defines a function that is compiled twice, and uses AVX2 where there is that.
+macro_rules! vectorised {
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident($($argument:ident: $ty:ty),* $(,)?)
+        $(-> $result:ty)? $body:block) => {
+        $(#[$doc])*
+        #[inline]
+        $visibility fn $name($($argument: $ty),*) $(-> $result)? {
+            #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+            unsafe fn wide($($argument: $ty),*) $(-> $result)? $body
+            #[inline(never)]
+            fn portable($($argument: $ty),*) $(-> $result)? $body
+            if *$crate::lanes::AVX2 {
+                // SAFETY: the processor has the features.
+                unsafe { wide($($argument),*) }
+            } else {
+                portable($($argument),*)
+            }
+        }
+    };
+}
+pub(crate) use vectorised;
+
+/// The bit of each lane in a mask.
+pub(crate) static BIT: Row = {
+    let (mut bits, mut lane) = ([0; 32], 0);
+    while lane < 32 {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
+/// Sets the lanes of `mask`.
+#[inline(always)]
+pub(crate) fn put(row: &mut Row, values: &Row, mask: u32) {
+    if mask == ALL {
+        *row = *values;
+    } else {
+        put_some(row, values, mask);
+    }
+}
+
+vectorised! {
+    fn put_some(row: &mut Row, values: &Row, mask: u32) {
+        for lane in 0..32 {
+            let keep = if mask & BIT[lane] == 0 { ALL } else { 0 };
+            row[lane] = row[lane] & keep | values[lane] & !keep;
+        }
+    }
+}
+
+vectorised! {
+    /// The lanes that hold `value`.
+    pub(crate) fn equal(row: &Row, value: u32) -> u32 {
+        let mut mask = 0;
+        for lane in 0..32 {
+            mask |= if row[lane] == value { BIT[lane] } else { 0 };
+        }
+        mask
+    }
+}
+
+#[inline(always)]
+pub(crate) fn nonzero(row: &Row) -> u32 {
+    !equal(row, 0)
+}
+
+/// A Rust type as which one lane of a register is read or written.
+pub(crate) trait Lane: Copy + 'static {
+    const ROWS: usize;
+    fn from_lane(bits: u64) -> Self;
+    fn to_lane(self) -> u64;
+}
+
+macro_rules! lane {
+    ($($ty:ty, $rows:literal, $from:expr, $to:expr;)*) => {$(
+        impl Lane for $ty {
+            const ROWS: usize = $rows;
+            #[inline(always)]
+            fn from_lane(bits: u64) -> Self { $from(bits) }
+            #[inline(always)]
+            fn to_lane(self) -> u64 { $to(self) }
+        }
+    )*};
+}
+
+lane! {
+    (), 0, |_| (), |()| 0;
+    bool, 1, |bits| bits as u32 != 0, u64::from;
+    u32, 1, |bits| bits as u32, u64::from;
+    i32, 1, |bits| bits as i32, |value| u64::from(value as u32);
+    f32, 1, |bits| f32::from_bits(bits as u32), |value| u64::from(f32::to_bits(value));
+    u64, 2, |bits| bits, |value| value;
+    i64, 2, |bits| bits as i64, |value| value as u64;
+    f64, 2, f64::from_bits, f64::to_bits;
+}
+
+/// Takes the registers, the rows of the result and then of the inputs, and the active lanes.
+type Run = dyn Fn(&mut [Row], &[u32], u32) + Send + Sync;
+
+/// A function of each lane's own registers.
+pub(crate) struct Compute {
+    pub(crate) run: Box<Run>,
+    /// Whether its result has 64 bits.
+    pub(crate) wide: bool,
+    /// Whether it only moves and masks bits, so that undefined ones can be followed through it.
+    pub(crate) bitwise: bool,
+}
+
+impl Compute {
+    pub(crate) fn bitwise(self) -> Self {
+        Self { bitwise: true, ..self }
+    }
+}
+
+pub(crate) type Scalar = Box<dyn Fn([u64; 4]) -> u64 + Send + Sync>;
+
+/// One lane at a time, for what is rare. `inputs` holds the number of rows of each input.
+pub(crate) fn scalar(wide: bool, inputs: [usize; 4], function: Scalar) -> Compute {
+    let run = move |rows: &mut [Row], at: &[u32], mask: u32| {
+        let (results, sources) = at.split_at(1 + usize::from(wide));
+        for lane in each(mask) {
+            let mut sources = sources.iter();
+            let value = function(inputs.map(|count| {
+                let words = sources.by_ref().take(count).map(|&row| rows[row as usize][lane]);
+                words.enumerate().map(|(index, word)| u64::from(word) << (32 * index)).sum()
+            }));
+            for (index, &row) in results.iter().enumerate() {
+                rows[row as usize][lane] = (value >> (32 * index)) as u32;
+            }
+        }
+    };
+    Compute { run: Box::new(run), wide, bitwise: false }
+}
+
+pub(crate) fn unary<A: Lane, R: Lane>(f: impl Fn(A) -> R + Send + Sync + 'static) -> Compute {
+    ternary(
+        #[inline(always)]
+        move |a, (), ()| f(a),
+    )
+}
+
+pub(crate) fn binary<A: Lane, B: Lane, R: Lane>(
+    f: impl Fn(A, B) -> R + Send + Sync + 'static,
+) -> Compute {
+    ternary(
+        #[inline(always)]
+        move |a, b, ()| f(a, b),
+    )
+}
+
+/// A loop over all lanes, which the compiler vectorises. `f` also sees the inactive ones.
+pub(crate) fn ternary<A: Lane, B: Lane, C: Lane, R: Lane>(
+    f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
+) -> Compute {
+    let wide = R::ROWS == 2;
+    if cfg!(target_arch = "x86_64") && !*AVX2 {
+        let one = move |[a, b, c, _]: [u64; 4]| {
+            f(A::from_lane(a), B::from_lane(b), C::from_lane(c)).to_lane()
+        };
+        return scalar(wide, [A::ROWS, B::ROWS, C::ROWS, 0], Box::new(one));
+    }
+    // SAFETY: on x86-64 the processor has the features, and elsewhere none are asked for.
+    let run = move |rows: &mut [Row], at: &[u32], mask| unsafe { apply(&f, rows, at, mask) };
+    Compute { run: Box::new(run), wide, bitwise: false }
+}
+
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+unsafe fn apply<A: Lane, B: Lane, C: Lane, R: Lane>(
+    f: &impl Fn(A, B, C) -> R,
+    rows: &mut [Row],
+    at: &[u32],
+    mask: u32,
+) {
+    let a = Input::new::<A>(rows, at, R::ROWS);
+    let b = Input::new::<B>(rows, at, R::ROWS + A::ROWS);
+    let c = Input::new::<C>(rows, at, R::ROWS + A::ROWS + B::ROWS);
+    let (mut low, mut high) = ([0; 32], [0; 32]);
+    for lane in 0..32 {
+        let bits = f(a.get(lane), b.get(lane), c.get(lane)).to_lane();
+        (low[lane], high[lane]) = (bits as u32, (bits >> 32) as u32);
+    }
+    put(&mut rows[at[0] as usize], &low, mask);
+    if R::ROWS == 2 {
+        put(&mut rows[at[1] as usize], &high, mask);
+    }
+}
+
+struct Input<'a>(&'a Row, &'a Row);
+
+impl<'a> Input<'a> {
+    #[inline(always)]
+    fn new<T: Lane>(rows: &'a [Row], at: &[u32], start: usize) -> Self {
+        let low = if T::ROWS > 0 { &rows[at[start] as usize] } else { &[0; 32] };
+        Self(low, if T::ROWS > 1 { &rows[at[start + 1] as usize] } else { &[0; 32] })
+    }
+
+    #[inline(always)]
+    fn get<T: Lane>(&self, lane: usize) -> T {
+        T::from_lane(u64::from(self.0[lane]) | u64::from(self.1[lane]) << 32)
+    }
+}

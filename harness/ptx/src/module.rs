@@ -1,0 +1,179 @@
+//! A parsed module and its kernels.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::code::{Constant, Function, Op};
+use crate::syntax::variable::Variable;
+use crate::syntax::{Header, Outline, Symbol};
+use crate::{ParseError, decode};
+
+/// The PTX of one translation unit.
+#[derive(Clone)]
+pub struct Module {
+    pub(crate) source: Arc<Source>,
+    kernels: Arc<[Kernel]>,
+}
+
+/// A `__global__` function.
+pub struct Kernel {
+    source: Arc<Source>,
+    pub(crate) function: usize,
+    parameters: Vec<Parameter>,
+    needs: OnceLock<Needs>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub size: usize,
+    pub align: usize,
+}
+
+pub(crate) struct Source {
+    pub(crate) text: String,
+    pub(crate) outline: Outline,
+    decoded: Vec<OnceLock<Function>>,
+}
+
+/// What a kernel takes, with every function that it may call.
+pub(crate) struct Needs {
+    functions: Vec<usize>,
+    /// Its static shared variables.
+    pub(crate) shared: Vec<Variable>,
+    /// Whether its blocks can signal to each other, so that their order shows in the results.
+    pub(crate) ordered: bool,
+}
+
+impl Module {
+    pub fn parse(text: &str) -> Result<Module, ParseError> {
+        let text = text.trim_end_matches('\0');
+        let outline = Outline::parse(text)?;
+        let decoded = outline.functions.iter().map(|_| OnceLock::new()).collect();
+        let source = Arc::new(Source { text: text.to_owned(), outline, decoded });
+        let headers = source.outline.functions.iter().enumerate();
+        let kernels = headers.filter(|(_, header)| header.is_kernel && header.body.is_some());
+        let kernels = kernels.map(|(function, header)| Kernel {
+            source: source.clone(),
+            function,
+            parameters: (header.parameters.iter())
+                .map(|one| Parameter { size: one.size, align: one.align })
+                .collect(),
+            needs: OnceLock::new(),
+        });
+        Ok(Module { kernels: kernels.collect(), source })
+    }
+
+    /// The architecture that it was compiled for, such as `sm_90`.
+    pub fn target(&self) -> &str {
+        &self.source.outline.target
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.kernels.iter()
+    }
+
+    pub fn kernel(&self, mangled: &str) -> Option<&Kernel> {
+        let &Symbol::Function(function) = self.source.outline.symbols.get(mangled)? else {
+            return None;
+        };
+        let index = self.kernels.binary_search_by_key(&function, |kernel| kernel.function);
+        index.ok().map(|index| &self.kernels[index])
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Module({}, {} kernels)", self.target(), self.kernels.len())
+    }
+}
+
+impl Kernel {
+    /// Its mangled name.
+    pub fn name(&self) -> &str {
+        &self.header().name
+    }
+
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    /// The bytes of its `__shared__` variables.
+    pub fn static_shared(&self) -> usize {
+        let shared = self.needs().shared.iter();
+        shared.fold(0, |end: usize, one| end.next_multiple_of(one.align) + one.size)
+    }
+
+    /// The largest block that its launch bounds allow.
+    pub fn max_threads(&self) -> u32 {
+        self.header().max_threads.map_or(1024, |bound| bound.min(1024))
+    }
+
+    /// What would stop a launch as unsupported if a thread reached it.
+    pub fn unsupported(&self) -> Vec<String> {
+        let code = self.needs().functions.iter().flat_map(|&id| &self.source.function(id).code);
+        let lacking = code.filter_map(|instruction| match &instruction.op {
+            Op::Unsupported(what) => Some(what.clone()),
+            _ => None,
+        });
+        lacking.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub(crate) fn header(&self) -> &Header {
+        &self.source.outline.functions[self.function]
+    }
+
+    pub(crate) fn needs(&self) -> &Needs {
+        self.needs.get_or_init(|| self.source.needs(self.function))
+    }
+}
+
+impl Source {
+    pub(crate) fn function(&self, id: usize) -> &Function {
+        self.decoded[id].get_or_init(|| decode::function(self, id))
+    }
+
+    fn needs(&self, kernel: usize) -> Needs {
+        let mut needs = Needs { functions: Vec::new(), shared: Vec::new(), ordered: false };
+        let (mut seen, mut pending) = (HashSet::new(), vec![kernel]);
+        while let Some(id) = pending.pop() {
+            if !seen.insert(id) {
+                continue;
+            }
+            needs.functions.push(id);
+            let function = self.function(id);
+            for variable in &function.shared {
+                if needs.shared.iter().all(|known| known.position != variable.position) {
+                    needs.shared.push(variable.clone());
+                }
+            }
+            for instruction in &function.code {
+                needs.ordered |= instruction.op.signals_to_other_blocks();
+                let Op::Call(call) = &instruction.op else { continue };
+                match call.callee {
+                    Some(callee) => pending.push(callee),
+                    // A pointer may have been made by any kernel.
+                    None => pending.extend(self.address_taken()),
+                }
+            }
+        }
+        needs
+    }
+
+    /// The functions that a pointer may lead to.
+    fn address_taken(&self) -> Vec<usize> {
+        let outline = &self.outline;
+        let pointers = outline.variables.iter().flat_map(|variable| &variable.pointers);
+        let stored = pointers.filter_map(|pointer| outline.symbols.get(&pointer.symbol).copied());
+        let constants = (0..outline.functions.len()).flat_map(|id| &self.function(id).constants);
+        let taken = constants.filter_map(|constant| match constant {
+            Constant::Address { symbol, .. } => Some(*symbol),
+            _ => None,
+        });
+        let functions = stored.chain(taken).filter_map(|symbol| match symbol {
+            Symbol::Function(id) if !outline.functions[id].is_kernel => Some(id),
+            _ => None,
+        });
+        functions.collect()
+    }
+}

@@ -1,0 +1,300 @@
+//! Finds the memory behind the addresses of a warp.
+
+use super::Outcome;
+use super::block::Block;
+use super::frame::Frame;
+use super::warp::Step;
+use crate::code::{Access, Local};
+use crate::lanes::{self, BIT, Row, vectorised};
+use crate::memory::{Cell, window};
+use crate::syntax::types::Space;
+use crate::{FaultKind, Stop};
+
+/// Each shared variable lies in the middle of its own MiB, so that an overrun hits nothing.
+const REGION_BITS: u32 = 20;
+pub(super) const MAX_REGIONS: usize = 2000;
+
+pub(super) fn of_region(index: usize) -> u32 {
+    (2 * index as u32 + 3) << (REGION_BITS - 1)
+}
+
+fn region_of(address: u32) -> usize {
+    ((address >> REGION_BITS) as usize).wrapping_sub(1)
+}
+
+/// The frames of a warp with their local memory, and the one that is running.
+#[derive(Clone, Copy)]
+pub(super) struct Stack<'f, 'm> {
+    pub(super) warp: usize,
+    pub(super) frames: &'f [Frame],
+    pub(super) storage: &'m [Vec<Cell>],
+    pub(super) frame: usize,
+}
+
+/// The addresses of a warp, before the offset of an [`Access`].
+pub(super) struct Addresses {
+    pub(super) low: Row,
+    pub(super) high: Row,
+}
+
+impl Addresses {
+    #[inline(always)]
+    pub(super) fn of(&self, lane: usize, access: &Access) -> u64 {
+        (u64::from(self.high[lane]) << 32 | u64::from(self.low[lane])).wrapping_add(access.offset)
+    }
+}
+
+/// An allocation or a variable.
+struct Area<'m> {
+    cells: &'m [Cell],
+    space: Space,
+    address: u64,
+    size: usize,
+    /// Its first byte in `cells`.
+    start: usize,
+}
+
+/// The lanes of an access that are within one area.
+pub(super) struct Span<'m> {
+    pub(super) cells: &'m [Cell],
+    pub(super) space: Space,
+    pub(super) mask: u32,
+    /// The first byte of each lane in `cells`. Those of other lanes are within bounds too.
+    pub(super) offsets: Row,
+    /// The cells from one word of a lane to its next.
+    pub(super) stride: usize,
+}
+
+/// The space that an address is in.
+#[inline(always)]
+fn resolve(space: Space, address: u64) -> Space {
+    if space != Space::Generic {
+        return space;
+    }
+    let inside = |&space: &Space| window(space) == Some((address >> 32) as u32);
+    [Space::Shared, Space::Local, Space::Param].into_iter().find(inside).unwrap_or(Space::Global)
+}
+
+vectorised! {
+    /// The lanes that are aligned and at most `last` past `first`, and their offsets from `start`.
+    fn within(
+        addresses: &Addresses,
+        first: u64,
+        high_bits: u32,
+        last: u32,
+        start: u32,
+        alignment: u32,
+        offsets: &mut Row,
+    ) -> u32 {
+        let (first_low, first_high, mut mask) = (first as u32, (first >> 32) as u32, 0);
+        for lane in 0..32 {
+            let low = addresses.low[lane];
+            let past = low.wrapping_sub(first_low);
+            let high = addresses.high[lane].wrapping_sub(first_high).wrapping_sub((low < first_low).into());
+            let offset = past.wrapping_add(start);
+            let inside = (high & high_bits | offset & alignment == 0) & (past <= last);
+            offsets[lane] = if inside { offset } else { start };
+            mask |= if inside { BIT[lane] } else { 0 };
+        }
+        mask
+    }
+}
+
+impl<'a> Block<'a> {
+    /// The addresses in two input rows of a step.
+    #[inline(always)]
+    pub(super) fn addresses(
+        &self,
+        frame: &Frame,
+        warp: usize,
+        step: Step<'_>,
+        at: usize,
+    ) -> Outcome<Addresses> {
+        let rows = &step.instruction.inputs()[at..at + 2];
+        self.require(frame, warp, step, rows, "an address")?;
+        Ok(Addresses { low: frame.rows[rows[0] as usize], high: frame.rows[rows[1] as usize] })
+    }
+
+    /// The span of the first lane of the step, which fails if that lane's access is wrong.
+    #[inline(always)]
+    pub(super) fn span<'m>(
+        &self,
+        stack: Stack<'_, 'm>,
+        step: Step<'_>,
+        access: &Access,
+        addresses: &Addresses,
+        writes: bool,
+    ) -> Outcome<Span<'m>>
+    where
+        'a: 'm,
+    {
+        let lane = lanes::first(step.mask);
+        let address = addresses.of(lane, access);
+        let area = self.area(stack, access.space, address);
+        if let Some(Area { cells, space, address, size, start }) = area
+            && let Some(last) =
+                size.min(u32::MAX as usize - start).checked_sub(access.size as usize)
+            && !(writes && matches!(space, Space::Const | Space::Param))
+        {
+            let high_bits = if window(access.space).is_some() { 0 } else { u32::MAX };
+            let mut span = Span { cells, space, mask: step.mask, offsets: [0; 32], stride: 1 };
+            let first = address.wrapping_sub(access.offset);
+            let from = if space == Space::Local { 0 } else { start as u32 };
+            span.mask &= within(
+                addresses,
+                first,
+                high_bits,
+                last as u32,
+                from,
+                access.size - 1,
+                &mut span.offsets,
+            );
+            if space == Space::Local {
+                span.stride = 32;
+                for (lane, offset) in (0..).zip(&mut span.offsets) {
+                    *offset = (*offset / 4 * 4 + start as u32) * 32 + 4 * lane + *offset % 4;
+                }
+            }
+            if span.mask >> lane & 1 == 1 {
+                return Ok(span);
+            }
+        }
+        Err(self.bad_access(stack, step, access, address, writes))
+    }
+
+    #[inline(always)]
+    fn area<'m>(&self, stack: Stack<'_, 'm>, space: Space, address: u64) -> Option<Area<'m>>
+    where
+        'a: 'm,
+    {
+        let space = resolve(space, address);
+        let in_window = |low: u32| address >> 32 << 32 | u64::from(low);
+        Some(match space {
+            Space::Shared => {
+                let index = region_of(address as u32);
+                let (region, address) = (self.grid.shared.get(index)?, in_window(of_region(index)));
+                Area { cells: self.shared, space, address, size: region.size, start: region.start }
+            }
+            Space::Local => {
+                let (frame, local, low) = self.local(stack, address as u32)?;
+                let (size, start) = (local.size as usize, 4 * local.word as usize);
+                Area { cells: &stack.storage[frame], space, address: in_window(low), size, start }
+            }
+            Space::Param => {
+                let (cells, size) = (&self.grid.parameters, self.grid.parameter_bytes);
+                Area { cells, space, address: in_window(0), size, start: 0 }
+            }
+            _ => {
+                let near = self.grid.global.near(address)?;
+                let space = if near.constant { Space::Const } else { Space::Global };
+                let (cells, address) = (near.cells.as_ref()?, near.address());
+                Area { cells, space, address, size: near.size, start: near.skew }
+            }
+        })
+    }
+
+    /// The frame, the variable and its address, that a local address is in or near.
+    fn local(&self, stack: Stack<'_, '_>, address: u32) -> Option<(usize, &'a Local, u32)> {
+        const SLACK: u32 = 1 << 15;
+        let mut index = stack.frame;
+        while address < stack.frames[index].base {
+            index = stack.frames[index].caller?.0;
+        }
+        let frame = &stack.frames[index];
+        let locals = &self.grid.source.function(frame.function).locals;
+        let after = locals.partition_point(|local| local.address - SLACK <= address - frame.base);
+        let local = &locals[after.checked_sub(1)?];
+        Some((index, local, frame.base + local.address))
+    }
+
+    /// Where an address is, in words.
+    pub(super) fn describe(
+        &self,
+        space: Space,
+        address: u64,
+        stack: Option<Stack<'_, '_>>,
+    ) -> String {
+        let offset = |from: u32| (address as u32).wrapping_sub(from) as i32;
+        match resolve(space, address) {
+            Space::Shared => {
+                let index = region_of(address as u32);
+                self.grid.shared.get(index).map_or(
+                    "an address in no shared variable".to_owned(),
+                    |region| {
+                        let name = match region.position {
+                            Some(_) => format!("shared `{}`", source_name(region.name)),
+                            None => "the dynamic shared memory".to_owned(),
+                        };
+                        format!(
+                            "offset {} of {name} ({} bytes)",
+                            offset(of_region(index)),
+                            region.size
+                        )
+                    },
+                )
+            }
+            Space::Local => match stack.and_then(|stack| self.local(stack, address as u32)) {
+                Some((_, Local { name, size, .. }, start)) => {
+                    format!(
+                        "offset {} of the local variables `{name}` ({size} bytes)",
+                        offset(start)
+                    )
+                }
+                None => "an address in its local memory".to_owned(),
+            },
+            Space::Param => {
+                format!(
+                    "offset {} of the kernel's parameters ({} bytes)",
+                    offset(0),
+                    self.grid.parameter_bytes
+                )
+            }
+            _ => self.grid.global.describe(address),
+        }
+    }
+
+    #[cold]
+    fn bad_access(
+        &self,
+        stack: Stack<'_, '_>,
+        step: Step<'_>,
+        access: &Access,
+        address: u64,
+        writes: bool,
+    ) -> Box<Stop> {
+        let inside = self.area(stack, access.space, address).filter(|area| {
+            let end =
+                address.checked_sub(area.address).and_then(|at| at.checked_add(access.size.into()));
+            end.is_some_and(|end| end <= area.size as u64)
+        });
+        let (kind, why) = match inside.map(|area| area.space) {
+            None => (FaultKind::OutOfBounds, "out of bounds"),
+            Some(_) if !address.is_multiple_of(access.size.into()) => {
+                (FaultKind::Misaligned, "misaligned")
+            }
+            Some(Space::Const | Space::Param) => (FaultKind::OutOfBounds, "that are read-only"),
+            Some(_) => {
+                return Box::new(Stop::Unsupported("an access 4 GiB into an allocation".to_owned()));
+            }
+        };
+        let (verb, place) = (
+            if writes { "writes" } else { "reads" },
+            self.describe(access.space, address, Some(stack)),
+        );
+        let what = format!("{verb} {} bytes {why}, at {place}", access.size);
+        self.fault(kind, step.site, stack.warp, lanes::first(step.mask), &what)
+    }
+}
+
+/// The last identifier of the mangled name of a function's variable, such as `_ZZ6kernelPfE4tile`.
+fn source_name(mangled: &str) -> &str {
+    let after = |(at, _): (usize, &str)| {
+        let rest = &mangled[at + 1..];
+        let name = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        let (name, suffix) =
+            name.split_at_checked(rest[..rest.len() - name.len()].parse().ok()?)?;
+        (suffix.is_empty() || suffix.starts_with('_')).then_some(name)
+    };
+    let local = mangled.starts_with("_ZZ").then(|| mangled.rmatch_indices('E').find_map(after));
+    local.flatten().unwrap_or(mangled)
+}

@@ -1,0 +1,135 @@
+//! `cp.async`. The bytes are copied at once, but count as being written until the wait.
+
+use super::Outcome;
+use super::access::{gather, scatter};
+use super::address::Span;
+use super::block::Block;
+use super::race::Kind;
+use super::warp::{Step, Warp};
+use crate::FaultKind;
+use crate::code::Access;
+use crate::lanes::{self, ALL, Row, each};
+use crate::syntax::types::Space;
+
+#[derive(Default)]
+pub(super) struct Copies {
+    /// The number of groups that each lane has committed.
+    committed: Row,
+    pending: Vec<Pending>,
+}
+
+struct Pending {
+    offsets: Row,
+    size: u32,
+    mask: u32,
+    /// The group that it is in, for each lane.
+    groups: Row,
+}
+
+impl Copies {
+    pub(super) fn commit(&mut self, mask: u32) {
+        each(mask).for_each(|lane| self.committed[lane] += 1);
+    }
+}
+
+impl Block<'_> {
+    pub(super) fn start_copy(
+        &mut self,
+        warp: &mut Warp,
+        step: Step<'_>,
+        to: &Access,
+        from: &Access,
+    ) -> Outcome {
+        let (values, unknown) = self.read_source(warp, step, from)?;
+        let targets = self.addresses(&warp.frames[step.frame], warp.index, step, 0)?;
+        let mut rest = step;
+        while rest.mask != 0 {
+            let span = self.span(warp.stack(step.frame), rest, to, &targets, true)?;
+            let write = |word: usize| scatter(&span, word, 4, &values[word], &unknown[word], true);
+            let changed = (0..to.size as usize / 4).map(write).fold(0, |all, some| all | some);
+            self.note_change(changed != 0);
+            let watched = self.watch(warp.index, step, to, &span, Kind::Copy, changed);
+            let Span { offsets, mask, .. } = span;
+            let groups = warp.copies.committed;
+            warp.copies.pending.push(Pending { offsets, size: to.size, mask, groups });
+            watched?;
+            rest.mask &= !mask;
+        }
+        Ok(())
+    }
+
+    /// The words that each lane copies, and their unwritten bits. Past its count they are zero.
+    fn read_source(
+        &self,
+        warp: &Warp,
+        step: Step<'_>,
+        from: &Access,
+    ) -> Outcome<([Row; 4], [Row; 4])> {
+        let (frame, count_row) = (&warp.frames[step.frame], &step.instruction.inputs()[4..]);
+        self.require(frame, warp.index, step, count_row, "a size")?;
+        let counts = &frame.rows[count_row[0] as usize];
+        let reading = Step { mask: step.mask & lanes::nonzero(counts), ..step };
+        let sources = self.addresses(frame, warp.index, reading, 2)?;
+        if let Some(lane) = each(reading.mask)
+            .find(|&lane| !sources.of(lane, from).is_multiple_of(from.size.into()))
+        {
+            let place = self.describe(Space::Global, sources.of(lane, from), None);
+            let what = format!("copies {} bytes misaligned, from {place}", from.size);
+            return Err(self.fault(FaultKind::Misaligned, step.site, warp.index, lane, &what));
+        }
+        let (mut values, mut unknown) = ([[0; 32]; 4], [[0; 32]; 4]);
+        let mut read = |mut mask: u32, at: u32, size: u32| -> Outcome {
+            let access = Access { size, offset: from.offset.wrapping_add(at.into()), ..*from };
+            while mask != 0 {
+                let span = self.span(
+                    warp.stack(step.frame),
+                    Step { mask, ..step },
+                    &access,
+                    &sources,
+                    false,
+                )?;
+                let (mut found, mut missing) = ([0; 32], [0; 32]);
+                for word in 0..size.div_ceil(4) as usize {
+                    gather(&span, word, size, &mut found, &mut missing);
+                    for lane in each(span.mask) {
+                        values[at as usize / 4 + word][lane] |= found[lane] << (at % 4 * 8);
+                        unknown[at as usize / 4 + word][lane] |= missing[lane] << (at % 4 * 8);
+                    }
+                }
+                mask &= !span.mask;
+            }
+            Ok(())
+        };
+        let more_than = |bytes| {
+            each(reading.mask).filter(|&lane| counts[lane] > bytes).map(|lane| 1 << lane).sum()
+        };
+        let full: u32 = more_than(from.size - 1);
+        read(full, 0, from.size)?;
+        if full != reading.mask {
+            (0..from.size).try_for_each(|byte| read(more_than(byte) & !full, byte, 1))?;
+        }
+        Ok((values, unknown))
+    }
+
+    pub(super) fn await_copies(&mut self, warp: &mut Warp, mask: u32, except: u32) {
+        let Copies { committed, pending } = &mut warp.copies;
+        pending.retain_mut(|copy| {
+            for lane in
+                each(copy.mask & mask).filter(|&lane| committed[lane] - copy.groups[lane] > except)
+            {
+                self.races.finish_copy(warp.index, copy.offsets[lane], copy.size);
+                copy.mask &= !(1 << lane);
+            }
+            copy.mask != 0
+        });
+    }
+
+    /// Leaves no trace of unfinished copies for the next block.
+    pub(super) fn abandon_copies(&mut self, warp: &mut Warp) {
+        if !warp.copies.pending.is_empty() {
+            warp.copies.commit(ALL);
+            self.await_copies(warp, ALL, 0);
+        }
+        warp.copies.committed = [0; 32];
+    }
+}

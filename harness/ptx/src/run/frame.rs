@@ -1,0 +1,125 @@
+//! The registers of one call of a function.
+
+use super::block::Block;
+use super::undefined::Undefined;
+use super::warp::{State, Warp};
+use super::{address, coordinates};
+use crate::code::Constant;
+use crate::device::address_of;
+use crate::lanes::{self, ALL, Row};
+use crate::memory::{Cell, Word};
+
+#[derive(Default)]
+pub(super) struct Frame {
+    pub(super) function: usize,
+    pub(super) rows: Vec<Row>,
+    pub(super) undefined: Undefined,
+    /// The lanes that are in it, or in a function that it called.
+    pub(super) lanes: u32,
+    pub(super) depth: u32,
+    /// The frame and the instruction that called it.
+    pub(super) caller: Option<(usize, u32)>,
+    /// The address at which its local variables start.
+    pub(super) base: u32,
+    /// The launch whose constants it holds.
+    launch: u64,
+}
+
+impl Frame {
+    /// Sets some lanes of a row to defined values.
+    #[inline(always)]
+    pub(super) fn set(&mut self, row: u32, values: &Row, mask: u32) {
+        lanes::put(&mut self.rows[row as usize], values, mask);
+        self.undefined.clear(row, mask);
+    }
+
+    /// One lane of one or two rows.
+    pub(super) fn get(&self, rows: &[u32], lane: usize) -> u64 {
+        rows.iter()
+            .rev()
+            .fold(0, |high, &row| high << 32 | u64::from(self.rows[row as usize][lane]))
+    }
+}
+
+impl Warp {
+    /// The instruction of the kernel that lanes at `pc` of this frame are at, or in.
+    pub(super) fn kernel_pc(&self, mut frame: usize, mut pc: u32) -> u32 {
+        while let Some(caller) = self.frames[frame].caller {
+            (frame, pc) = caller;
+        }
+        pc
+    }
+}
+
+impl Block<'_> {
+    pub(super) fn start(&self, warp: &mut Warp) {
+        warp.live = ALL >> 32usize.saturating_sub(self.grid.threads - 32 * warp.index);
+        warp.last_store = [0; 32];
+        warp.frames.iter_mut().for_each(|frame| frame.lanes = 0);
+        warp.groups.clear();
+        self.enter(warp, 0, self.grid.kernel, warp.live);
+    }
+
+    /// Sets up a frame whose depth, caller and base are in place, and sends lanes into it.
+    pub(super) fn enter(&self, warp: &mut Warp, index: usize, id: usize, mask: u32) {
+        let (function, frame) = (self.grid.source.function(id), &mut warp.frames[index]);
+        let filled = frame.launch == self.grid.id && frame.function == id;
+        (frame.function, frame.launch, frame.lanes) = (id, self.grid.id, mask);
+        if frame.rows.len() < function.rows {
+            frame.rows.resize(function.rows, [0; 32]);
+        }
+        frame.undefined.reset();
+        for (row, &constant) in frame.rows.iter_mut().zip(&function.constants) {
+            if !filled || matches!(constant, Constant::Block(_) | Constant::Local(_)) {
+                *row = self.constant(constant, warp.index, frame.base);
+            }
+        }
+        function.zeroed.iter().for_each(|&row| frame.rows[row as usize] = [0; 32]);
+        let storage = &mut warp.storage[index];
+        storage.resize_with(32 * function.extent().1 as usize, Cell::default);
+        storage.iter().for_each(|cell| cell.set(Word::new(0, u32::MAX)));
+        warp.push(index, 0, mask, State::Ready);
+    }
+
+    fn constant(&self, constant: Constant, warp: usize, base: u32) -> Row {
+        let (grid, launch) = (self.grid, self.grid.launch);
+        let uniform = match constant {
+            Constant::Bits(bits) => bits,
+            Constant::Parameter(word) => grid.parameters[word as usize].get().value(),
+            Constant::Address { symbol, high } => {
+                (address_of(symbol, grid.variables) >> if high { 32 } else { 0 }) as u32
+            }
+            Constant::Shared(position) => {
+                let region = grid.shared.iter().position(|region| region.position == position);
+                region.map_or(0, address::of_region)
+            }
+            Constant::Local(address) => base + address,
+            Constant::BlockSize(axis) => launch.block[axis],
+            Constant::Block(axis) => self.index[axis],
+            Constant::GridSize(axis) => launch.grid[axis],
+            Constant::Warp => warp as u32,
+            Constant::DynamicShared => launch.dynamic_shared as u32,
+            Constant::Lane => return std::array::from_fn(|lane| lane as u32),
+            Constant::Thread(axis) => {
+                let mut next = coordinates(32 * warp as u64, launch.block);
+                return std::array::from_fn(|_| {
+                    let this = next[axis];
+                    next[0] += 1;
+                    for axis in 0..2 {
+                        if next[axis] == launch.block[axis] {
+                            (next[axis], next[axis + 1]) = (0, next[axis + 1] + 1);
+                        }
+                    }
+                    this
+                });
+            }
+            Constant::LaneMask(parts) => {
+                return lanes::BIT.map(|own| {
+                    let masks = [own - 1, own, !(own - 1) & !own];
+                    masks.into_iter().zip(parts).map(|(mask, part)| mask * u32::from(part)).sum()
+                });
+            }
+        };
+        [uniform; 32]
+    }
+}

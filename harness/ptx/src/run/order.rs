@@ -1,0 +1,185 @@
+//! Which accesses of a block's threads happen before which.
+//!
+//! Time is a counter that each synchronisation advances. Barriers of the whole block and of whole
+//! warps are a single time each, and only what is rarer needs a vector clock.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::address::Span;
+use crate::code::Order as Strength;
+use crate::lanes::each;
+
+/// For each thread of the block, the time before which its accesses are known to have happened.
+pub(super) type Clock = Rc<[u32]>;
+
+#[derive(Default)]
+pub(super) struct Order {
+    pub(super) now: u32,
+    /// The last barrier of the whole block.
+    pub(super) floor: u32,
+    warps: Vec<WarpOrder>,
+    /// Whether shared memory was accessed since `floor`.
+    accessed: bool,
+    /// What has been published through each atomic location.
+    released: HashMap<usize, Clock>,
+}
+
+#[derive(Default)]
+struct WarpOrder {
+    /// The last meeting of all of its lanes.
+    floor: u32,
+    clocks: [Option<Clock>; 32],
+    has_clock: u32,
+    /// Sets of lanes that have learned nothing since they last met.
+    settled: Vec<u32>,
+    /// The lanes that have passed a fence, and those that have written since.
+    fenced: u32,
+    unfenced: u32,
+}
+
+impl Order {
+    pub(super) fn start(&mut self, warps: usize) {
+        self.warps.resize_with(warps, WarpOrder::default);
+        self.barrier();
+    }
+
+    /// Every thread of the block meets.
+    pub(super) fn barrier(&mut self) {
+        self.now += 1;
+        self.floor = self.now;
+        for warp in &mut self.warps {
+            each(warp.has_clock).for_each(|lane| warp.clocks[lane] = None);
+            warp.settled.clear();
+            (warp.has_clock, warp.fenced, warp.unfenced) = (0, 0, 0);
+        }
+        self.accessed = false;
+        self.released.clear();
+    }
+
+    pub(super) fn note_access(&mut self, warp: usize, writers: u32) {
+        self.accessed = true;
+        self.warps[warp].settled.clear();
+        self.warps[warp].unfenced |= writers;
+    }
+
+    /// Of the lanes of `other` that made an access at `time`, those that this thread cannot know of.
+    #[inline]
+    pub(super) fn unknown(
+        &self,
+        warp: usize,
+        lane: usize,
+        other: usize,
+        mut lanes: u32,
+        time: u32,
+    ) -> u32 {
+        let own = &self.warps[warp];
+        if other == warp {
+            lanes &= if time < own.floor { 0 } else { !(1 << lane) };
+        }
+        if let Some(clock) = &own.clocks[lane] {
+            each(lanes)
+                .filter(|lane| time < clock[32 * other + lane])
+                .for_each(|lane| lanes &= !(1 << lane));
+        }
+        lanes
+    }
+
+    /// Some lanes of a warp meet. `all` tells whether they are all that it ever had.
+    #[inline]
+    pub(super) fn meet(&mut self, warp: usize, lanes: u32, all: bool) {
+        let own = &mut self.warps[warp];
+        if !self.accessed || own.settled.contains(&lanes) {
+            return;
+        }
+        if all && own.has_clock == 0 {
+            self.now += 1;
+            own.floor = self.now;
+        } else {
+            let clock = self.publish(warp, lanes, None);
+            self.assign(warp, lanes, &clock);
+        }
+        self.warps[warp].settled.push(lanes);
+    }
+
+    /// Whether there is anything for [`Self::meet`] to order.
+    #[inline]
+    pub(super) fn matters(&self) -> bool {
+        self.accessed
+    }
+
+    /// What some lanes know and have done, joined with `earlier`.
+    pub(super) fn publish(&mut self, warp: usize, lanes: u32, earlier: Option<&Clock>) -> Clock {
+        self.now += 1;
+        let own = &self.warps[warp];
+        let mut times =
+            earlier.map_or_else(|| vec![0; 32 * self.warps.len()], |clock| clock.to_vec());
+        let mut last: Option<&Clock> = None;
+        for clock in each(lanes & own.has_clock).filter_map(|lane| own.clocks[lane].as_ref()) {
+            if last.replace(clock).is_none_or(|last| !Rc::ptr_eq(last, clock)) {
+                times
+                    .iter_mut()
+                    .zip(clock.iter())
+                    .for_each(|(time, &known)| *time = known.max(*time));
+            }
+        }
+        for (lane, time) in times[32 * warp..][..32].iter_mut().enumerate() {
+            *time = if lanes >> lane & 1 == 1 { self.now } else { own.floor.max(*time) };
+        }
+        times.into()
+    }
+
+    /// Gives lanes a clock that includes what they knew.
+    pub(super) fn assign(&mut self, warp: usize, lanes: u32, clock: &Clock) {
+        let own = &mut self.warps[warp];
+        each(lanes).for_each(|lane| own.clocks[lane] = Some(clock.clone()));
+        own.has_clock |= lanes;
+        own.settled.retain(|settled| settled & lanes == 0);
+    }
+
+    pub(super) fn fence(&mut self, warp: usize, lanes: u32) {
+        self.warps[warp].fenced |= lanes;
+        self.warps[warp].unfenced &= !lanes;
+    }
+
+    /// An atomic write publishes what came before a fence. A plain flag, which `is_store`, also
+    /// publishes the reads of a thread that has written nothing.
+    pub(super) fn release(
+        &mut self,
+        warp: usize,
+        span: &Span<'_>,
+        strength: Strength,
+        is_store: bool,
+    ) {
+        if !self.accessed {
+            return;
+        }
+        let own = &self.warps[warp];
+        let fenced = !own.unfenced & if is_store { u32::MAX } else { own.fenced };
+        for lane in each(span.mask & if strength == Strength::Release { u32::MAX } else { fenced })
+        {
+            let earlier = self.released.remove(&location(span, lane));
+            let clock = self.publish(warp, 1 << lane, earlier.as_ref());
+            self.released.insert(location(span, lane), clock);
+        }
+    }
+
+    /// An atomic read learns what was published through its location.
+    pub(super) fn acquire(&mut self, warp: usize, span: &Span<'_>) {
+        if self.released.is_empty() {
+            return;
+        }
+        for lane in each(span.mask) {
+            let Some(published) = self.released.get(&location(span, lane)) else { continue };
+            let clock = match &self.warps[warp].clocks[lane] {
+                Some(own) => own.iter().zip(published.iter()).map(|(&a, &b)| a.max(b)).collect(),
+                None => published.clone(),
+            };
+            self.assign(warp, 1 << lane, &clock);
+        }
+    }
+}
+
+fn location(span: &Span<'_>, lane: usize) -> usize {
+    span.cells.as_ptr().addr() + span.offsets[lane] as usize
+}

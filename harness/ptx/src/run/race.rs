@@ -1,0 +1,240 @@
+//! Finds accesses to shared memory that conflict and that nothing orders.
+
+use super::Outcome;
+use super::address::Span;
+use super::block::Block;
+use super::order::Order;
+use super::report::Site;
+use super::warp::Step;
+use crate::code::Access;
+use crate::lanes::{each, first};
+use crate::syntax::types::Space;
+use crate::{FaultKind, Stop};
+
+/// The time of an asynchronous copy that has not been waited for.
+const UNFINISHED: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Kind {
+    #[default]
+    Read,
+    Write,
+    /// A write by `cp.async`.
+    Copy,
+    /// An atomic read.
+    Poll,
+    /// An atomic write.
+    Update,
+}
+
+/// Accesses of one kind by lanes of one warp, with no synchronisation in between.
+#[derive(Clone, Copy, Default)]
+struct Touch {
+    time: u32,
+    lanes: u32,
+    pc: u32,
+    function: u16,
+    warp: u8,
+    kind: Kind,
+}
+
+/// What happened to one granule. Each pair is the latest touch, and one that may be concurrent.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct History {
+    /// Concurrent ones wrote the same value.
+    writes: [Touch; 2],
+    others: [Touch; 2],
+}
+
+/// What earlier blocks left in it is older than the floor, so it is never cleared.
+#[derive(Default)]
+pub(super) struct Races {
+    pub(super) order: Order,
+    histories: Vec<History>,
+    bytes: usize,
+    /// A granule has `1 << shift` bytes: 4, until there is a smaller access.
+    shift: u32,
+}
+
+impl Races {
+    pub(super) fn start(&mut self, warps: usize, bytes: usize) {
+        if self.order.now > 1 << 24 {
+            self.order = Order::default();
+            self.histories.clear();
+        }
+        self.order.start(warps);
+        if bytes != self.bytes {
+            (self.bytes, self.shift) = (bytes, 2);
+        }
+        self.reserve();
+    }
+
+    fn reserve(&mut self) {
+        self.histories
+            .resize(self.histories.len().max(self.bytes >> self.shift), History::default());
+    }
+
+    #[cold]
+    fn refine(&mut self, shift: u32) {
+        let by = std::mem::replace(&mut self.shift, shift) - shift;
+        self.reserve();
+        (0..self.bytes >> shift).rev().for_each(|at| self.histories[at] = self.histories[at >> by]);
+    }
+
+    fn granules(&self, offset: u32, size: u32) -> std::ops::Range<usize> {
+        (offset >> self.shift) as usize..((offset + size) >> self.shift) as usize
+    }
+
+    pub(super) fn finish_copy(&mut self, warp: usize, offset: u32, size: u32) {
+        self.order.note_access(warp, 0);
+        for granule in self.granules(offset, size) {
+            for write in &mut self.histories[granule].writes {
+                if write.time == UNFINISHED && usize::from(write.warp) == warp {
+                    write.time = self.order.now;
+                }
+            }
+        }
+    }
+}
+
+impl History {
+    /// Adds one lane's access, or returns the touch and the lanes that it races with.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        order: &Order,
+        new: Touch,
+        lane: usize,
+        changed: bool,
+    ) -> Result<(), (Touch, u32)> {
+        let unknown = |old: &Touch| match old.time {
+            time if time < order.floor => 0,
+            UNFINISHED => old.lanes,
+            time => order.unknown(new.warp.into(), lane, old.warp.into(), old.lanes, time),
+        };
+        let writes = matches!(new.kind, Kind::Write | Kind::Copy);
+        for old in &self.others {
+            let conflicts = writes
+                || matches!(
+                    (old.kind, new.kind),
+                    (Kind::Read, Kind::Update) | (Kind::Update, Kind::Read)
+                );
+            if conflicts && let lanes @ 1.. = unknown(old) {
+                return Err((*old, lanes));
+            }
+        }
+        let [latest, earlier] = &self.writes;
+        let pair = if writes {
+            let Some(old) = [latest, earlier].into_iter().find(|old| unknown(old) != 0) else {
+                self.writes = [new, Touch::default()];
+                return Ok(());
+            };
+            if changed || (old.time == UNFINISHED) != (new.time == UNFINISHED) {
+                return Err((*old, unknown(old)));
+            }
+            &mut self.writes
+        } else {
+            // Of several that wrote the same value, it is enough to know of one.
+            let unseen = |old: &Touch| unknown(old) == old.lanes;
+            if latest.time >= order.floor && unseen(latest) && unseen(earlier) {
+                return Err((*latest, latest.lanes));
+            }
+            &mut self.others
+        };
+        let [latest, earlier] = pair;
+        if (latest.time, latest.warp, latest.kind) == (new.time, new.warp, new.kind) {
+            *latest = Touch { lanes: latest.lanes | new.lanes, ..new };
+            return Ok(());
+        }
+        // One of another warp is worth most, as fewer things can come to order it.
+        let keeps_earlier =
+            earlier.time >= order.floor && earlier.warp != new.warp && latest.warp == new.warp;
+        if latest.time >= order.floor
+            && !keeps_earlier
+            && (latest.kind != new.kind || unknown(latest) != 0)
+        {
+            *earlier = *latest;
+        }
+        *latest = new;
+        Ok(())
+    }
+}
+
+impl Block<'_> {
+    /// Checks and records an access. `changed` holds the lanes that wrote a new value.
+    #[inline(always)]
+    pub(super) fn watch(
+        &mut self,
+        warp: usize,
+        step: Step<'_>,
+        access: &Access,
+        span: &Span<'_>,
+        kind: Kind,
+        changed: u32,
+    ) -> Outcome {
+        if span.space != Space::Shared {
+            return Ok(());
+        }
+        self.watch_shared(warp, step.site, access.size, span, kind, changed)
+    }
+
+    fn watch_shared(
+        &mut self,
+        warp: usize,
+        site: Site,
+        size: u32,
+        span: &Span<'_>,
+        kind: Kind,
+        changed: u32,
+    ) -> Outcome {
+        let races = &mut *self.races;
+        if size < 1 << races.shift {
+            races.refine(size.ilog2());
+        }
+        races.order.note_access(warp, if kind == Kind::Write { span.mask } else { 0 });
+        let time = if kind == Kind::Copy { UNFINISHED } else { races.order.now };
+        let (pc, function) = (site.pc, site.function.try_into().unwrap_or(u16::MAX));
+        for lane in each(span.mask) {
+            let new = Touch { time, lanes: 1 << lane, pc, function, warp: warp as u8, kind };
+            for granule in races.granules(span.offsets[lane], size) {
+                let added =
+                    races.histories[granule].add(&races.order, new, lane, changed >> lane & 1 == 1);
+                if let Err((old, lanes)) = added {
+                    let offset = granule << races.shift;
+                    return Err(self.race(site, new, Touch { lanes, ..old }, offset));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn race(&self, site: Site, new: Touch, old: Touch, offset: usize) -> Box<Stop> {
+        let verb = |touch: Touch| match touch.kind {
+            Kind::Read => "reads",
+            Kind::Write | Kind::Copy => "writes",
+            Kind::Poll => "atomically reads",
+            Kind::Update => "atomically updates",
+        };
+        let regions = &self.grid.shared;
+        let region = regions.iter().rposition(|region| region.start <= offset).unwrap_or(0);
+        let address =
+            u64::from(super::address::of_region(region)) + (offset - regions[region].start) as u64;
+        let missing = match old.time {
+            UNFINISHED => "by a cp.async that has not been waited for",
+            _ if old.warp == new.warp => "with no __syncwarp or __syncthreads in between",
+            _ => "with no barrier in between",
+        };
+        let other = Site { function: old.function.into(), pc: old.pc };
+        let what = format!(
+            "{} {}, which {} {}{} {missing}",
+            verb(new),
+            self.describe(Space::Shared, address, None),
+            self.sibling(old.warp.into(), first(old.lanes)),
+            verb(old),
+            if old.function == u16::MAX { String::new() } else { self.at(other) },
+        );
+        self.fault(FaultKind::Race, site, new.warp.into(), first(new.lanes), &what)
+    }
+}

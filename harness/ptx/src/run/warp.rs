@@ -1,0 +1,292 @@
+//! Runs the lanes of one warp, together where they can be and apart where they must.
+
+use super::Outcome;
+use super::block::Block;
+use super::copies::Copies;
+use super::frame::Frame;
+use super::report::Site;
+use crate::code::{Instruction, Op};
+use crate::lanes::{self, Row, each, first};
+use crate::memory::Cell;
+use crate::{FaultKind, Stop};
+
+/// The instructions of one turn.
+const TURN: u64 = 1 << 14;
+
+/// The atomic reads without any change after which lanes are taken to be waiting for others.
+const PATIENCE: u32 = 16;
+
+pub(super) struct Warp {
+    pub(super) index: usize,
+    /// The lanes that have not exited.
+    pub(super) live: u32,
+    pub(super) groups: Vec<Group>,
+    /// The first is the kernel's. One without lanes is free.
+    pub(super) frames: Vec<Frame>,
+    /// The local memory of each frame: a word of every lane, then the next word.
+    pub(super) storage: Vec<Vec<Cell>>,
+    /// Where in the kernel each lane last stored since a barrier, or zero.
+    pub(super) last_store: Row,
+    pub(super) copies: Copies,
+}
+
+/// Lanes at the same instruction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Group {
+    pub(super) frame: usize,
+    pub(super) pc: u32,
+    pub(super) mask: u32,
+    pub(super) state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Ready,
+    /// Ready again in the next turn.
+    Yielded,
+    /// At a collective, until its other members come.
+    Meeting,
+    /// At the barrier with this number.
+    Barrier(u8),
+}
+
+/// An instruction, and the lanes that execute it.
+#[derive(Clone, Copy)]
+pub(super) struct Step<'a> {
+    pub(super) instruction: &'a Instruction,
+    pub(super) site: Site,
+    pub(super) frame: usize,
+    pub(super) mask: u32,
+}
+
+impl Warp {
+    pub(super) fn new(index: usize) -> Self {
+        Self {
+            index,
+            live: 0,
+            groups: Vec::new(),
+            frames: vec![Frame::default()],
+            storage: vec![Vec::new()],
+            last_store: [0; 32],
+            copies: Copies::default(),
+        }
+    }
+
+    pub(super) fn registers(&self) -> impl Iterator<Item = &[Row]> {
+        self.frames.iter().filter(|frame| frame.lanes != 0).map(|frame| &*frame.rows)
+    }
+
+    pub(super) fn site(&self, group: Group) -> Site {
+        Site { function: self.frames[group.frame].function, pc: group.pc }
+    }
+
+    pub(super) fn push(&mut self, frame: usize, pc: u32, mask: u32, state: State) {
+        if mask != 0 {
+            self.groups.push(Group { frame, pc, mask, state });
+        }
+    }
+
+    pub(super) fn exit(&mut self, mask: u32) {
+        self.live &= !mask;
+        self.frames.iter_mut().for_each(|frame| frame.lanes &= !mask);
+    }
+
+    /// Takes the ready lanes that are furthest behind, and tells where the next ones wait.
+    fn take_next(&mut self) -> Option<(Group, u32)> {
+        let ready = self.groups.iter().filter(|group| group.state == State::Ready);
+        let behind = |group: &&Group| (!self.frames[group.frame].depth, group.pc, group.frame);
+        let (mut next, mut others) = (*ready.min_by_key(behind)?, u32::MAX);
+        self.groups.retain(|group| {
+            if group.state != State::Ready || group.frame != next.frame {
+                return true;
+            }
+            if group.pc == next.pc {
+                next.mask |= group.mask;
+            } else {
+                others = others.min(group.pc);
+            }
+            group.pc != next.pc
+        });
+        Some((next, others))
+    }
+}
+
+impl<'a> Block<'a> {
+    /// What a group that waits is about to execute.
+    pub(super) fn step(&self, warp: &Warp, group: Group) -> Step<'a> {
+        let site = warp.site(group);
+        let instruction = &self.grid.source.function(site.function).code[site.pc as usize];
+        Step { instruction, site, frame: group.frame, mask: group.mask }
+    }
+
+    /// Runs a warp until all of its lanes wait or its turn is over. Tells whether any ran.
+    pub(super) fn turn(&mut self, warp: &mut Warp) -> Outcome<bool> {
+        for group in warp.groups.iter_mut().filter(|group| group.state == State::Yielded) {
+            group.state = State::Ready;
+        }
+        let (end, mut ran) = (self.executed + TURN, false);
+        self.polls = 0;
+        while self.executed < end {
+            if let Some((group, others)) = warp.take_next() {
+                let mut count = 0;
+                let outcome = self.advance(warp, group, others, end - self.executed, &mut count);
+                self.executed += count.max(1);
+                self.thread_instructions += count * u64::from(group.mask.count_ones());
+                outcome.map_err(|stop| self.with_callers(stop, warp, group.frame))?;
+            } else if !self.meet(warp)? {
+                break;
+            }
+            ran = true;
+        }
+        Ok(ran)
+    }
+
+    /// Runs a group until it splits, waits, leaves its function, or catches up with `others`.
+    fn advance(
+        &mut self,
+        warp: &mut Warp,
+        group: Group,
+        others: u32,
+        allowed: u64,
+        count: &mut u64,
+    ) -> Outcome {
+        let (frame, function) = (group.frame, warp.frames[group.frame].function);
+        let code = &self.grid.source.function(function).code;
+        let mut next = group.pc;
+        loop {
+            let (pc, instruction) = (next, &code[next as usize]);
+            next += 1;
+            *count += u64::from(instruction.counted);
+            let mut step =
+                Step { instruction, site: Site { function, pc }, frame, mask: group.mask };
+            let registers = &mut warp.frames[frame];
+            if let Some((row, wanted)) = instruction.guard {
+                self.require(registers, warp.index, step, &[row], "a condition")?;
+                let set = lanes::nonzero(&registers.rows[row as usize]);
+                step.mask &= if wanted { set } else { !set };
+            }
+            let (mask, skipped) = (step.mask, group.mask & !step.mask);
+            match &instruction.op {
+                Op::Compute(compute) if registers.undefined.is_empty() => {
+                    (compute.run)(&mut registers.rows, &instruction.rows, mask);
+                }
+                &Op::Branch { to, otherwise, endless } => {
+                    for (target, lanes) in [(to, mask), (otherwise, skipped)] {
+                        if endless && lanes != 0 && target <= pc {
+                            let what = "loops for ever: nothing in the loop can end it";
+                            return Err(self.fault(
+                                FaultKind::EndlessLoop,
+                                step.site,
+                                warp.index,
+                                first(lanes),
+                                what,
+                            ));
+                        }
+                    }
+                    let over = *count >= allowed;
+                    let gives_way = self.polls >= PATIENCE || over && self.fair;
+                    next = if mask == 0 { otherwise } else { to };
+                    if (mask == 0 || skipped == 0)
+                        && next < others
+                        && (next > pc || !(over || gives_way))
+                    {
+                        continue;
+                    }
+                    for (target, lanes) in [(to, mask), (otherwise, skipped)] {
+                        let yields = gives_way && target <= pc && lanes != 0;
+                        self.polls = if yields { 0 } else { self.polls };
+                        warp.push(
+                            frame,
+                            target,
+                            lanes,
+                            if yields { State::Yielded } else { State::Ready },
+                        );
+                    }
+                    return Ok(());
+                }
+                _ if mask == 0 => {}
+                Op::Compute(compute) => registers.compute_undefined(compute, instruction, mask),
+                Op::Load(access) => self.load(warp, step, access)?,
+                Op::Store(access) => self.store(warp, step, access)?,
+                Op::Collective(collective) if self.at_once(warp, step, collective)? => {}
+                _ => {
+                    if !self.uncommon(warp, step)? {
+                        warp.push(frame, next, skipped, State::Ready);
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Executes one of the other instructions, and tells whether its lanes go straight on.
+    #[inline(never)]
+    fn uncommon(&mut self, warp: &mut Warp, step: Step<'a>) -> Outcome<bool> {
+        let Step { instruction, site, frame, mask } = step;
+        let mut give = |values: &[u32]| {
+            for (&row, &value) in instruction.outputs().iter().zip(values) {
+                warp.frames[frame].set(row, &[value; 32], mask);
+            }
+        };
+        match &instruction.op {
+            Op::Atomic(atomic) => self.atomic(warp, step, atomic)?,
+            Op::CopyAsync { to, from } => self.start_copy(warp, step, to, from)?,
+            Op::CommitCopies => warp.copies.commit(mask),
+            &Op::AwaitCopies(except) => self.await_copies(warp, mask, except),
+            Op::Fence => self.races.order.fence(warp.index, mask),
+            Op::ActiveMask => give(&[mask]),
+            Op::Clock => {
+                // It is only promised to advance, and that it does so ends a timed wait.
+                self.changes += 1;
+                let time = 64 * (self.executed + self.changes);
+                give(&[time as u32, (time >> 32) as u32]);
+            }
+            Op::Nothing => {}
+            Op::Trap => {
+                return Err(self.fault(FaultKind::Trap, site, warp.index, first(mask), "traps"));
+            }
+            Op::Unsupported(what) => {
+                return Err(Box::new(Stop::Unsupported(format!("{what}{}", self.at(site)))));
+            }
+            _ => return self.leave(warp, step).map(|()| false),
+        }
+        Ok(true)
+    }
+
+    /// Executes an instruction whose lanes wait, or go elsewhere.
+    fn leave(&mut self, warp: &mut Warp, step: Step<'a>) -> Outcome {
+        let Step { instruction, site, frame, mask } = step;
+        match &instruction.op {
+            Op::Collective(_) => warp.push(frame, site.pc, mask, State::Meeting),
+            Op::Barrier { .. } => self.reach_barrier(warp, step)?,
+            Op::Call(call) => self.call(warp, step, call)?,
+            Op::Return => self.return_from(warp, frame, mask),
+            Op::Switch(targets) => {
+                let registers = &warp.frames[frame];
+                self.require(registers, warp.index, step, instruction.inputs(), "a branch")?;
+                let choices = registers.rows[instruction.inputs()[0] as usize];
+                for lane in each(mask) {
+                    let Some(&target) = targets.get(choices[lane] as usize) else {
+                        let what = format!("takes branch {} of {}", choices[lane], targets.len());
+                        return Err(self.fault(
+                            FaultKind::OutOfBounds,
+                            site,
+                            warp.index,
+                            lane,
+                            &what,
+                        ));
+                    };
+                    let yields = target <= site.pc && self.fair;
+                    warp.push(
+                        frame,
+                        target,
+                        1 << lane,
+                        if yields { State::Yielded } else { State::Ready },
+                    );
+                }
+            }
+            _ => warp.exit(mask),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,192 @@
+//! Splits a module into variables and functions. The bodies stay text until they are needed.
+
+pub(crate) mod lexer;
+pub(crate) mod statement;
+pub(crate) mod types;
+pub(crate) mod variable;
+
+use std::collections::HashMap;
+
+use self::lexer::{Lexer, Parsed, Token};
+use self::types::Space;
+use self::variable::Variable;
+use crate::ParseError;
+
+#[derive(Default)]
+pub(crate) struct Outline {
+    pub(crate) target: String,
+    pub(crate) files: HashMap<u64, String>,
+    pub(crate) variables: Vec<Variable>,
+    pub(crate) functions: Vec<Header>,
+    pub(crate) symbols: HashMap<String, Symbol>,
+}
+
+/// An index into the variables or the functions of an [`Outline`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Symbol {
+    Variable(usize),
+    Function(usize),
+}
+
+/// What is known of a function without reading its body.
+#[derive(Default)]
+pub(crate) struct Header {
+    pub(crate) name: String,
+    pub(crate) is_kernel: bool,
+    pub(crate) results: Vec<Variable>,
+    pub(crate) parameters: Vec<Variable>,
+    pub(crate) max_threads: Option<u32>,
+    pub(crate) required_block: Option<[u32; 3]>,
+    /// A feature that it needs and the executor lacks.
+    pub(crate) lacks: Option<&'static str>,
+    /// The position after its opening brace, if it is defined here.
+    pub(crate) body: Option<usize>,
+}
+
+impl Outline {
+    pub(crate) fn parse(text: &str) -> Result<Self, ParseError> {
+        let mut lexer = Lexer::new(text, 0);
+        let mut outline = Self::default();
+        match outline.read(&mut lexer) {
+            Ok(()) => Ok(outline),
+            Err(message) => Err(ParseError { line: lexer.line(), message }),
+        }
+    }
+
+    fn read(&mut self, lexer: &mut Lexer<'_>) -> Parsed<()> {
+        let mut external = false;
+        while lexer.peek() != Token::End {
+            let directive =
+                lexer.directive().ok_or_else(|| lexer.next().instead_of("a directive"))?;
+            match directive {
+                "visible" | "weak" | "common" | "extern" => {}
+                "version" => _ = lexer.word()?,
+                "target" => {
+                    self.target = lexer.word()?.to_owned();
+                    lexer.skip_line();
+                }
+                "address_size" if lexer.integer()? == 64 => {}
+                "address_size" => return Err("addresses must have 64 bits".to_owned()),
+                "file" => {
+                    let number = lexer.integer()?;
+                    match lexer.next() {
+                        Token::Quoted(name) => self.files.insert(number, name.to_owned()),
+                        other => return Err(other.instead_of("a file name")),
+                    };
+                    lexer.skip_line();
+                }
+                "section" => {
+                    lexer.skip_to(b'{');
+                    lexer.skip_block()?;
+                }
+                "pragma" => lexer.skip_to(b';'),
+                "alias" => {
+                    let (alias, (), original) = (lexer.word()?, lexer.expect(b',')?, lexer.word()?);
+                    if let Some(&symbol) = self.symbols.get(original) {
+                        self.symbols.insert(alias.to_owned(), symbol);
+                    }
+                    lexer.expect(b';')?;
+                }
+                "entry" | "func" => self.add_function(Header::parse(lexer, directive == "entry")?),
+                other => {
+                    let unknown = || format!("unknown directive `.{other:.60}`");
+                    let space = Space::named(other).ok_or_else(unknown)?;
+                    let mut variable = Variable::parse(lexer, space)?;
+                    variable.external |= external;
+                    lexer.expect(b';')?;
+                    self.add_variable(variable);
+                }
+            }
+            external = directive == "extern";
+        }
+        if self.target.is_empty() { Err("there is no `.target`".to_owned()) } else { Ok(()) }
+    }
+
+    fn add_variable(&mut self, variable: Variable) {
+        match self.symbols.get(&variable.name) {
+            Some(Symbol::Variable(_)) if variable.external => {}
+            Some(&Symbol::Variable(index)) => self.variables[index] = variable,
+            _ => {
+                self.symbols.insert(variable.name.clone(), Symbol::Variable(self.variables.len()));
+                self.variables.push(variable);
+            }
+        }
+    }
+
+    fn add_function(&mut self, header: Header) {
+        match self.symbols.get(&header.name) {
+            Some(Symbol::Function(_)) if header.body.is_none() => {}
+            Some(&Symbol::Function(index)) => self.functions[index] = header,
+            _ => {
+                self.symbols.insert(header.name.clone(), Symbol::Function(self.functions.len()));
+                self.functions.push(header);
+            }
+        }
+    }
+}
+
+impl Header {
+    fn parse(lexer: &mut Lexer<'_>, is_kernel: bool) -> Parsed<Self> {
+        let mut header = Self { is_kernel, ..Self::default() };
+        if lexer.take(Token::Word(".attribute")) {
+            lexer.skip_to(b')');
+            lexer.mark(b')');
+        }
+        header.results = parameters(lexer)?;
+        header.name = lexer.word()?.to_owned();
+        header.parameters = parameters(lexer)?;
+        if header.results.iter().chain(&header.parameters).any(|one| one.space != Space::Param) {
+            header.lacks = Some("parameters in registers");
+        }
+        while let Some(directive) = lexer.directive() {
+            let mut numbers = [1u32; 3];
+            for number in &mut numbers {
+                if lexer.at_literal() {
+                    *number = lexer.integer()?.try_into().unwrap_or(u32::MAX);
+                    lexer.mark(b',');
+                }
+            }
+            let product = numbers.into_iter().fold(1, u32::saturating_mul);
+            match directive {
+                "maxntid" => header.max_threads = Some(product),
+                "reqntid" => {
+                    (header.max_threads, header.required_block) = (Some(product), Some(numbers));
+                }
+                "explicitcluster" | "reqnctapercluster" | "blocksareclusters" => {
+                    header.lacks = Some("thread block clusters");
+                }
+                "pragma" => lexer.skip_to(b';'),
+                _ => {}
+            }
+        }
+        if !lexer.mark(b';') {
+            lexer.expect(b'{')?;
+            header.body = Some(lexer.at);
+            lexer.skip_block()?;
+        }
+        Ok(header)
+    }
+
+    /// The offset of each parameter of a kernel, and last their total size.
+    pub(crate) fn parameter_offsets(&self) -> Vec<usize> {
+        let mut end = 0usize;
+        let mut offsets = Vec::new();
+        for parameter in &self.parameters {
+            let offset = end.next_multiple_of(parameter.align);
+            offsets.push(offset);
+            end = offset + parameter.size;
+        }
+        offsets.push(end);
+        offsets
+    }
+}
+
+fn parameters(lexer: &mut Lexer<'_>) -> Parsed<Vec<Variable>> {
+    if !lexer.mark(b'(') {
+        return Ok(Vec::new());
+    }
+    statement::list(lexer, b')', |lexer| {
+        let space = if lexer.word()? == ".param" { Space::Param } else { Space::Generic };
+        Variable::parse(lexer, space)
+    })
+}
