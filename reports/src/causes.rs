@@ -1,10 +1,22 @@
 //! The causes that a run's own cells show, without building any more.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use kernel_matrix_cells::{Axis, Cause, Change, Coordinates, Factor, Span, Version};
+use kernel_matrix_cells::{Axis, Cause, Change, Factor, Span, Stage, Version};
 
-use crate::{CellReport, Diagnostic, Severity, Status};
+use crate::{
+    CellReport, Diagnostic, Report, Severity, Status,
+    findings::group,
+    neighbours::{Passing, line},
+};
+
+/// Something by which two failures at one stage are taken for the same.
+#[derive(PartialEq, Eq, Hash)]
+enum Sign<'a> {
+    Place(&'a str, Option<u32>),
+    Wording(&'a str),
+    NoMessage,
+}
 
 impl CellReport {
     pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
@@ -13,16 +25,26 @@ impl CellReport {
 
     /// Whether two cells fail for what looks like one reason, though compilers word it differently.
     pub fn fails_like(&self, other: &Self) -> bool {
-        let same_error = |a: &Diagnostic, b: &Diagnostic| {
+        let theirs = other.signs();
+        self.signs().iter().any(|sign| theirs.contains(sign))
+    }
+
+    /// None, unless it failed.
+    fn signs(&self) -> Vec<(Option<Stage>, Sign<'_>)> {
+        if self.status != Status::Fail {
+            return Vec::new();
+        }
+        let mut signs = Vec::new();
+        for error in self.errors() {
             // Lines of a toolchain's header move from release to release.
-            let same_line = a.line == b.line || a.own_file().is_none();
-            (a.file.is_some() && a.file == b.file && same_line) || wording(a) == wording(b)
-        };
-        let both_failed = self.status == Status::Fail && other.status == Status::Fail;
-        let no_errors = self.errors().chain(other.errors()).next().is_none();
-        both_failed
-            && self.stage == other.stage
-            && (no_errors || self.errors().any(|a| other.errors().any(|b| same_error(a, b))))
+            let line = error.own_file().and(error.line);
+            signs.extend(error.file.as_deref().map(|file| Sign::Place(file, line)));
+            signs.push(Sign::Wording(wording(error)));
+        }
+        if signs.is_empty() {
+            signs.push(Sign::NoMessage);
+        }
+        signs.into_iter().map(|sign| (self.stage, sign)).collect()
     }
 }
 
@@ -34,86 +56,119 @@ fn wording(diagnostic: &Diagnostic) -> &str {
     }
 }
 
-/// The failed cells, in groups that fail alike.
+/// The failed cells, each in the earliest group whose first cell it fails like.
 pub fn failure_groups(cells: &[CellReport]) -> Vec<Vec<&CellReport>> {
     let mut groups: Vec<Vec<&CellReport>> = Vec::new();
+    let mut group_of: HashMap<_, usize> = HashMap::new();
     for cell in cells.iter().filter(|cell| cell.status == Status::Fail) {
-        match groups.iter_mut().find(|group| group[0].fails_like(cell)) {
-            Some(group) => group.push(cell),
-            None => groups.push(vec![cell]),
+        let signs = cell.signs();
+        match signs.iter().filter_map(|sign| group_of.get(sign)).min() {
+            Some(at) => groups[*at].push(cell),
+            None => {
+                group_of.extend(signs.into_iter().map(|sign| (sign, groups.len())));
+                groups.push(vec![cell]);
+            }
         }
     }
     groups
 }
 
-pub(crate) fn causes(cells: &[CellReport]) -> Vec<Cause> {
-    let passing = cells.iter().filter(|cell| cell.status == Status::Pass);
-    let passing: Vec<_> = passing.map(CellReport::coordinates).collect();
-    failure_groups(cells).iter().map(|group| cause(group, &passing)).collect()
+/// A cause, the cell that it names, and all those that fail like that one.
+pub(crate) struct Explained<'a> {
+    pub(crate) cause: &'a Cause,
+    pub(crate) cell: Option<&'a CellReport>,
+    pub(crate) cells: Vec<&'a CellReport>,
 }
 
-fn cause(group: &[&CellReport], passing: &[Coordinates]) -> Cause {
-    let failing: Vec<_> = group.iter().map(|cell| cell.coordinates()).collect();
-    let mut axes: Vec<_> = Axis::ALL.iter().filter_map(|a| change(*a, &failing, passing)).collect();
+pub(crate) fn explained<'a>(cells: &'a [CellReport], causes: &'a [Cause]) -> Vec<Explained<'a>> {
+    let groups = failure_groups(cells);
+    let members = groups.iter().flat_map(|all| all.iter().map(move |c| (&c.id, (*c, all))));
+    let by_id: HashMap<_, _> = members.rev().collect();
+    let explain = |cause: &'a Cause| {
+        let (cell, all) = by_id.get(&cause.cell).copied().unzip();
+        Explained { cause, cell, cells: all.cloned().unwrap_or_default() }
+    };
+    causes.iter().map(explain).collect()
+}
+
+impl Report {
+    /// Its causes. Those that break the run come first.
+    pub(crate) fn explained(&self) -> Vec<Explained<'_>> {
+        let mut all = explained(&self.cells, &self.causes);
+        all.sort_by_cached_key(|one| self.excuse(one).is_some());
+        all
+    }
+
+    /// Why the cells of a cause do not break the run, if they do not.
+    pub(crate) fn excuse(&self, Explained { cells, .. }: &Explained<'_>) -> Option<&'static str> {
+        let known = cells.iter().any(|cell| cell.is_surprise());
+        let excused = !cells.is_empty() && !cells.iter().any(|cell| self.breaks(cell));
+        excused.then_some(if known { "as in the baseline" } else { "expected" })
+    }
+}
+
+pub(crate) fn causes(cells: &[CellReport]) -> Vec<Cause> {
+    let passing = Passing::of(cells);
+    failure_groups(cells).iter().map(|failing| cause(failing, &passing)).collect()
+}
+
+fn cause<'a>(failing: &[&'a CellReport], passing: &Passing<'a>) -> Cause {
+    let mut axes: Vec<_> = Axis::ALL.iter().filter_map(|a| change(*a, failing, passing)).collect();
     let mut confounded = false;
     if axes.is_empty() {
-        axes = nearest_difference(&failing[0], passing);
+        axes = nearest_difference(failing[0], passing);
         confounded = !axes.is_empty();
     }
     // An axis is cleared by two failing cells that differ on it, and agree on those at fault.
     let at_fault = |axis: &Axis| axes.iter().any(|change| change.axis == Factor::Axis(*axis));
     let span = |axis: Axis| {
         let mut lines: BTreeMap<Vec<_>, BTreeSet<&Version>> = BTreeMap::new();
-        for at in &failing {
-            let key = at.iter().filter(|(axis, _)| at_fault(axis)).collect();
-            lines.entry(key).or_default().extend(at.get(&axis));
+        for cell in failing {
+            let key = Axis::ALL.into_iter().filter(at_fault).map(|axis| cell.version(axis));
+            lines.entry(key.collect()).or_default().extend(cell.version(axis));
         }
         let widest = lines.into_values().max_by_key(BTreeSet::len).filter(|line| line.len() > 1)?;
         let (from, to) = (widest.first()?.to_string(), widest.last()?.to_string());
         Some(Span { axis: Factor::Axis(axis), from, to })
     };
     let cleared = Axis::ALL.into_iter().filter(|axis| !at_fault(axis)).filter_map(span).collect();
-    Cause { axes, confounded, cleared, cell: group[0].id.clone(), removed: Vec::new() }
+    Cause { axes, confounded, cleared, cell: failing[0].id.clone(), removed: Vec::new() }
 }
 
 /// What cells that differ on `axis` alone show, if some of them pass and some fail.
-fn change(axis: Axis, failing: &[Coordinates], passing: &[Coordinates]) -> Option<Change> {
-    let mut lines: BTreeMap<Coordinates, [BTreeSet<Version>; 2]> = BTreeMap::new();
-    for (kind, cells) in [failing, passing].into_iter().enumerate() {
-        for mut rest in cells.iter().cloned() {
-            if let Some(version) = rest.remove(&axis) {
-                lines.entry(rest).or_default()[kind].insert(version);
-            }
+fn change<'a>(axis: Axis, failing: &[&'a CellReport], passing: &Passing<'a>) -> Option<Change> {
+    let (mut bad, mut good) = (BTreeSet::new(), BTreeSet::new());
+    for (_, cells) in group(failing.iter().map(|cell| (line(cell, axis), *cell))) {
+        let passes = passing.along(axis, cells[0]);
+        if !passes.is_empty() {
+            bad.extend(cells.iter().filter_map(|cell| cell.version(axis)));
+            good.extend(passes);
         }
     }
-    let mixed = || lines.values().filter(|[bad, good]| !bad.is_empty() && !good.is_empty());
-    let first_bad = mixed().filter_map(|[bad, _]| bad.first()).min()?;
-    let last_bad = mixed().filter_map(|[bad, _]| bad.last()).max()?;
-    let good = || mixed().flat_map(|[_, good]| good);
+    let (first_bad, last_bad) = (bad.first()?, bad.last()?);
     Some(Change {
         axis: Factor::Axis(axis),
-        last_good: good().filter(|v| *v < first_bad).max().map(ToString::to_string),
+        last_good: good.iter().rfind(|v| *v < first_bad).map(ToString::to_string),
         first_bad: first_bad.to_string(),
         last_bad: last_bad.to_string(),
-        fixed_in: good().filter(|v| *v > last_bad).min().map(ToString::to_string),
+        fixed_in: good.iter().find(|v| *v > last_bad).map(ToString::to_string),
         undecided: Vec::new(),
     })
 }
 
 /// The axes on which `failing` differs from the passing cell of its back end that is most like it.
-fn nearest_difference(failing: &Coordinates, passing: &[Coordinates]) -> Vec<Change> {
-    let difference = |good: &Coordinates| {
-        let differing = failing.iter().filter(|(axis, bad)| good[axis] != **bad);
-        let change = |(axis, bad): (&Axis, &Version)| Change {
-            axis: Factor::Axis(*axis),
-            last_good: (good[axis] < *bad).then(|| good[axis].to_string()),
+fn nearest_difference<'a>(failing: &'a CellReport, passing: &Passing<'a>) -> Vec<Change> {
+    let nearest = passing.nearest(failing);
+    let change = |axis: Axis| {
+        let (bad, good) = (failing.version(axis)?, nearest?.version(axis)?);
+        (good != bad).then(|| Change {
+            axis: Factor::Axis(axis),
+            last_good: (good < bad).then(|| good.to_string()),
             first_bad: bad.to_string(),
             last_bad: bad.to_string(),
-            fixed_in: (good[axis] > *bad).then(|| good[axis].to_string()),
+            fixed_in: (good > bad).then(|| good.to_string()),
             undecided: Vec::new(),
-        };
-        differing.map(change).collect::<Vec<_>>()
+        })
     };
-    let comparable = passing.iter().rev().filter(|good| good.keys().eq(failing.keys()));
-    comparable.map(difference).min_by_key(Vec::len).unwrap_or_default()
+    Axis::ALL.into_iter().filter_map(change).collect()
 }

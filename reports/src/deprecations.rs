@@ -1,9 +1,15 @@
 //! Early warning: the subject's uses of what upstream has deprecated.
 
+use std::collections::HashMap;
+
 use kernel_matrix_cells::{Cause, Factor};
 use serde::{Deserialize, Serialize};
 
-use crate::{CellReport, Diagnostic, Severity, causes::failure_groups, findings::group};
+use crate::{
+    CellReport, Diagnostic, Severity,
+    causes::{Explained, explained},
+    findings::group,
+};
 
 /// One line of the subject that uses something deprecated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,12 +21,21 @@ pub struct Deprecation {
     pub messages: Vec<String>,
     /// Where the line stops compiling, if a cell of this run shows that.
     pub breaks_in: Option<BreakingRelease>,
+    /// Whether the run was compared with a baseline that lacks it.
+    #[serde(default)]
+    pub new: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BreakingRelease {
     pub axis: Factor,
     pub version: String,
+}
+
+impl std::fmt::Display for BreakingRelease {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.axis, self.version)
+    }
 }
 
 impl Diagnostic {
@@ -46,13 +61,14 @@ fn wording(message: &str) -> String {
 
 pub(crate) fn deprecations(cells: &[CellReport], causes: &[Cause]) -> Vec<Deprecation> {
     let warnings = cells.iter().flat_map(|cell| &cell.diagnostics).filter(|d| d.is_deprecation());
-    let failures = failure_groups(cells);
+    let mut cause_at = HashMap::new();
+    for Explained { cause, cells, .. } in explained(cells, causes) {
+        for error in cells.into_iter().flat_map(CellReport::errors) {
+            cause_at.entry((error.file.as_deref(), error.line)).or_insert(cause);
+        }
+    }
     let breaks_in = |warning: &Diagnostic| {
-        let same_line =
-            |error: &Diagnostic| (&error.file, error.line) == (&warning.file, warning.line);
-        let failure =
-            failures.iter().find(|all| all.iter().any(|cell| cell.errors().any(same_line)))?;
-        let cause = causes.iter().find(|cause| failure.iter().any(|cell| cell.id == cause.cell))?;
+        let cause = cause_at.get(&(warning.file.as_deref(), warning.line))?;
         let change =
             cause.axes.iter().find(|change| change.last_good.is_some() && !cause.confounded)?;
         Some(BreakingRelease { axis: change.axis, version: change.first_bad.clone() })
@@ -67,6 +83,7 @@ pub(crate) fn deprecations(cells: &[CellReport], causes: &[Cause]) -> Vec<Deprec
                 source: warnings[0].source.clone(),
                 messages: messages.into_iter().map(|(message, _)| message).collect(),
                 breaks_in: breaks_in(warnings[0]),
+                new: false,
             }
         })
         .collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{CellReport, Diagnostic};
+use crate::{CaseResult, CellReport, Diagnostic, Report, verdict::Standing};
 
 /// One message, and the cells that gave it.
 pub(crate) struct Finding<'a> {
@@ -20,6 +20,43 @@ pub(crate) fn findings<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> V
             let mut cells: Vec<_> = members.iter().map(|(_, cell)| *cell).collect();
             cells.dedup_by_key(|cell| &cell.id);
             Finding { diagnostic: members[0].0, cells }
+        })
+        .collect()
+}
+
+/// Each case that failed, with the cells that it failed in.
+pub(crate) fn failed_cases<'a>(
+    cells: impl IntoIterator<Item = &'a CellReport>,
+) -> Vec<(&'a CaseResult, Vec<&'a CellReport>)> {
+    let all = cells.into_iter().flat_map(|cell| cell.failed_cases().map(move |case| (case, cell)));
+    let groups = group(all.map(|(c, cell)| ((&c.kernel, &c.case, c.executor), (c, cell))));
+    groups.into_iter().map(|(_, all)| (all[0].0, all.iter().map(|m| m.1).collect())).collect()
+}
+
+/// Why some cells did not simply pass, or where they differ from a real installation.
+pub(crate) struct Remark<'a> {
+    pub(crate) label: &'static str,
+    pub(crate) text: &'a str,
+    pub(crate) cells: Vec<&'a CellReport>,
+}
+
+/// The gravest first. An unexpected failure has none, since its diagnostics speak for it.
+pub(crate) fn remarks(report: &Report) -> Vec<Remark<'_>> {
+    let all = report.cells.iter().flat_map(|cell| {
+        let why = match cell.standing() {
+            Standing::Unsupported | Standing::Error => &cell.reason,
+            _ => &cell.expected_failure,
+        };
+        let why = why.iter().map(|why| (Some(cell.standing()), why));
+        why.chain(cell.notes.iter().map(|note| (None, note))).map(move |remark| (remark, cell))
+    });
+    let mut all = group(all);
+    all.sort_by_key(|((standing, _), _)| standing.unwrap_or(Standing::Pass));
+    all.into_iter()
+        .map(|((of, text), cells)| Remark {
+            label: of.map_or("note", Standing::words),
+            text,
+            cells,
         })
         .collect()
 }

@@ -3,23 +3,39 @@
 //! This crate is a part of the `kernel-matrix` binary and has no stable Rust interface.
 #![doc(hidden)]
 
+mod advice;
+mod alerts;
+mod baseline;
 mod bundle;
 mod causes;
 mod codegen;
 mod deprecations;
 mod findings;
+mod format;
+pub mod github;
+mod html;
+pub mod jobs;
+mod junit;
+mod markdown;
 mod model;
+mod neighbours;
 mod numerics;
+mod sarif;
 mod shards;
 pub mod text;
+mod verdict;
+mod words;
 
+pub use advice::next_command;
+pub use baseline::{Baseline, FailOn, Trend};
 pub use bundle::{Bundle, BundleCell};
 pub use causes::failure_groups;
 pub use codegen::KernelResources;
 pub use deprecations::{BreakingRelease, Deprecation};
+pub use format::{Format, Logs};
 pub use model::{
-    CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, REPORT_FILES, Report,
-    Severity, Status, Verdict,
+    CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, Report, Severity, Status,
 };
 pub use numerics::{CaseResult, CaseStatus, Executor};
-pub use shards::Part;
+pub use shards::{Joined, Part, join};
+pub use verdict::Verdict;

@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 
 use kernel_matrix_cells::{Axis, Cause, Coordinates, InputError, Stage, Version};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::{
-    CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Part, causes::causes,
-    deprecations::deprecations,
+    Baseline, CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Part, Trend,
+    causes::causes, deprecations::deprecations,
 };
 
 pub const REPORT_FILE: &str = "report.json";
-/// Every file that holds a run's verdict.
-pub const REPORT_FILES: [&str; 6] =
-    [REPORT_FILE, "report.html", "report.md", "junit.xml", "report.sarif", "support.md"];
 const SCHEMA: u64 = 1;
 
 /// The results of one run.
@@ -36,6 +34,11 @@ pub struct Report {
     pub folder: Option<String>,
     #[serde(default)]
     pub shard: Option<Part>,
+    /// Why the shards that were merged do not add up to one run.
+    #[serde(default)]
+    pub shard_problems: Vec<String>,
+    #[serde(default)]
+    pub baseline: Option<Baseline>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +85,8 @@ pub struct CellReport {
     pub reason: Option<String>,
     /// The reason of the `[[expect-fail]]` that covers this outcome.
     pub expected_failure: Option<String>,
+    /// How it compares with the baseline, if it fails now or did then.
+    pub trend: Option<Trend>,
     /// The stages that ran, and whether each checked all that a real build would.
     pub stages: BTreeMap<Stage, Coverage>,
     /// Where this cell differs from a real installation, and what it left unchecked.
@@ -178,24 +183,17 @@ impl Diagnostic {
     }
 }
 
-/// What a whole run comes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    AsExpected,
-    /// A cell failed unexpectedly, one that was expected to fail passed, or a warning is denied.
-    Broken,
-    /// Nothing broke, but a cell could not be checked, or none was.
-    Incomplete,
-}
-
 impl Report {
     pub fn new(subject: String, cells: Vec<CellReport>) -> Self {
         let tool = env!("CARGO_PKG_VERSION").to_owned();
         Self { schema: SCHEMA, tool, subject, cells, ..Self::default() }.analysed()
     }
 
-    /// The report with the causes that its own cells show.
-    pub(crate) fn analysed(self) -> Self {
+    /// The report with the causes that its own cells show. A comparison with a baseline is dropped,
+    /// since it was made of the cells as they stood before.
+    pub(crate) fn analysed(mut self) -> Self {
+        self.baseline = None;
+        self.cells.iter_mut().for_each(|cell| cell.trend = None);
         let causes = causes(&self.cells);
         self.with_causes(causes)
     }
@@ -215,18 +213,6 @@ impl Report {
 
     pub fn has_unexpected_failure(&self) -> bool {
         self.cells.iter().any(|cell| cell.status == Status::Fail && cell.is_surprise())
-    }
-
-    pub fn verdict(&self) -> Verdict {
-        let has = |status| self.cells.iter().any(|cell| cell.status == status);
-        let denied = self.denies_deprecations() && !self.deprecations.is_empty();
-        if denied || self.cells.iter().any(CellReport::is_surprise) {
-            Verdict::Broken
-        } else if has(Status::Error) || !(has(Status::Pass) || has(Status::Fail)) {
-            Verdict::Incomplete
-        } else {
-            Verdict::AsExpected
-        }
     }
 }
 
@@ -260,9 +246,13 @@ impl CellReport {
         }
     }
 
+    pub(crate) fn failed_cases(&self) -> impl Iterator<Item = &CaseResult> {
+        self.numerics.iter().filter(|case| case.status == CaseStatus::Fail)
+    }
+
     /// Fails the cell at the numerics stage if any of its cases failed.
     pub fn settle_numerics(&mut self) {
-        let failed = self.numerics.iter().filter(|case| case.status == CaseStatus::Fail).count();
+        let failed = self.failed_cases().count();
         if failed > 0 {
             (self.status, self.stage) = (Status::Fail, Some(Stage::Numerics));
             self.reason = Some(format!("{failed} of {} cases failed", self.numerics.len()));
@@ -277,12 +267,13 @@ pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
     newest: u64,
 ) -> Result<T, InputError> {
     let bad = |error: serde_json::Error| InputError(error.to_string());
-    let value: serde_json::Value =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(bad)?;
-    match value.get(key).and_then(serde_json::Value::as_u64) {
-        Some(version) if (1..=newest).contains(&version) => {
-            serde_json::from_value(value).map_err(bad)
-        }
+    let text = text.trim_start_matches('\u{feff}');
+    let fields = match serde_json::from_str::<BTreeMap<String, &RawValue>>(text) {
+        Err(error) if error.is_data() => BTreeMap::new(),
+        fields => fields.map_err(bad)?,
+    };
+    match fields.get(key).and_then(|version| version.get().parse::<u64>().ok()) {
+        Some(version) if (1..=newest).contains(&version) => serde_json::from_str(text).map_err(bad),
         Some(version) => Err(InputError(format!(
             "it has {key} {version}, and this kernel-matrix reads up to {key} {newest}"
         ))),

@@ -4,7 +4,7 @@ use std::{process::ExitCode, thread};
 
 use anyhow::Result;
 use kernel_matrix_cells::InputError;
-use kernel_matrix_reports::Verdict;
+use kernel_matrix_reports::{Verdict, text};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
@@ -14,7 +14,7 @@ pub(crate) const HELP: &str = "Exit codes:
   0  everything checked is as expected
   1  a breakage, or an expected failure that passed
   2  wrong usage or configuration
-  3  something could not be checked, or nothing was selected";
+  3  something could not be checked, a shard is amiss, or nothing was selected";
 
 pub(crate) fn code(outcome: Result<Verdict>) -> ExitCode {
     ExitCode::from(match outcome {
@@ -22,7 +22,7 @@ pub(crate) fn code(outcome: Result<Verdict>) -> ExitCode {
         Ok(Verdict::Broken) => 1,
         Ok(Verdict::Incomplete) => 3,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("{}", text::printable(&format!("error: {error:#}")));
             if error.is::<InputError>() { 2 } else { 3 }
         }
     })

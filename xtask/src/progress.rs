@@ -1,9 +1,11 @@
 //! Progress on standard error: bars on a terminal, and plain lines elsewhere.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    env,
+    io::{IsTerminal, stderr},
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
@@ -12,6 +14,14 @@ use kernel_matrix_reports::{Status, text};
 
 const DOWNLOAD: &str = "{spinner} fetching {prefix:32} {bar:24} {bytes}/{total_bytes}";
 const WAIT: &str = "{spinner} {prefix} {wide_msg}";
+const TOTAL: &str = "{bar:24} {pos}/{len} cells in {elapsed}{wide_msg}";
+
+/// `text` in colour if `stream` is a terminal, unless `NO_COLOR` is set.
+pub(crate) fn styled(stream: &impl IsTerminal, text: &str) -> String {
+    let refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || env::var_os("TERM").is_some_and(|name| name == "dumb");
+    if stream.is_terminal() && !refused { text::coloured(text) } else { text.to_owned() }
+}
 
 pub(crate) fn observer() -> Observer {
     let display = Mutex::new(Display::default());
@@ -26,8 +36,14 @@ pub(crate) fn observer() -> Observer {
 struct Display {
     bars: MultiProgress,
     running: HashMap<String, ProgressBar>,
+    /// The bar of the whole run, which stands below the others while cells are left.
+    total: Option<ProgressBar>,
+    started: Option<Instant>,
     planned: usize,
     finished: usize,
+    /// How many of the finished cells were supported, and so took time.
+    built: usize,
+    building: HashSet<String>,
 }
 
 impl Display {
@@ -46,27 +62,63 @@ impl Display {
             }
             Event::Fetched { name } => self.close(name),
             Event::Notice(notice) => self.line(notice),
-            Event::Planned(cells) => self.planned += cells,
-            Event::Entered { cell, stage } => self.bar(cell).set_message(stage.to_string()),
+            Event::Planned(cells) => {
+                self.planned += cells;
+                self.started.get_or_insert_with(Instant::now);
+                self.show_total();
+            }
+            Event::Entered { cell, stage } => {
+                self.building.insert(cell.to_owned());
+                self.bar(cell).set_message(stage.to_string());
+            }
             Event::Finished(cell) => {
                 self.close(&cell.id);
+                self.building.remove(&cell.id);
                 self.finished += 1;
                 if cell.status != Status::Unsupported {
-                    self.line(&format!(
-                        "[{}/{}] {}",
-                        self.finished,
-                        self.planned,
-                        text::cell_line(cell)
-                    ));
+                    self.built += 1;
+                    let left = if self.bars.is_hidden() { self.time_left() } else { String::new() };
+                    let (finished, planned) = (self.finished, self.planned);
+                    self.line(&format!("[{finished}/{planned}] {}{left}", text::cell_line(cell)));
                 }
+                self.show_total();
             }
+        }
+    }
+
+    fn show_total(&mut self) {
+        if self.finished >= self.planned {
+            if let Some(total) = self.total.take() {
+                total.finish_and_clear();
+                self.bars.remove(&total);
+            }
+            return;
+        }
+        let left = self.time_left();
+        let total = self.total.get_or_insert_with(|| {
+            let bar = self.bars.add(ProgressBar::no_length()).with_style(style(TOTAL));
+            bar.enable_steady_tick(Duration::from_millis(500));
+            bar
+        });
+        total.set_length(self.planned as u64);
+        total.set_position(self.finished as u64);
+        total.set_message(left);
+    }
+
+    /// The end of a line of progress. It is empty until a cell has been built, and after the last.
+    fn time_left(&self) -> String {
+        match self.started.filter(|_| self.built > 0 && self.finished < self.planned) {
+            Some(at) => estimate(at.elapsed(), self.finished, self.building.len(), self.planned),
+            None => String::new(),
         }
     }
 
     fn bar(&mut self, name: &str) -> &ProgressBar {
         self.running.entry(name.to_owned()).or_insert_with(|| {
-            let bar = self.bars.add(ProgressBar::no_length()).with_style(style(WAIT));
-            bar.set_prefix(name.to_owned());
+            let place = usize::from(self.total.is_some());
+            let bar = self.bars.insert_from_back(place, ProgressBar::no_length());
+            bar.set_style(style(WAIT));
+            bar.set_prefix(text::printable(name));
             bar.enable_steady_tick(Duration::from_millis(200));
             bar
         })
@@ -80,10 +132,37 @@ impl Display {
     }
 
     fn line(&self, text: &str) {
-        self.bars.suspend(|| eprintln!("{text}"));
+        self.bars.suspend(|| eprintln!("{}", styled(&stderr(), &text::printable(text))));
     }
 }
 
 fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the templates are valid")
+}
+
+/// Goes by the pace so far, and takes each running cell for half done.
+fn estimate(elapsed: Duration, finished: usize, running: usize, planned: usize) -> String {
+    let done = finished as f64 + running as f64 / 2.0;
+    let seconds = (elapsed.as_secs_f64() * (planned as f64 - done) / done).ceil() as u64;
+    let minutes = (seconds + 30) / 60;
+    match seconds {
+        ..90 => format!(", about {seconds} s left"),
+        90..5400 => format!(", about {minutes} min left"),
+        _ => format!(", about {} h {} min left", minutes / 60, minutes % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_estimate_counts_running_cells_as_half_done() {
+        let after = |seconds, finished, running, planned| {
+            estimate(Duration::from_secs(seconds), finished, running, planned)
+        };
+        assert_eq!(after(10, 1, 0, 4), ", about 30 s left");
+        assert_eq!(after(60, 1, 2, 10), ", about 4 min left");
+        assert_eq!(after(600, 10, 0, 110), ", about 1 h 40 min left");
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 use kernel_matrix_cells::{Axis, Version};
 
 use super::outcome;
-use crate::CellReport;
+use crate::{CellReport, words::toolkit};
 
 /// A row is a PyTorch release, and also a gcc, Python or glibc where cells differ in nothing else.
 pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
@@ -16,11 +16,11 @@ pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
     row_axes
         .extend([Axis::Gcc, Axis::Python, Axis::Glibc].into_iter().filter(|a| splits(cells, *a)));
 
-    let columns: BTreeSet<_> = cells.iter().map(column).collect();
+    let columns: BTreeSet<_> = cells.iter().map(toolkit).collect();
     let mut rows: BTreeMap<Vec<_>, BTreeMap<_, Vec<_>>> = BTreeMap::new();
     for cell in cells {
         let row = row_axes.iter().map(|axis| cell.version(*axis)).collect();
-        rows.entry(row).or_default().entry(column(cell)).or_default().push(outcome(cell));
+        rows.entry(row).or_default().entry(toolkit(cell)).or_default().push(outcome(cell));
     }
 
     let heading = |part: fn(&(Axis, &Version)) -> String, cpu: &str| {
@@ -49,15 +49,11 @@ pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
     Ok(())
 }
 
-pub(super) fn column(cell: &CellReport) -> Option<(Axis, &Version)> {
-    [Axis::Cuda, Axis::Rocm].into_iter().find_map(|axis| Some((axis, cell.version(axis)?)))
-}
-
 /// Whether two cells of one PyTorch and toolkit differ on `axis`.
 fn splits(cells: &[CellReport], axis: Axis) -> bool {
     let mut first = BTreeMap::new();
     cells.iter().any(|cell| {
-        *first.entry((&cell.torch, column(cell))).or_insert(cell.version(axis))
+        *first.entry((&cell.torch, toolkit(cell))).or_insert(cell.version(axis))
             != cell.version(axis)
     })
 }

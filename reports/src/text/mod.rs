@@ -1,25 +1,24 @@
 //! A run as plain text for a terminal.
 
 mod causes;
+mod colour;
 mod grid;
 
-use std::{
-    collections::BTreeSet,
-    fmt::{self, Write},
-};
+use std::fmt::{self, Write};
 
-use kernel_matrix_cells::Axis;
-
-pub use self::causes::bug_report;
+pub use self::{causes::bug_report, colour::coloured};
+pub use crate::words::{numerics_lines, printable};
 use crate::{
-    CaseResult, CaseStatus, CellReport, Diagnostic, Report, Severity, Status,
-    findings::{Finding, findings, group},
+    CellReport, Diagnostic, Report, Severity,
+    findings::{Finding, Remark, failed_cases, findings, group, remarks},
+    verdict::Standing,
+    words::{describe, failed_case, name, title, totals},
 };
 
 /// The report holds every message; the terminal shows this many of each kind.
 const MOST_SHOWN: usize = 10;
 
-/// Warnings, what was left unchecked, and errors, each once; then the grid, causes and totals.
+/// Warnings, what was left unchecked, and errors, each once; then the grid, causes and verdict.
 pub fn summary(report: &Report) -> String {
     let mut out = String::new();
     write_summary(&mut out, report).expect("writing to a string cannot fail");
@@ -31,40 +30,16 @@ pub fn cell_line(cell: &CellReport) -> String {
     printable(&format!("{:<14} {} ({:.0} s)", outcome(cell), name(cell), cell.seconds))
 }
 
-/// A line for each executor and outcome: how many cases, and on what or why not.
-pub fn numerics_lines<'a>(cases: impl IntoIterator<Item = &'a CaseResult>) -> Vec<String> {
-    let keyed = cases.into_iter().map(|case| {
-        let (word, detail) = match case.status {
-            CaseStatus::Pass => ("passed", case.device.as_deref()),
-            CaseStatus::Fail => ("FAILED", case.device.as_deref()),
-            CaseStatus::NotRun => ("not run", case.reason.as_deref()),
-        };
-        ((case.executor, word, detail), ())
-    });
-    let line = |((executor, word, detail), cases): ((_, _, Option<&str>), Vec<()>)| {
-        let detail = detail.map(|detail| format!(" ({detail})")).unwrap_or_default();
-        printable(&format!("{executor}: {} {word}{detail}", count(cases.len(), "case")))
-    };
-    group(keyed).into_iter().map(line).collect()
-}
-
-/// Keeps control characters in a compiler's message or a file name from acting on the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
-}
-
 fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
-    let foreseen = |cell: &&CellReport| cell.status == Status::Fail && !cell.is_surprise();
-    let all = findings(report.cells.iter().filter(|cell| !foreseen(cell)));
+    let all = findings(report.cells.iter().filter(|cell| cell.standing() != Standing::Xfail));
     let (errors, warnings): (Vec<_>, Vec<_>) =
         all.iter().partition(|f| f.diagnostic.severity == Severity::Error);
     write_warnings(out, &warnings)?;
     causes::write_deprecations(out, report)?;
-    report.notes.iter().try_for_each(|note| writeln!(out, "note: {note}\n"))?;
     write_remarks(out, report)?;
     write_errors(out, &errors)?;
     write_failed_cases(out, report)?;
-    writeln!(out, "{}", report.subject)?;
+    writeln!(out, "{}", title(report))?;
     grid::write(out, &report.cells)?;
     writeln!(out)?;
     for cell in &report.cells {
@@ -77,9 +52,12 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     for line in numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics)) {
         writeln!(out, "numerics on {line}")?;
     }
-    let totals = group(report.cells.iter().map(|cell| (standing(cell), ())));
-    let totals: Vec<_> = totals.iter().map(|(word, all)| format!("{} {word}", all.len())).collect();
-    writeln!(out, "{}: {}", count(report.cells.len(), "cell"), totals.join(", "))
+    for change in report.changes() {
+        writeln!(out, "{}: {}", change.label, change.what)?;
+    }
+    report.shard_problems.iter().try_for_each(|problem| writeln!(out, "error: {problem}"))?;
+    writeln!(out, "{}", totals(report))?;
+    writeln!(out, "{}: {}", report.verdict().word(), report.headline())
 }
 
 fn write_errors(out: &mut String, errors: &[&Finding<'_>]) -> fmt::Result {
@@ -138,19 +116,9 @@ fn write_places(out: &mut String, places: &[Place<'_>]) -> fmt::Result {
 }
 
 fn write_failed_cases(out: &mut String, report: &Report) -> fmt::Result {
-    let failed = report.cells.iter().filter(|cell| cell.is_surprise()).flat_map(|cell| {
-        let cases = cell.numerics.iter().filter(|case| case.status == CaseStatus::Fail);
-        cases.map(move |case| ((&case.kernel, &case.case, case.executor), (&case.reason, cell)))
-    });
-    let failed = group(failed);
-    for ((kernel, case, executor), members) in failed.iter().take(MOST_SHOWN) {
-        let reason = members[0].0.as_deref().unwrap_or_default();
-        let cells: Vec<_> = members.iter().map(|(_, cell)| *cell).collect();
-        writeln!(
-            out,
-            "error: {kernel} {case} on {executor}: {reason}\n  in {}\n",
-            describe(&cells)
-        )?;
+    let failed = failed_cases(report.cells.iter().filter(|cell| cell.is_surprise()));
+    for (case, cells) in failed.iter().take(MOST_SHOWN) {
+        writeln!(out, "error: {}\n  in {}\n", failed_case(case), describe(cells))?;
     }
     write_rest(out, failed.len())
 }
@@ -162,72 +130,25 @@ fn write_rest(out: &mut String, total: usize) -> fmt::Result {
     }
 }
 
-/// Why cells did not simply pass, and where they differ from a real installation.
 fn write_remarks(out: &mut String, report: &Report) -> fmt::Result {
-    let remarks = report.cells.iter().flat_map(|cell| {
-        let explained = cell.status == Status::Fail && cell.expected_failure.is_none();
-        let why = match cell.status {
-            Status::Pass | Status::Fail => &cell.expected_failure,
-            Status::Unsupported | Status::Error => &cell.reason,
-        };
-        let why = why.iter().filter(move |_| !explained).map(|why| (standing(cell), why));
-        why.chain(cell.notes.iter().map(|note| ("note", note))).map(move |remark| (remark, cell))
-    });
-    let mut remarks = group(remarks);
-    remarks.sort_by_key(|((label, _), _)| !["note", "unsupported"].contains(label));
-    for ((label, text), cells) in &remarks {
+    report.notes.iter().try_for_each(|note| writeln!(out, "note: {note}"))?;
+    let remarks = remarks(report);
+    // The gravest come last, where the eye is.
+    for Remark { label, text, cells } in remarks.iter().rev() {
         writeln!(out, "{label}: {text}\n  in {}", describe(cells))?;
     }
-    if remarks.is_empty() { Ok(()) } else { writeln!(out) }
-}
-
-fn standing(cell: &CellReport) -> &'static str {
-    match (cell.status, cell.is_surprise()) {
-        (Status::Pass, false) => "passed",
-        (Status::Pass, true) => "expected to fail, but passed",
-        (Status::Fail, false) => "failed as expected",
-        (Status::Fail, true) => "failed",
-        (Status::Unsupported, _) => "unsupported",
-        (Status::Error, _) => "could not be checked",
-    }
+    if remarks.is_empty() && report.notes.is_empty() { Ok(()) } else { writeln!(out) }
 }
 
 /// A cell's entry in the grid.
 fn outcome(cell: &CellReport) -> String {
     let stage = cell.stage.map(|stage| format!(":{stage}")).unwrap_or_default();
-    match (cell.status, cell.is_surprise()) {
-        (Status::Pass, false) => "pass".to_owned(),
-        (Status::Pass, true) => "XPASS".to_owned(),
-        (Status::Fail, false) => format!("xfail{stage}"),
-        (Status::Fail, true) => format!("FAIL{stage}"),
-        (Status::Unsupported, _) => "-".to_owned(),
-        (Status::Error, _) => format!("ERROR{stage}"),
+    match cell.standing() {
+        Standing::Pass => "pass".to_owned(),
+        Standing::Xpass => "XPASS".to_owned(),
+        Standing::Xfail => format!("xfail{stage}"),
+        Standing::Fail => format!("FAIL{stage}"),
+        Standing::Unsupported => "-".to_owned(),
+        Standing::Error => format!("ERROR{stage}"),
     }
-}
-
-pub(crate) fn name(cell: &CellReport) -> String {
-    versions(&[cell], ", ")
-}
-
-/// The versions that a set of cells spans.
-pub(crate) fn describe(cells: &[&CellReport]) -> String {
-    format!("{}: {}", count(cells.len(), "cell"), versions(cells, "; "))
-}
-
-fn versions(cells: &[&CellReport], separator: &str) -> String {
-    let axis = |axis| {
-        let all: BTreeSet<_> = cells.iter().filter_map(|cell| cell.version(axis)).collect();
-        let all: Vec<_> = all.iter().map(ToString::to_string).collect();
-        match all.as_slice() {
-            [] => None,
-            [first, _, _, _, .., last] => Some(format!("{axis} {first} to {last}")),
-            few => Some(format!("{axis} {}", few.join(", "))),
-        }
-    };
-    let shown = [Axis::Torch, Axis::Cuda, Axis::Rocm, Axis::Gcc];
-    shown.into_iter().filter_map(axis).collect::<Vec<_>>().join(separator)
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,9 +1,11 @@
 use anyhow::Result;
 use kernel_matrix_cells::shard::{self, Shard};
-use kernel_matrix_reports::{Lint, Part, Report, Verdict};
+use kernel_matrix_reports::{Part, Report, Verdict};
 
 use super::{
-    publish,
+    github::within_repository,
+    judgement::Judgement,
+    output, publish,
     selection::{LIST_HELP, Selected, Selection},
 };
 
@@ -16,14 +18,16 @@ pub(crate) struct Args {
     /// Check only the I-th of N parts of the cells, for `merge` to join
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Count these warnings in the subject's own code as a breakage: `deprecated`
-    #[arg(long, value_name = "WARNING", value_parser = |name: &str| serde_json::from_value::<Lint>(name.into()))]
-    deny: Vec<Lint>,
+    #[command(flatten)]
+    judgement: Judgement,
 }
 
-pub(crate) fn run(Args { selection, shard, deny }: Args) -> Result<Verdict> {
+pub(crate) fn run(Args { selection, shard, judgement }: Args) -> Result<Verdict> {
+    let judge = judgement.load(Some(&selection.out));
+    output::remove_reports(&selection.out)?;
+    let judge = judge?;
     let mut report = selection.run(|selected| check(&selected, shard))?;
-    report.deny = deny;
+    judge.apply(&mut report);
     publish(&report, &selection.out)
 }
 
@@ -41,6 +45,7 @@ fn check(selected: &Selected<'_>, shard: Option<Shard>) -> Result<Report> {
         None => cells.to_vec(),
     };
     let mut report = Report::new(subject.name.clone(), session.check(subject, &cells));
+    report.folder = subject.users_folder().and_then(within_repository);
     report.shard = part;
     Ok(report)
 }

@@ -6,7 +6,9 @@ pub(crate) mod bundle;
 pub(crate) mod codegen;
 pub(crate) mod feedstock;
 pub(crate) mod fix;
+mod github;
 pub(crate) mod init;
+mod judgement;
 pub(crate) mod matrix;
 pub(crate) mod merge;
 mod output;
@@ -17,12 +19,18 @@ pub(crate) mod run_cases;
 mod selection;
 pub(crate) mod toolchains;
 
-use std::{env, io::Write, path::Path};
+use std::{
+    env,
+    io::{Write, stderr, stdout},
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use kernel_matrix_cells::InputError;
-use kernel_matrix_harness::{Runner, write_atomically};
-use kernel_matrix_reports::{REPORT_FILE, Report, Verdict, text};
+use kernel_matrix_harness::Runner;
+use kernel_matrix_reports::{Format, REPORT_FILE, Report, Verdict, next_command, text};
+
+use crate::progress::styled;
 
 /// Where a run's report goes unless `--out` says otherwise.
 const DEFAULT_OUT: &str = "kernel-matrix-out";
@@ -48,17 +56,35 @@ fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, InputError>) -> Re
 
 /// Writes to standard output. A reader that has gone away changes no verdict.
 fn say(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+    let _ = writeln!(stdout(), "{}", text.trim_end());
 }
 
+/// The report that the user names by its file or its folder.
+fn report_file(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() }
+}
+
+/// Writes a report into `out` in every format, and leaves standard output alone.
 fn save(report: &Report, out: &Path) -> Result<()> {
-    write_atomically(&out.join(REPORT_FILE), serde_json::to_string_pretty(report)? + "\n")
+    output::write(report, &Format::ALL, out)?;
+    github::announce(report, &mut stderr());
+    Ok(())
 }
 
 /// Shows a report, saves it in `out`, and gives its verdict.
 fn publish(report: &Report, out: &Path) -> Result<Verdict> {
-    say(&format!("\n{}", text::summary(report)));
-    save(report, out)?;
-    say(&format!("report: {}", out.join(REPORT_FILE).display()));
+    publish_as(report, &Format::ALL, out)
+}
+
+fn publish_as(report: &Report, formats: &[Format], out: &Path) -> Result<Verdict> {
+    say(&styled(&stdout(), &format!("\n{}", text::summary(report))));
+    output::write(report, formats, out)?;
+    github::announce(report, &mut stdout());
+    for (label, format) in [("report", Format::Json), ("page", Format::Html)] {
+        say(&text::printable(&format!("{label}: {}", out.join(format.file()).display())));
+    }
+    let named = (out != Path::new(DEFAULT_OUT)).then(|| out.to_string_lossy());
+    let next = next_command(report, program(), named.as_deref());
+    say(&styled(&stdout(), &format!("next: {next}")));
     Ok(report.verdict())
 }

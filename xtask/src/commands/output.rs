@@ -1,18 +1,27 @@
 //! The folder that `--out` names.
 
-use std::{io::ErrorKind, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    io::ErrorKind,
+    path::{Component, Path, PathBuf},
+};
 
 use anyhow::Result;
+use fs_err as fs;
+use kernel_matrix_cells::{LOCK_FILE, Lock};
 use kernel_matrix_harness::write_atomically;
-use kernel_matrix_reports::REPORT_FILES;
+use kernel_matrix_reports::{CellReport, Format, Report};
+use walkdir::WalkDir;
+
+use super::read;
 
 /// The folder of the cells' logs and binaries.
-pub(super) const CELLS: &str = "cells";
+const CELLS: &str = "cells";
 
 /// A run that is cut short must not leave an earlier run's verdict standing as its own.
 pub(super) fn remove_reports(out: &Path) -> Result<()> {
-    for name in REPORT_FILES {
-        match fs_err::remove_file(out.join(name)) {
+    for name in Format::ALL.map(Format::file).into_iter().rev().chain(["blame.md"]) {
+        match fs::remove_file(out.join(name)) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
             _ => {}
         }
@@ -24,4 +33,81 @@ pub(super) fn remove_reports(out: &Path) -> Result<()> {
 pub(super) fn prepare(out: &Path) -> Result<()> {
     let tag = "Signature: 8a477f597d28d172789f06886806bc55\n# Written by kernel-matrix.\n";
     write_atomically(&out.join(CELLS).join("CACHEDIR.TAG"), tag)
+}
+
+/// `report` in one format. `folder` is where its logs are.
+pub(super) fn render(report: &Report, format: Format, folder: &Path) -> String {
+    let log = |cell: &CellReport| {
+        let bytes = std::fs::read(inside(folder, cell.log.as_ref()?)?).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    format.render(report, &log)
+}
+
+pub(super) fn write(report: &Report, formats: &[Format], out: &Path) -> Result<()> {
+    formats.iter().try_for_each(|f| write_atomically(&out.join(f.file()), render(report, *f, out)))
+}
+
+pub(super) fn same_place(a: &Path, b: &Path) -> bool {
+    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+}
+
+/// The folder that a report's file is in.
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// Copies all that `cells` keep in the report's folder `from`, and adds its lock to that of `to`.
+pub(super) fn bring_along<'a>(
+    cells: impl IntoIterator<Item = &'a CellReport>,
+    from: &Path,
+    to: &Path,
+) -> Result<()> {
+    if same_place(from, to) {
+        return Ok(());
+    }
+    prepare(to)?;
+    let mut names = BTreeSet::new();
+    for cell in cells {
+        names.extend((!cell.id.is_empty()).then(|| format!("{CELLS}/{}", cell.id)));
+        names.extend(cell.log.clone());
+        for build in cell.device_build.iter().chain(&cell.case_build) {
+            names.extend([build.library.clone(), build.snapshots.clone()]);
+        }
+    }
+    let mut copied = HashSet::new();
+    for name in &names {
+        let within_copied = Path::new(name).ancestors().any(|folder| copied.contains(folder));
+        if let Some(source) = inside(from, name).filter(|_| !within_copied) {
+            copy(&source, &to.join(name))?;
+            copied.insert(Path::new(name));
+        }
+    }
+    if from.join(LOCK_FILE).is_file() {
+        let mut lock = read(&from.join(LOCK_FILE), Lock::parse)?;
+        let mut all = read(&to.join(LOCK_FILE), Lock::parse).unwrap_or_default();
+        all.toolchains.append(&mut lock.toolchains);
+        write_atomically(&to.join(LOCK_FILE), all.to_string())?;
+    }
+    Ok(())
+}
+
+/// Copies a file, or the files below a folder. Links are left behind.
+fn copy(source: &Path, target: &Path) -> Result<()> {
+    for entry in WalkDir::new(source) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            let mut copy = target.to_owned();
+            copy.extend(entry.path().strip_prefix(source)?);
+            write_atomically(&copy, fs::read(entry.path())?)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a report names, if that exists below its folder. A report may come from anyone.
+fn inside(folder: &Path, name: &str) -> Option<PathBuf> {
+    let plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+    let (top, path) = (folder.canonicalize().ok()?, folder.join(name).canonicalize().ok()?);
+    (plain && path != top && path.starts_with(top)).then_some(path)
 }

@@ -1,9 +1,75 @@
-use anyhow::{Result, bail};
-use kernel_matrix_reports::Verdict;
+use std::path::PathBuf;
 
+use anyhow::{Result, ensure};
+use kernel_matrix_cells::InputError;
+use kernel_matrix_reports::{Format, REPORT_FILE, Report, Verdict, text};
+
+use super::{DEFAULT_OUT, judgement::Judgement, output, publish_as, read, report_file, say};
+
+/// Render a saved run again, or compare it with another
+///
+/// The exit code is that of the run.
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+#[command(after_help = "Example:
+  kernel-matrix report --format support >> README.md
+  kernel-matrix report new --baseline old --fail-on regression")]
+pub(crate) struct Args {
+    /// The folder of a run, or its report.json
+    #[arg(default_value = DEFAULT_OUT)]
+    run: PathBuf,
+    /// Print this one format, and write no file
+    #[arg(long, conflicts_with = "out")]
+    format: Option<Printed>,
+    /// The folder to write every format to [default: that of the run]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    judgement: Judgement,
+}
 
-pub(crate) fn run(_: Args) -> Result<Verdict> {
-    bail!("`report` is not implemented")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Printed {
+    Text,
+    Html,
+    #[value(alias = "md")]
+    Markdown,
+    Junit,
+    Sarif,
+    /// The table of supported versions, for a README
+    Support,
+    Json,
+}
+
+pub(crate) fn run(args: Args) -> Result<Verdict> {
+    let file = report_file(&args.run);
+    let (mut report, folder) = (read(&file, Report::parse)?, output::folder_of(&file));
+    let out = args.out.as_deref().unwrap_or(folder);
+    let judge = args.judgement.load(Some(out).filter(|_| args.format.is_none()))?;
+    judge.apply(&mut report);
+
+    if let Some(printed) = args.format {
+        let render = |format| output::render(&report, format, folder);
+        say(&match printed {
+            Printed::Text => text::summary(&report),
+            Printed::Html => render(Format::Html),
+            Printed::Markdown => render(Format::Markdown),
+            Printed::Junit => render(Format::Junit),
+            Printed::Sarif => render(Format::Sarif),
+            Printed::Support => render(Format::Support),
+            // A CI runner would obey `##[` in its log.
+            Printed::Json => render(Format::Json).replace("##[", r"##\u005b"),
+        });
+        return Ok(report.verdict());
+    }
+
+    let in_place = output::same_place(&file, &out.join(REPORT_FILE));
+    ensure!(
+        in_place || args.out.is_some() || !out.join(REPORT_FILE).exists(),
+        InputError(format!("{} holds another run; name a folder with --out", out.display()))
+    );
+    output::bring_along(&report.cells, folder, out)?;
+    // A later kernel-matrix may have written fields that this one would drop.
+    let mut formats = Format::ALL.to_vec();
+    formats.retain(|format| !(*format == Format::Json && in_place && judge.is_idle()));
+    publish_as(&report, &formats, out)
 }

@@ -76,13 +76,22 @@ impl Project {
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
-    /// Runs the binary in the subject's folder. Commands that write a report put it in `../out`.
+    /// Runs the binary in the subject's folder. Commands that write a report put it in `../out`,
+    /// unless `--out` is given.
     pub(crate) fn run(&self, arguments: &str) -> Run {
+        self.run_with(arguments, &[])
+    }
+
+    pub(crate) fn run_with(&self, arguments: &str, variables: &[(&str, &str)]) -> Run {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kernel-matrix"));
         command.args(arguments.split_whitespace()).current_dir(&self.root);
-        if ["matrix", "blame", "fix", "merge"].iter().any(|name| arguments.starts_with(name)) {
+        if ["matrix", "blame", "fix", "merge"].iter().any(|name| arguments.starts_with(name))
+            && !arguments.contains("--out ")
+        {
             command.args(["--out", "../out"]);
         }
+        // A test's failures are not those of the CI job that runs it.
+        command.env_remove("GITHUB_ACTIONS").envs(variables.iter().copied());
         // None of these may reach a build.
         command.envs([("CUDA_HOME", "/nowhere"), ("CXX", "false"), ("A_SECRET", "hidden")]);
         let output = command.output().unwrap();

@@ -1,0 +1,70 @@
+//! The command that a user would run next.
+
+use kernel_matrix_cells::{Cause, Stage};
+
+use crate::{
+    CaseStatus, CellReport, Executor, Report, Status,
+    words::{printable, shell_word},
+};
+
+/// A command line with a comment that says what it is for. `out` is the report's folder, unless
+/// that is the default one.
+pub fn next_command(report: &Report, program: &str, out: Option<&str>) -> String {
+    let folder = out.map(|out| format!(" {}", shell_word(out))).unwrap_or_default();
+    let out = out.map(|_| format!(" --out{folder}")).unwrap_or_default();
+    let own = |words: String, why| (format!("{program} {words}"), why);
+    let any = |test: fn(&CellReport) -> bool| report.cells.iter().any(test);
+
+    let (command, why) = if !report.shard_problems.is_empty() {
+        own(format!("merge SHARD...{out}"), "again, with each shard of the run once")
+    } else if any(|cell| !cell.pending_snapshots.is_empty()) {
+        own(format!("review{out}"), "accept or reject the changed snapshots")
+    } else if report.shard.is_some() {
+        own("merge SHARD...".to_owned(), "with the folder of every shard, once all have run")
+    } else if let Some(advice) = about_a_cell(report) {
+        advice
+    } else if any(awaits_a_gpu) {
+        own(format!("bundle{folder}"), "pack the device code for a machine with a GPU")
+    } else {
+        own(format!("report{folder} --format support"), "a table for your README")
+    };
+    printable(&format!("{command}  # {why}"))
+}
+
+fn awaits_a_gpu(cell: &CellReport) -> bool {
+    let mut cases = cell.numerics.iter().filter(|case| case.status == CaseStatus::NotRun);
+    (cell.device_build.is_some() || cell.case_build.is_some())
+        && cases.any(|case| matches!(case.executor, Executor::Cuda | Executor::Hip))
+}
+
+fn about_a_cell(report: &Report) -> Option<(String, &'static str)> {
+    let failure = report.explained().into_iter().find_map(|explained| {
+        let cell = explained.cells.into_iter().find(|cell| report.breaks(cell))?;
+        Some((cell, explained.cause))
+    });
+    if let Some((cell, cause)) = failure {
+        let again = cell.reproduce.clone()?;
+        let (command, why) = match is_named(cause) && cell.stage != Some(Stage::Numerics) {
+            true => ("fix", "look for a patch"),
+            false => ("blame", "search the releases for the one at fault"),
+        };
+        return Some(match again.split_once(" matrix ") {
+            Some((program, arguments)) => (format!("{program} {command} {arguments}"), why),
+            None => (again, "check a failing cell again"),
+        });
+    }
+    let again = |cell: Option<&CellReport>, why| Some((cell?.reproduce.clone()?, why));
+    let find = |test: &dyn Fn(&CellReport) -> bool| report.cells.iter().find(|cell| test(cell));
+    let warns = |cell: &CellReport| cell.diagnostics.iter().any(|d| d.is_deprecation());
+    let denied = report.denied().next().is_some();
+    again(find(&|cell| report.breaks(cell)), "once its [[expect-fail]] is removed")
+        .or_else(|| again(find(&|cell| denied && warns(cell)), "once the deprecated uses are gone"))
+        .or_else(|| {
+            again(find(&|cell| cell.status == Status::Error), "try an unchecked cell again")
+        })
+}
+
+/// Whether the run's own cells show a release that brought the failure in.
+fn is_named(cause: &Cause) -> bool {
+    !cause.confounded && cause.axes.iter().any(|change| change.last_good.is_some())
+}

@@ -1,0 +1,155 @@
+//! What a run has to say about lines of the subject, each thing once: for SARIF and annotations.
+
+use std::collections::HashMap;
+
+use kernel_matrix_cells::Stage;
+
+use crate::{
+    CellReport, Diagnostic, Report, Severity, Status,
+    findings::{Finding, failed_cases, findings, group},
+    verdict::Standing,
+    words::{cause_headline, describe, failed_case, place},
+};
+
+pub(crate) struct Alert<'a> {
+    pub(crate) rule: Rule,
+    /// An error is what keeps the run from passing.
+    pub(crate) severity: Severity,
+    pub(crate) message: String,
+    pub(crate) at: Option<Location<'a>>,
+}
+
+pub(crate) struct Location<'a> {
+    /// From the top of the repository.
+    pub(crate) file: String,
+    pub(crate) line: Option<u32>,
+    pub(crate) column: Option<u32>,
+    pub(crate) source: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Rule {
+    pub(crate) id: &'static str,
+    pub(crate) title: &'static str,
+}
+
+const BUILD: Rule = Rule { id: "build-failure", title: "Does not build on some toolchains" };
+const NUMERICS: Rule = Rule { id: "numerics-failure", title: "Runs wrongly on some toolchains" };
+const XPASS: Rule = Rule { id: "unexpected-pass", title: "Passes where it was expected to fail" };
+const DEPRECATED: Rule = Rule { id: "deprecated", title: "Uses something deprecated" };
+const WARNING: Rule = Rule { id: "warning", title: "Builds with a warning" };
+/// A fault of the run, and not of the subject.
+pub(crate) const UNCHECKED: Rule = Rule { id: "unchecked", title: "Could not be checked" };
+pub(crate) const RULES: [Rule; 5] = [BUILD, NUMERICS, XPASS, DEPRECATED, WARNING];
+
+/// Errors come first. Failures that were expected give none.
+pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
+    let mut cause_of = HashMap::new();
+    for explained in report.explained() {
+        let named = explained.cells.iter().filter(|_| !explained.cause.axes.is_empty());
+        cause_of.extend(named.map(|cell| (&cell.id, explained.cause)));
+    }
+    let alert = |rule, text: &str, cells: &[&CellReport], at| {
+        let mut message = format!("{text}\nIn {}", describe(cells));
+        let variants: Vec<_> = cells.iter().flat_map(|c| c.variants.clone()).take(10).collect();
+        if !variants.is_empty() {
+            message += &format!("\nVariants: {}", variants.join(", "));
+        }
+        if let Some(cause) = cause_of.get(&cells[0].id).filter(|_| rule != WARNING) {
+            message += &format!("\nCause: {}", cause_headline(cause));
+        }
+        let grave = rule == UNCHECKED || rule != WARNING && cells.iter().any(|c| report.breaks(c));
+        Alert { rule, severity: severity(grave), message, at }
+    };
+    let those = |standing| report.cells.iter().filter(move |cell| cell.standing() == standing);
+    let rule_of = |cell: &CellReport| match cell.stage {
+        Some(Stage::Numerics) => NUMERICS,
+        _ => BUILD,
+    };
+
+    let mut all = Vec::new();
+    for problem in &report.shard_problems {
+        let message = problem.clone();
+        all.push(Alert { rule: UNCHECKED, severity: Severity::Error, message, at: None });
+    }
+    for Finding { diagnostic, cells } in findings(those(Standing::Fail)) {
+        if diagnostic.severity == Severity::Error {
+            all.push(alert(
+                rule_of(cells[0]),
+                &text(diagnostic),
+                &cells,
+                locate(report, diagnostic),
+            ));
+        }
+    }
+    for (case, cells) in failed_cases(those(Standing::Fail)) {
+        all.push(alert(NUMERICS, &failed_case(case), &cells, None));
+    }
+    let silent = |cell: &&CellReport| cell.errors().count() + cell.failed_cases().count() == 0;
+    let others = those(Standing::Fail).filter(silent).chain(those(Standing::Xpass));
+    let others = others.chain(those(Standing::Error));
+    let why =
+        others.map(|c| ((c.standing(), c.reason.as_ref().or(c.expected_failure.as_ref())), c));
+    for ((standing, why), cells) in group(why) {
+        let rule = match standing {
+            Standing::Error => UNCHECKED,
+            Standing::Xpass => XPASS,
+            _ => rule_of(cells[0]),
+        };
+        let text = format!("{}: {}", rule.title, why.map_or("no reason was recorded", |why| why));
+        all.push(alert(rule, &text, &cells, None));
+    }
+
+    for used in &report.deprecations {
+        let breaks =
+            used.breaks_in.iter().map(|release| format!("It stops compiling in {release}"));
+        let message = used.messages.iter().cloned().chain(breaks).collect::<Vec<_>>().join("\n");
+        let (file, source) = (in_repository(report, &used.file), used.source.as_deref());
+        let at = Some(Location { file, line: used.line, column: None, source });
+        all.push(Alert {
+            rule: DEPRECATED,
+            severity: severity(report.is_denied(used)),
+            message,
+            at,
+        });
+    }
+    let built = report.cells.iter().filter(|cell| cell.status != Status::Unsupported);
+    for Finding { diagnostic, cells } in findings(built) {
+        if diagnostic.severity == Severity::Warning && !diagnostic.is_deprecation() {
+            all.push(alert(WARNING, &text(diagnostic), &cells, locate(report, diagnostic)));
+        }
+    }
+    all.sort_by_key(|alert| alert.severity);
+    all
+}
+
+fn severity(grave: bool) -> Severity {
+    if grave { Severity::Error } else { Severity::Warning }
+}
+
+/// The message, after its place if that is not one of the subject's.
+fn text(diagnostic: &Diagnostic) -> String {
+    match diagnostic.file.as_deref().filter(|_| diagnostic.own_file().is_none()) {
+        Some(file) => format!("{}: {}", place(file, diagnostic.line), diagnostic.message),
+        None => diagnostic.message.clone(),
+    }
+}
+
+/// The subject's line, or else the subject's file that was being compiled.
+fn locate<'a>(report: &Report, diagnostic: &'a Diagnostic) -> Option<Location<'a>> {
+    let Diagnostic { line, column, source, unit, .. } = diagnostic;
+    if let Some(file) = diagnostic.own_file() {
+        let (line, column) = (line.filter(|n| *n > 0), column.filter(|n| *n > 0));
+        let (file, source) = (in_repository(report, file), source.as_deref());
+        return Some(Location { file, line, column: line.and(column), source });
+    }
+    let file = in_repository(report, unit.as_deref().filter(|unit| !unit.starts_with(['<', '/']))?);
+    Some(Location { file, line: None, column: None, source: None })
+}
+
+fn in_repository(report: &Report, file: &str) -> String {
+    match report.folder.as_deref() {
+        None | Some("") => file.to_owned(),
+        Some(folder) => format!("{folder}/{file}"),
+    }
+}

@@ -1,0 +1,38 @@
+//! Annotations, as the workflow commands of GitHub Actions.
+
+use crate::{
+    Report, Severity,
+    alerts::{Alert, alerts},
+    words::{clipped, printable},
+};
+
+/// GitHub shows this many of a step's errors, and as many of its warnings.
+const MOST_SHOWN: usize = 10;
+const LONGEST_MESSAGE: usize = 4000;
+
+/// One command a line.
+pub fn annotations(report: &Report) -> String {
+    let all = alerts(report);
+    let those = |severity| all.iter().filter(move |a| a.severity == severity).take(MOST_SHOWN);
+    those(Severity::Error).chain(those(Severity::Warning)).map(command).collect()
+}
+
+fn command(Alert { rule, severity, message, at }: &Alert<'_>) -> String {
+    let mut properties = Vec::new();
+    if let Some(at) = at {
+        properties.push(format!("file={}", property(&at.file)));
+        properties.extend(at.line.map(|line| format!("line={line}")));
+        properties.extend(at.column.map(|column| format!("col={column}")));
+    }
+    properties.push(format!("title={}", property(rule.title)));
+    let name = if *severity == Severity::Error { "error" } else { "warning" };
+    format!("::{name} {}::{}\n", properties.join(","), data(&clipped(message, LONGEST_MESSAGE)))
+}
+
+fn data(text: &str) -> String {
+    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
+}
+
+fn property(text: &str) -> String {
+    data(text).replace(':', "%3A").replace(',', "%2C")
+}

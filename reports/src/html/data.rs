@@ -1,0 +1,150 @@
+//! The data of the page. Every judgement and phrase is made here, and the script only lays it out.
+
+use std::collections::{BTreeSet, HashMap};
+
+use kernel_matrix_cells::Axis;
+use serde_json::{Value, json};
+
+use super::{logs::excerpts, plots};
+use crate::{
+    CellReport, Diagnostic, Logs, Report, Severity, Trend,
+    findings::{findings, remarks},
+    words::{
+        cause_details, cause_headline, describe, failed_case, numerics_lines, title, toolkit,
+        toolkit_name, visible,
+    },
+};
+
+/// The page has this many of a cell's failed cases, and of its diagnostics.
+const MOST_OF_A_CELL: usize = 50;
+
+/// Values that many cells have in common, each stored once and named by its position.
+#[derive(Default)]
+struct Shared {
+    values: Vec<Value>,
+    positions: HashMap<String, usize>,
+}
+
+impl Shared {
+    fn add(&mut self, value: Value) -> usize {
+        *self.positions.entry(value.to_string()).or_insert_with(|| {
+            self.values.push(value);
+            self.values.len() - 1
+        })
+    }
+
+    fn diagnostic(&mut self, diagnostic: &Diagnostic) -> usize {
+        // The script is a file of the machine that made the run.
+        self.add(json!(Diagnostic { script: None, ..diagnostic.clone() }))
+    }
+}
+
+pub(super) fn of(report: &Report, logs: Logs<'_>) -> Value {
+    let mut shared = Shared::default();
+    let position = |cell: &CellReport| report.cells.element_offset(cell);
+    let set =
+        |cells: &[&CellReport]| -> Value { cells.iter().map(|c| json!(position(c))).collect() };
+
+    let cells = report.cells.iter().zip(excerpts(&report.cells, logs));
+    let cells: Value = cells.map(|(cell, log)| of_cell(cell, log, &mut shared)).collect();
+    let causes = report.explained().into_iter().map(|explained| {
+        json!({
+            "headline": cause_headline(explained.cause),
+            "details": cause_details(explained.cause),
+            "excuse": report.excuse(&explained),
+            "removed": explained.cause.removed,
+            "cell": explained.cell.and_then(position),
+            "cells": set(&explained.cells),
+        })
+    });
+    let changes = report.changes().into_iter();
+    let changes =
+        changes.map(|c| json!({"label": c.label, "text": c.what, "cells": set(&c.cells)}));
+    let remarks = remarks(report).into_iter().map(|remark| {
+        let (scope, cells) = (describe(&remark.cells), set(&remark.cells));
+        json!({"label": remark.label, "text": remark.text, "scope": scope, "cells": cells})
+    });
+    let deprecations = report
+        .deprecations
+        .iter()
+        .map(|used| json!({"use": used, "denied": report.is_denied(used)}));
+    let warnings = findings(&report.cells).into_iter().map(|finding| finding.diagnostic);
+    let warnings = warnings.filter(|d| d.severity == Severity::Warning && !d.is_deprecation());
+    let warnings: Vec<_> = warnings.map(|warning| shared.diagnostic(warning)).collect();
+    let mut totals = report.totals();
+    totals.sort();
+    let totals = totals.into_iter().map(|(of, cells)| json!([of, of.words(), cells]));
+    let releases = |axis: Axis| {
+        let all: BTreeSet<_> = report.cells.iter().map(|cell| cell.version(axis)).collect();
+        (axis.to_string(), json!(all))
+    };
+    let toolkits: BTreeSet<_> = report.cells.iter().map(toolkit).collect();
+
+    let mut data = json!({
+        "title": title(report),
+        "tool": report.tool,
+        "verdict": report.verdict(),
+        "word": report.verdict().word(),
+        "headline": report.headline(),
+        "totals": Value::from_iter(totals),
+        "problems": report.shard_problems,
+        "notes": report.notes,
+        "changes": Value::from_iter(changes),
+        "causes": Value::from_iter(causes),
+        "remarks": Value::from_iter(remarks),
+        "deprecations": Value::from_iter(deprecations),
+        "warnings": warnings,
+        "numerics": numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics)),
+        "errors": plots::errors(&report.cells),
+        "registers": plots::registers(&report.cells),
+        "releases": Value::from_iter(Axis::ALL.map(releases)),
+        "toolkits": Value::from_iter(toolkits.into_iter().map(toolkit_name)),
+    });
+    (data["cells"], data["shared"]) = (cells, shared.values.into());
+    make_visible(&mut data);
+    data
+}
+
+fn of_cell(cell: &CellReport, log: Option<String>, shared: &mut Shared) -> Value {
+    let mut diagnostics: Vec<_> = cell.diagnostics.iter().collect();
+    diagnostics.sort_by_key(|diagnostic| diagnostic.severity);
+    let shown: Vec<_> =
+        diagnostics.iter().take(MOST_OF_A_CELL).map(|d| shared.diagnostic(d)).collect();
+    let failed: Vec<_> = cell.failed_cases().take(MOST_OF_A_CELL).map(failed_case).collect();
+    let details = json!({
+        "arch": cell.arch,
+        "stages": cell.stages,
+        "reason": cell.reason,
+        "expected": cell.expected_failure,
+        "notes": cell.notes,
+        "numerics": numerics_lines(&cell.numerics),
+        "pending": cell.pending_snapshots,
+        "more": diagnostics.len() - shown.len() + cell.failed_cases().count() - failed.len(),
+        "diagnostics": shown,
+        "failedCases": failed,
+    });
+    json!({
+        "id": cell.id,
+        "at": cell.coordinates(),
+        "toolkit": toolkit_name(toolkit(cell)),
+        "standing": cell.standing(),
+        "stage": cell.stage,
+        "partial": cell.passed_in_part(),
+        "trend": cell.trend.map(Trend::words),
+        "variants": cell.variants,
+        "seconds": cell.seconds,
+        "reproduce": cell.reproduce,
+        "logFile": cell.log,
+        "log": log,
+        "details": shared.add(details),
+    })
+}
+
+fn make_visible(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = visible(text),
+        Value::Array(items) => items.iter_mut().for_each(make_visible),
+        Value::Object(fields) => fields.values_mut().for_each(make_visible),
+        _ => {}
+    }
+}

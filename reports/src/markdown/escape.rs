@@ -1,0 +1,42 @@
+//! Text of the subject or of a compiler, kept from being read as Markdown.
+
+use crate::words::{clipped, printable};
+
+const LONGEST_PROSE: usize = 600;
+const LONGEST_BLOCK: usize = 3000;
+
+/// `text` on one line, with no markup, link, mention or reference to an issue in effect.
+pub(crate) fn prose(text: &str) -> String {
+    let text = clipped(text, LONGEST_PROSE).split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut out = String::new();
+    for (at, c) in text.char_indices() {
+        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let in_word =
+            before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+        let opens_line = before.chars().all(|c| c.is_ascii_digit());
+        match c {
+            '<' => out += "&lt;",
+            '>' => out += "&gt;",
+            '&' => out += "&amp;",
+            // GitHub looks for these in the rendered text, so a word joiner has to part them.
+            '@' => out += "@&#8288;",
+            '#' => out += "\\#&#8288;",
+            '_' if in_word => out.push(c),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => out.extend(['\\', c]),
+            '-' | '+' if before.is_empty() => out.extend(['\\', c]),
+            '.' | ')' if opens_line && after.starts_with(' ') => out.extend(['\\', c]),
+            ':' if after.starts_with("//") => out += "\\:",
+            '.' if before.ends_with("www") => out += "\\.",
+            _ => out.push(c),
+        }
+    }
+    printable(&out)
+}
+
+/// A fenced block, which no text inside it can close.
+pub(super) fn block(text: &str) -> String {
+    let text = printable(&clipped(text, LONGEST_BLOCK));
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}text\n{text}\n{fence}")
+}

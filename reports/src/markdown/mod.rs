@@ -1,0 +1,134 @@
+//! `report.md`, for a pull-request comment or a job summary.
+
+mod escape;
+mod table;
+
+use self::{
+    escape::block,
+    table::{IN_PART, outcome, table},
+};
+pub(crate) use self::{escape::prose, table::support_table};
+use crate::{
+    Deprecation, Report, Severity, Verdict,
+    causes::Explained,
+    findings::{findings, remarks},
+    verdict::Standing,
+    words::{
+        cause_details, cause_headline, describe, excerpt, failed_case, name, numerics_lines, place,
+        title, totals,
+    },
+};
+
+/// GitHub takes 65,536 characters in a comment. The sections' shares add up to less, in bytes.
+const SMALL: usize = 4_000;
+const LARGE: usize = 12_000;
+
+pub(crate) fn comment(report: &Report) -> String {
+    let sign = match report.verdict() {
+        Verdict::AsExpected => "✅",
+        Verdict::Broken => "❌",
+        Verdict::Incomplete => "⚠️",
+    };
+    let item = |text: &String| format!("- {}\n", prose(text));
+    let changes = report.changes();
+    let changes = changes.iter().map(|c| format!("- **{}**: {}\n", c.label, prose(&c.what)));
+    let causes = report.explained();
+    let numerics = numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics));
+    let variants = report.cells.iter().flat_map(|cell| {
+        cell.variants.iter().map(move |v| format!("- {}: {}\n", outcome(&[cell]), prose(v)))
+    });
+    let remarks = remarks(report);
+    let remarks = remarks.iter().map(|remark| {
+        format!("- **{}**: {} ({})\n", remark.label, prose(remark.text), describe(&remark.cells))
+    });
+    let warnings = findings(&report.cells).into_iter().map(|finding| finding.diagnostic);
+    let warnings = warnings.filter(|d| d.severity == Severity::Warning && !d.is_deprecation());
+
+    let explains_verdict = report.verdict() == Verdict::Incomplete
+        || report.cells.iter().any(|c| matches!(c.standing(), Standing::Error | Standing::Xpass));
+    let sections = [
+        format!("## {sign} {}: {}", prose(&title(report)), report.headline()),
+        within(SMALL, report.shard_problems.iter().map(item)),
+        headed("Since the baseline", within(SMALL, changes)),
+        within(LARGE, causes.iter().map(|explained| cause(report, explained))),
+        headed("Matrix", grid(report)),
+        headed("Variants", within(SMALL, variants)),
+        headed("Numerics", within(SMALL / 2, numerics.iter().map(item))),
+        headed("Notes", within(SMALL, report.notes.iter().map(item))),
+        folded("Deprecated uses", report.denied().next().is_some(), deprecations(report)),
+        folded("Warnings", false, within(SMALL / 2, warnings.map(|d| block(&excerpt(d)) + "\n"))),
+        folded("Remarks on cells", explains_verdict, within(SMALL, remarks)),
+        format!("{}. By kernel-matrix {}.", totals(report), prose(&report.tool)),
+    ];
+    let sections = sections.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty());
+    sections.collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+/// As many of `items` as fit in `budget` bytes, and the number of the others.
+fn within(budget: usize, items: impl IntoIterator<Item = String>) -> String {
+    let (mut text, mut left_out) = (String::new(), 0);
+    for item in items {
+        match left_out == 0 && text.len() + item.len() <= budget {
+            true => text += &item,
+            false => left_out += 1,
+        }
+    }
+    if left_out > 0 {
+        text += &format!("\n{left_out} more did not fit here; see `report.html`.\n");
+    }
+    text
+}
+
+fn headed(heading: &str, body: String) -> String {
+    if body.is_empty() { body } else { format!("### {heading}\n\n{body}") }
+}
+
+fn folded(summary: &str, open: bool, body: String) -> String {
+    let open = if open { " open" } else { "" };
+    match body.trim_end() {
+        "" => body,
+        body => format!("<details{open}><summary>{summary}</summary>\n\n{body}\n\n</details>"),
+    }
+}
+
+fn cause(report: &Report, explained: &Explained<'_>) -> String {
+    let Explained { cause, cell, cells } = explained;
+    let excuse = report.excuse(explained).map(|why| format!(" ({why})")).unwrap_or_default();
+    let mut text = format!("### Cause: {}{excuse}\n\n", prose(&cause_headline(cause)));
+    for line in cause_details(cause) {
+        text += &format!("- {}\n", prose(&line));
+    }
+    if let Some(cell) = cell {
+        let errors = cell.errors().map(excerpt).chain(cell.failed_cases().map(failed_case));
+        let mut errors: Vec<_> = errors.take(3).collect();
+        errors.extend(cell.reason.clone().filter(|_| errors.is_empty()));
+        text += &format!("- It fails in {}\n\n", describe(cells));
+        text += &format!("With {}:\n\n{}\n", name(cell), block(&errors.join("\n\n")));
+        if let Some(command) = &cell.reproduce {
+            text += &format!("\nTo reproduce, with no GPU:\n\n{}\n", block(command));
+        }
+    }
+    text + "\n"
+}
+
+fn grid(report: &Report) -> String {
+    if report.cells.is_empty() {
+        return String::new();
+    }
+    let table = table(&report.cells, outcome);
+    let legend = if table.contains('†') { format!("\n{IN_PART}.\n") } else { String::new() };
+    within(LARGE, table.lines().map(|row| format!("{row}\n"))) + &legend
+}
+
+fn deprecations(report: &Report) -> String {
+    let mut uses: Vec<_> = report.deprecations.iter().collect();
+    uses.sort_by_key(|used| !used.new);
+    let item = |used: &&Deprecation| {
+        let new = if used.new { " (**new**)" } else { "" };
+        let breaks = used.breaks_in.as_ref().map(|release| prose(&release.to_string()));
+        let breaks = breaks.map(|at| format!(" **stops compiling in {at}**")).unwrap_or_default();
+        let message = prose(used.messages.first().map_or("", String::as_str));
+        format!("- {}{new}{breaks}: {message}\n", prose(&place(&used.file, used.line)))
+    };
+    within(SMALL, uses.iter().map(item))
+}

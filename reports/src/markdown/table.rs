@@ -1,0 +1,113 @@
+//! The torch × toolkit table, and the support table that a project puts in its README.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kernel_matrix_cells::Axis;
+
+use super::prose;
+use crate::{
+    CellReport, Report, Status,
+    verdict::Standing,
+    words::{toolkit, toolkit_name},
+};
+
+pub(super) const IN_PART: &str = "† a part of the check was not run";
+
+/// A row for each PyTorch release, or for each gcc where there is no PyTorch.
+pub(super) fn table(cells: &[CellReport], square: fn(&[&CellReport]) -> String) -> String {
+    let axis = if cells.iter().any(|cell| cell.torch.is_some()) { Axis::Torch } else { Axis::Gcc };
+    let columns: BTreeSet<_> = cells.iter().map(toolkit).collect();
+    let mut rows: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    for cell in cells {
+        rows.entry(cell.version(axis)).or_default().entry(toolkit(cell)).or_default().push(cell);
+    }
+    let line = |first: String, rest: Vec<String>| format!("| {first} | {} |", rest.join(" | "));
+    let mut lines = vec![
+        line(axis.to_string(), columns.iter().map(|column| toolkit_name(*column)).collect()),
+        line("---".to_owned(), vec!["---".to_owned(); columns.len()]),
+    ];
+    for (version, row) in rows {
+        let squares = columns.iter().map(|column| row.get(column).map(|cells| square(cells)));
+        let name = version.map_or("none".to_owned(), ToString::to_string);
+        lines.push(line(name, squares.map(Option::unwrap_or_default).collect()));
+    }
+    lines.join("\n")
+}
+
+/// The worst standing among `cells`, and how many have it.
+pub(super) fn outcome(cells: &[&CellReport]) -> String {
+    let tried = tried(cells);
+    let Some(worst) = tried.iter().min_by_key(|cell| cell.standing()) else { return "–".into() };
+    let stage = worst.stage.map(|stage| format!(": {stage}")).unwrap_or_default();
+    let text = match worst.standing() {
+        Standing::Fail => format!("❌ **fail{stage}**"),
+        Standing::Xpass => "❗ **unexpected pass**".to_owned(),
+        Standing::Error => format!("⚠️ error{stage}"),
+        Standing::Xfail => format!("✖️ expected{stage}"),
+        Standing::Pass | Standing::Unsupported => format!("✅ pass{}", dagger(&tried)),
+    };
+    match tried.iter().filter(|cell| cell.standing() == worst.standing()).count() {
+        _ if tried.len() == 1 => text,
+        share => format!("{text} ({share}/{})", tried.len()),
+    }
+}
+
+pub(crate) fn support_table(report: &Report) -> String {
+    if report.cells.is_empty() {
+        return "No cell was checked.\n".to_owned();
+    }
+    let table = table(&report.cells, support);
+    let legend = [
+        ("✅", "✅ passes"),
+        ("❌", "❌ fails"),
+        ("❔", "❔ could not be checked"),
+        ("–", "– upstream has no such combination"),
+        ("†", IN_PART),
+    ];
+    let legend = legend.iter().filter(|(sign, _)| table.contains(sign)).map(|(_, words)| *words);
+    let legend = legend.collect::<Vec<_>>().join(" · ");
+    let partial = report.shard.is_some() || !report.shard_problems.is_empty();
+    let partial = if partial { " Only a part of the run is shown." } else { "" };
+    format!("{table}\n\n{legend}. Checked by kernel-matrix {}.{partial}\n", prose(&report.tool))
+}
+
+/// Whether it works, whatever was expected. A mixed square says with what it does.
+fn support(cells: &[&CellReport]) -> String {
+    let tried = tried(cells);
+    let (good, bad): (Vec<&CellReport>, Vec<&CellReport>) =
+        tried.iter().partition(|cell| cell.status == Status::Pass);
+    if good.is_empty() {
+        let failed = bad.iter().any(|cell| cell.status == Status::Fail);
+        return String::from(if failed {
+            "❌"
+        } else if bad.is_empty() {
+            "–"
+        } else {
+            "❔"
+        });
+    }
+    let mark = format!("✅{}", dagger(&good));
+    if bad.is_empty() {
+        return mark;
+    }
+    let only = [Axis::Gcc, Axis::Python, Axis::Glibc].into_iter().find_map(|axis| {
+        let series = |cells: &[&CellReport]| -> BTreeSet<_> {
+            cells
+                .iter()
+                .filter_map(|cell| Some(cell.version(axis)?.truncated(axis.series())))
+                .collect()
+        };
+        let names: Vec<_> = series(&good).iter().map(ToString::to_string).collect();
+        let decides = !names.is_empty() && series(&good).is_disjoint(&series(&bad));
+        decides.then(|| format!("{mark} only with {axis} {}", names.join(", ")))
+    });
+    only.unwrap_or_else(|| format!("{} of {} pass", good.len(), tried.len()))
+}
+
+fn tried<'a>(cells: &[&'a CellReport]) -> Vec<&'a CellReport> {
+    cells.iter().copied().filter(|cell| cell.status != Status::Unsupported).collect()
+}
+
+fn dagger(cells: &[&CellReport]) -> &'static str {
+    if cells.iter().any(|cell| cell.passed_in_part()) { "†" } else { "" }
+}

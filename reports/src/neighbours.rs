@@ -1,0 +1,66 @@
+//! The passing cells that are most like a failing one, found without going through them all.
+
+use std::{cell::OnceCell, collections::HashMap};
+
+use kernel_matrix_cells::{Axis, Version};
+
+use crate::{CellReport, Status};
+
+/// Some axes, as a bit for each of [`Axis::ALL`].
+type Mask = usize;
+const MASKS: usize = 1 << Axis::ALL.len();
+
+/// A cell's versions. Of those on masked axes, it tells only that there is one.
+pub(crate) type Line<'a> = [Option<Option<&'a Version>>; Axis::ALL.len()];
+
+/// What the cells that differ on `axis` alone have in common.
+pub(crate) fn line(cell: &CellReport, axis: Axis) -> Line<'_> {
+    masked(cell, mask(axis))
+}
+
+fn mask(axis: Axis) -> Mask {
+    1 << axis as usize
+}
+
+fn masked(cell: &CellReport, hidden: Mask) -> Line<'_> {
+    Axis::ALL.map(|axis| Some(Some(cell.version(axis)?).filter(|_| hidden & mask(axis) == 0)))
+}
+
+pub(crate) struct Passing<'a> {
+    cells: Vec<&'a CellReport>,
+    /// For each mask, made when it is first needed: the positions in `cells` along each line.
+    lines: [OnceCell<HashMap<Line<'a>, Vec<usize>>>; MASKS],
+}
+
+impl<'a> Passing<'a> {
+    pub(crate) fn of(cells: &'a [CellReport]) -> Self {
+        let cells = cells.iter().filter(|cell| cell.status == Status::Pass).collect();
+        Self { cells, lines: std::array::from_fn(|_| OnceCell::new()) }
+    }
+
+    /// The versions of `axis` that pass where everything else is as in `cell`.
+    pub(crate) fn along(&self, axis: Axis, cell: &'a CellReport) -> Vec<&'a Version> {
+        let beside = self.beside(cell, mask(axis));
+        beside.iter().filter_map(|at| self.cells[*at].version(axis)).collect()
+    }
+
+    /// The last of the passing cells with the same axes as `cell` that differ on the fewest.
+    pub(crate) fn nearest(&self, cell: &'a CellReport) -> Option<&'a CellReport> {
+        let differing_on = |axes: u32| {
+            let masks = (0..MASKS).filter(|mask| mask.count_ones() == axes);
+            masks.filter_map(|mask| self.beside(cell, mask).last()).max()
+        };
+        (0..=MASKS.ilog2()).find_map(differing_on).map(|at| self.cells[*at])
+    }
+
+    fn beside(&self, cell: &'a CellReport, hidden: Mask) -> &[usize] {
+        let lines = self.lines[hidden].get_or_init(|| {
+            let mut lines: HashMap<_, Vec<_>> = HashMap::new();
+            for (at, cell) in self.cells.iter().enumerate() {
+                lines.entry(masked(cell, hidden)).or_default().push(at);
+            }
+            lines
+        });
+        lines.get(&masked(cell, hidden)).map_or(&[], Vec::as_slice)
+    }
+}
