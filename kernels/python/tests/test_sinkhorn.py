@@ -183,14 +183,14 @@ def test_large_problems_stop_pair_by_pair_also_in_a_graph(form, sizes):
     source[1:2, 0] = math.nan
     options = {"epsilon": 0.02, "form": form}
     graph = torch.cuda.CUDAGraph()
-    result = km.sinkhorn(source, target, cost, max_iter=40, threshold=1e-3, **options)
+    result = km.sinkhorn(source, target, cost, max_iter=300, threshold=1e-3, **options)
     with torch.cuda.graph(graph):
-        replayed = km.sinkhorn(source, target, cost, max_iter=40, threshold=1e-3, **options)
+        replayed = km.sinkhorn(source, target, cost, max_iter=300, threshold=1e-3, **options)
     graph.replay()
     assert_close(replayed, result, rtol=0, atol=0, equal_nan=True)
     spoilt = [pair == 1 for pair in range(len(source))]
     assert result.distance.isnan().tolist() == spoilt
-    assert (result.iterations == 40).tolist() == spoilt
+    assert (result.iterations == 300).tolist() == spoilt
     for count in result.iterations.unique().tolist():
         pairs = result.iterations == count
         for got, want in zip(result, km.sinkhorn(source, target, cost, max_iter=count, **options)):
