@@ -12,6 +12,14 @@
 #define KM_RUNTIME(name) cuda##name
 #endif
 
+// A kernel's threads a block, and how many blocks its registers must leave room for on a
+// multiprocessor. HIP gives the second number another meaning.
+#if defined(__HIP__)
+#define KM_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads)
+#else
+#define KM_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
+#endif
+
 #include "checks.h"
 #include "element.h"
 
@@ -27,6 +35,32 @@ constexpr int64_t kMaxBlocks = int64_t{1} << 20;
 KM_INLINE int64_t thread_index() { return int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; }
 KM_INLINE int64_t thread_count() { return int64_t{gridDim.x} * kBlockThreads; }
 
+// kWidth neighbouring threads that pass values round. Every thread of the warp must take part.
+template <int kWidth>
+struct Lanes {
+  static KM_INLINE int lane() { return static_cast<int>(threadIdx.x % kWidth); }
+
+  // The x of lane `source`, which is taken modulo kWidth.
+  template <typename T>
+  static KM_INLINE T from(int source, T x) {
+#if defined(__HIP__)
+    return __shfl(x, source & (kWidth - 1), kWidth);
+#else
+    return __shfl_sync(0xffffffffu, x, source, kWidth);
+#endif
+  }
+
+  // The x of the lane whose number differs in `bits`.
+  template <typename T>
+  static KM_INLINE T across(int bits, T x) {
+#if defined(__HIP__)
+    return __shfl_xor(x, bits, kWidth);
+#else
+    return __shfl_xor_sync(0xffffffffu, x, bits);
+#endif
+  }
+};
+
 // 32 neighbouring threads that share one item of work: a whole warp, or half a wave of 64.
 // All of them must reach a reduction together, and all get the same result.
 struct Group {
@@ -38,7 +72,9 @@ struct Group {
 
   template <typename T>
   static KM_INLINE T sum(T x) {
-    for (int distance = kLanes / 2; distance > 0; distance /= 2) x += exchange(x, distance);
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+      x += Lanes<kLanes>::across(distance, x);
+    }
     return x;
   }
 
@@ -46,22 +82,23 @@ struct Group {
   template <typename T>
   static KM_INLINE T largest(T x) {
     for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-      const T other = exchange(x, distance);
+      const T other = Lanes<kLanes>::across(distance, x);
       if (other > x) x = other;
     }
     return x;
   }
-
- private:
-  template <typename T>
-  static KM_INLINE T exchange(T x, int distance) {
-#if defined(__HIP__)
-    return __shfl_xor(x, distance, kLanes);
-#else
-    return __shfl_xor_sync(0xffffffffu, x, distance);
-#endif
-  }
 };
+
+// Orders the shared-memory accesses of a warp's threads, all of which must call it.
+KM_INLINE void sync_warp() {
+#if defined(__HIP__)
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+#else
+  __syncwarp();
+#endif
+}
 
 KM_INLINE void atomic_add(float* to, float x) { atomicAdd(to, x); }
 
@@ -85,6 +122,14 @@ inline km_status runtime_status(KM_RUNTIME(Error_t) error) {
   return {KM_DEVICE_ERROR, KM_RUNTIME(GetErrorString)(error)};
 }
 
+template <typename... Parameters, typename... Arguments>
+km_status launch_blocks(void (*kernel)(Parameters...), dim3 grid, int threads, Stream stream,
+                        const Arguments&... arguments) {
+  const dim3 block(threads);
+  kernel<<<grid, block, 0, stream>>>(arguments...);
+  return runtime_status(KM_RUNTIME(GetLastError)());
+}
+
 // Launches `kernel` with a thread for each of `items`, as far as a grid allows.
 template <typename... Parameters, typename... Arguments>
 km_status launch_threads(void (*kernel)(Parameters...), int64_t items, Stream stream,
@@ -92,9 +137,7 @@ km_status launch_threads(void (*kernel)(Parameters...), int64_t items, Stream st
   if (items == 0) return kSuccess;
   const int64_t wanted = (items + kBlockThreads - 1) / kBlockThreads;
   const dim3 grid(static_cast<unsigned>(wanted < kMaxBlocks ? wanted : kMaxBlocks));
-  const dim3 block(kBlockThreads);
-  kernel<<<grid, block, 0, stream>>>(arguments...);
-  return runtime_status(KM_RUNTIME(GetLastError)());
+  return launch_blocks(kernel, grid, kBlockThreads, stream, arguments...);
 }
 
 // Launches `kernel` with a Group for each of `items`, as far as a grid allows.

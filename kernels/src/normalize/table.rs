@@ -44,6 +44,8 @@ pub(super) const SPECS: &[Spec] = &[
         also_in_place: true,
         ..BASE
     },
+    // The most that one launch takes.
+    Spec { name: "nhwc-64-channels", sizes: sizes(1, 64, 3), layout: Nhwc, ..BASE },
     Spec { name: "one-mean", sizes: sizes(1, 4, 9), statistics: Statistics::OneMean, ..BASE },
     Spec {
         name: "one-stddev",
@@ -62,6 +64,8 @@ pub(super) const SPECS: &[Spec] = &[
     FUSED,
     Spec { name: "u8-several-blocks", sizes: sizes(1, 3, 1048), also_unaligned: true, ..FUSED },
     Spec { name: "u8-many-channels", sizes: sizes(1, 521, 2), dtypes: &[F32], ..FUSED },
+    // Planes that wide stores can cover, in several images and two launches.
+    Spec { name: "u8-whole-packs", sizes: sizes(2, 67, 4), ..FUSED },
     Spec { name: "u8-batch-20", sizes: sizes(20, 4, 3), statistics: Statistics::OneMean, ..FUSED },
     Spec { name: "u8-empty-batch", sizes: sizes(0, 3, 5), dtypes: &[F32], ..FUSED },
 ];
