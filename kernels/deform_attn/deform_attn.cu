@@ -1,87 +1,27 @@
-// Multi-scale deformable attention on CUDA and HIP.
+// Multi-scale deformable attention on CUDA and HIP: the choice of kernels, and their launches.
 #include "../common/gpu.h"
+#include "../common/pack.h"
 #include "arguments.h"
-#include "sampling.h"
+#include "collect.h"
+#include "gather_output.h"
+#include "gather_slopes.h"
+#include "general.h"
+#include "scatter.h"
+#include "tiles.h"
 
 namespace km::deform_attn {
 
-// A thread for each output, so that neighbours read neighbouring channels.
+// Rounds the first `packs` packs whole, and the rest one by one.
 template <typename T>
-__global__ void forward_kernel(const ForwardArgs args, const int64_t outputs) {
-  const Inputs& in = args.inputs;
-  const T* const value = static_cast<const T*>(in.value);
-  for (int64_t i = thread_index(); i < outputs; i += thread_count()) {
-    const int64_t row = i / in.channels;
-    const int64_t channel = i % in.channels;
-    const int64_t origin = value_origin(in, row);
-    Wide<T> sum = 0;
-    for (int64_t l = 0; l < in.levels; ++l) {
-      const Level level = level_at(in, l);
-      if (!is_well_formed(level, in.positions)) {
-        sum = NAN;
-        break;
-      }
-#pragma unroll 1
-      for (int64_t p = 0; p < in.points; ++p) {
-        Sample<T> sample;
-        if (sample.locate(in, level, origin, (row * in.levels + l) * in.points + p)) {
-          sum += sample.weight * sample.interpolate(value, channel);
-        }
-      }
-    }
-    store(static_cast<T*>(args.output) + i, sum);
+__global__ void round_kernel(const float* sums, T* rounded, const int64_t packs,
+                             const int64_t count) {
+  for (int64_t i = thread_index(); i < packs; i += thread_count()) {
+    const auto wide = Pack<float>::read(sums + 4 * i);
+    Pack<T, 4>::rounded({wide[0], wide[1], wide[2], wide[3]}).write(rounded + 4 * i);
   }
-}
-
-// Adds one sample's share to `value_sums`, and returns its other gradients. Lanes split channels.
-template <typename T>
-KM_INLINE Slopes<Wide<T>> backpropagate(const Inputs& in, const Level& level,
-                                        const Sample<T>& sample, const T* grad_row,
-                                        Wide<T>* value_sums) {
-  Slopes<Wide<T>> slopes{};
-#pragma unroll 1
-  for (int64_t channel = Group::lane(); channel < in.channels; channel += Group::kLanes) {
-    const Wide<T> grad = widen(grad_row[channel]);
-    sample.add_slopes(static_cast<const T*>(in.value), channel, grad, &slopes);
-    for (int k = 0; k < 4; ++k) {
-      if (sample.corners[k] == Sample<T>::kOutside) continue;
-      atomic_add(value_sums + sample.corners[k] + channel,
-                 grad * sample.weight * sample.coefficient(k));
-    }
+  for (int64_t i = 4 * packs + thread_index(); i < count; i += thread_count()) {
+    store(rounded + i, sums[i]);
   }
-  return sample.gradients(
-      level, {Group::sum(slopes.by_weight), Group::sum(slopes.by_x), Group::sum(slopes.by_y)});
-}
-
-// A group for each row.
-template <typename T>
-__global__ void backward_kernel(const BackwardArgs args, const int64_t rows, Wide<T>* value_sums) {
-  const Inputs& in = args.inputs;
-  for (int64_t row = Group::index(); row < rows; row += Group::count()) {
-    const T* const grad_row = static_cast<const T*>(args.grad_output) + row * in.channels;
-    const int64_t origin = value_origin(in, row);
-    for (int64_t l = 0; l < in.levels; ++l) {
-      const Level level = level_at(in, l);
-      const bool well_formed = is_well_formed(level, in.positions);
-#pragma unroll 1
-      for (int64_t p = 0; p < in.points; ++p) {
-        const int64_t index = (row * in.levels + l) * in.points + p;
-        Slopes<Wide<T>> grads{};
-        Sample<T> sample;
-        if (!well_formed) {
-          grads = {NAN, NAN, NAN};
-        } else if (sample.locate(in, level, origin, index)) {
-          grads = backpropagate(in, level, sample, grad_row, value_sums);
-        }
-        if (Group::lane() == 0) store_gradients<T>(args, index, grads);
-      }
-    }
-  }
-}
-
-template <typename T>
-__global__ void round_kernel(const float* sums, T* rounded, const int64_t count) {
-  for (int64_t i = thread_index(); i < count; i += thread_count()) store(rounded + i, sums[i]);
 }
 
 template <typename T>
@@ -89,22 +29,43 @@ km_status launch_forward(const ForwardArgs& args, Stream stream) {
   const Inputs& in = args.inputs;
   const int64_t outputs = output_count(in);
   if (sample_count(in) == 0) return clear(args.output, outputs * sizeof(T), stream);
+  if constexpr (sizeof(T) <= 4) {
+    if (fits_tiles(in, {args.output})) return launch_gather_output<T>(args, stream);
+  }
   return launch_threads(forward_kernel<T>, outputs, stream, args, outputs);
+}
+
+// Clears `sums`, lets `add` add the gradient of `value` to them, and rounds them if T is narrower.
+template <typename T, typename Add>
+km_status sum_atomically(const BackwardArgs& args, Wide<T>* sums, Stream stream, Add add) {
+  const int64_t values = value_count(args.inputs);
+  KM_TRY(clear(sums, values * sizeof(Wide<T>), stream));
+  KM_TRY(add());
+  if constexpr (sizeof(T) == 2) {
+    T* const rounded = static_cast<T*>(args.grad_value);
+    const int64_t packs = is_aligned(rounded, sizeof(Pack<T, 4>)) ? values / 4 : 0;
+    const int64_t threads = values - 3 * packs;
+    KM_TRY(launch_threads(round_kernel<T>, threads, stream, sums, rounded, packs, values));
+  }
+  return kSuccess;
 }
 
 template <typename T>
 km_status launch_backward(const BackwardArgs& args, Stream stream) {
   const Inputs& in = args.inputs;
-  const int64_t rows = sample_count(in) == 0 ? 0 : row_count(in);
-  const int64_t values = value_count(in);
   Wide<T>* const sums = value_sums<T>(args);
-  KM_TRY(clear(sums, values * sizeof(Wide<T>), stream));
-  KM_TRY(launch_groups(backward_kernel<T>, rows, stream, args, rows, sums));
-  if constexpr (sizeof(T) == 2) {
-    T* const rounded = static_cast<T*>(args.grad_value);
-    KM_TRY(launch_threads(round_kernel<T>, values, stream, sums, rounded, values));
+  if constexpr (sizeof(T) <= 4) {
+    if (fits_tiles(in, {args.grad_output, args.grad_value, args.grad_sampling_locations})) {
+      KM_TRY(launch_gather_slopes<T>(args, stream));
+      if (suits_collect(in)) return launch_collect<T>(args, sums, stream);
+      return sum_atomically<T>(args, sums, stream,
+                               [&] { return launch_scatter<T>(args, sums, stream); });
+    }
   }
-  return kSuccess;
+  const int64_t rows = sample_count(in) == 0 ? 0 : row_count(in);
+  return sum_atomically<T>(args, sums, stream, [&] {
+    return launch_groups(backward_kernel<T>, rows, stream, args, rows, sums);
+  });
 }
 
 }  // namespace km::deform_attn

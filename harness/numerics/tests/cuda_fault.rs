@@ -11,7 +11,7 @@ use kernel_matrix_reports::Executor::Cuda;
 fn a_misaligned_store_fails_its_case_and_stops_the_rest() {
     let subject = Subject::new();
     let misaligned = "reinterpret_cast<T*>(static_cast<char*>(args.output) + 1) + i";
-    subject.edit("deform_attn/deform_attn.cu", "static_cast<T*>(args.output) + i", misaligned);
+    subject.edit("deform_attn/general.h", "static_cast<T*>(args.output) + i", misaligned);
     let results = subject.run(Cuda, &subject.cuda_library(&["deform_attn"], "-arch=native"));
     assert_all(&results[..1], Fail, "the device faulted: misaligned address");
     assert_all(&results[1..], NotRun, "the device faulted in deform_attn odd-sizes/forward/f32");

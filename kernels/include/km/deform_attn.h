@@ -32,7 +32,7 @@
  *
  * Arithmetic is f64 for KM_F64, and f32 otherwise. px and py are each rounded once (a fused
  * multiply-add). Results are rounded to their dtype once, after all sums, whose order is not
- * specified. On the GPU, grad_value is summed atomically, so its last bits vary from run to run.
+ * specified. On the GPU, that order and so the last bits of grad_value vary from run to run.
  *
  * A level is malformed if H, W or its start is negative, H or W exceeds 2^24, or start + H*W > S.
  * Unless there are no samples (N*Q*M*L*P = 0), the `_cpu` functions refuse it. The GPU functions

@@ -10,6 +10,11 @@ import km_kernels as km
 F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 LEVELS = [(7, 5), (3, 4), (1, 1)]
 
+# The GPU takes other kernels when channels fill 16 bytes, and again when samples are many.
+every_path = pytest.mark.parametrize(
+    "sizes", [{}, {"d": 8}, {"d": 8, "q": 48}], ids=["general", "sparse", "dense"]
+)
+
 
 def make_inputs(device, dtypes=(F32, F32, F32), n=2, q=5, m=3, d=6, p=2, levels=LEVELS):
     """Values lie in [-1, 1], a row's weights sum to 1, and some samples lie off the map."""
@@ -92,8 +97,9 @@ def check_against_grid_sample(inputs):
     ],
     ids=lambda dtypes: "-".join(str(dtype)[6:] for dtype in dtypes),
 )
-def test_every_dtype_agrees_with_grid_sample(device, dtypes):
-    check_against_grid_sample(make_inputs(device, dtypes))
+@every_path
+def test_every_dtype_agrees_with_grid_sample(device, dtypes, sizes):
+    check_against_grid_sample(make_inputs(device, dtypes, **sizes))
 
 
 @pytest.mark.parametrize(
@@ -136,21 +142,25 @@ def test_second_derivative_is_refused(device):
 
 
 @pytest.mark.parametrize("location", [math.nan, math.inf, -math.inf, 1e30])
-def test_a_wild_location_adds_nothing(device, location):
-    inputs = make_inputs(device)
+@every_path
+def test_a_wild_location_adds_nothing(device, location, sizes):
+    inputs = make_inputs(device, **sizes)
     with torch.no_grad():
         inputs[3][..., 0] = location
-    for result in output_and_gradients(km.deform_attn, inputs, make_grad(inputs)):
+        inputs[0].fill_(math.nan)
+        inputs[4].fill_(math.inf)
+    for result in output_and_gradients(km.deform_attn, inputs, make_grad(inputs) * math.inf):
         assert torch.equal(result, torch.zeros_like(result))
 
 
-def test_half_gradients_are_summed_in_float32(device):
+@pytest.mark.parametrize(("d", "side"), [(1, 1), (8, 1), (8, 25)])
+def test_half_gradients_are_summed_in_float32(device, d, side):
     # 1000 ones land on one pixel. A running sum in bfloat16 would stick at 256.
-    inputs = make_inputs(device, (BF16,) * 3, n=1, q=1000, m=1, d=1, p=1, levels=[(1, 1)])
+    inputs = make_inputs(device, (BF16,) * 3, n=1, q=1000, m=1, d=d, p=1, levels=[(side, side)])
     with torch.no_grad():
         inputs[3].fill_(0.5)
     km.deform_attn(*inputs).sum().backward()
-    assert inputs[0].grad.item() == 1000
+    assert inputs[0].grad[0, side * side // 2].flatten().tolist() == [1000] * d
 
 
 def test_stands_in_for_groundingdino(device):
@@ -189,8 +199,9 @@ def test_empty_input_gives_zeros(device, sizes, dtype):
 
 
 @pytest.mark.parametrize("level", [(1, 2), (-1, 1), (2**40, 2**40)], ids=str)
-def test_a_level_outside_value_is_not_read(device, level):
-    inputs = make_inputs(device)
+@every_path
+def test_a_level_outside_value_is_not_read(device, level, sizes):
+    inputs = make_inputs(device, **sizes)
     inputs[1][-1] = torch.tensor(level)
     if device == "cpu":
         with pytest.raises(ValueError, match="does not lie within value"):

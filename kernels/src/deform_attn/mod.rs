@@ -23,6 +23,8 @@ struct Spec {
 enum Locations {
     /// Anywhere on the map, or a little outside it.
     Scattered,
+    /// In one small part of the map.
+    Clustered,
     /// On and around its edges and pixel centres, far outside it, and not finite. These are exact
     /// only where the map's sides are powers of two.
     Borders,
@@ -109,6 +111,9 @@ impl Spec {
         let locations = match self.locations {
             Locations::Scattered => {
                 random.fill(&sizes.locations(), -0.15, 1.15, &all(|d| d.locations))
+            }
+            Locations::Clustered => {
+                random.fill(&sizes.locations(), 0.5, 0.75, &all(|d| d.locations))
             }
             Locations::Borders => (0..sizes.locations().iter().product())
                 .map(|coordinate| border_location(&mut random, sizes.extent(coordinate)))

@@ -40,6 +40,9 @@ const BASE: Spec = Spec {
     also_unaligned: false,
 };
 
+/// The dtypes that the GPU's tiled kernels take, if a head's channels fill whole packs of 16 bytes.
+const TILED: &[Dtypes] = &[same(F32), same(F16), same(Bf16)];
+
 pub(super) const SPECS: &[Spec] = &[
     BASE,
     Spec {
@@ -93,6 +96,98 @@ pub(super) const SPECS: &[Spec] = &[
             levels: &[level(2, 3, 11), level(0, 4, 3), level(3, 2, 2), level(1, 5, 4)],
             ..SMALL
         },
+        dtypes: &[same(F32), same(F16)],
+        ..BASE
+    },
+    // The tiled kernels sort the gradient of `value` where an item's head has more than two samples
+    // a position ("dense"), and otherwise collect it ("sparse").
+    Spec {
+        name: "dense-borders",
+        sizes: Sizes { queries: 61, heads: 1, levels: &[level(4, 8, 0), level(2, 1, 32)], ..SMALL },
+        locations: Locations::Borders,
+        dtypes: TILED,
+        ..BASE
+    },
+    Spec {
+        name: "sparse-borders",
+        sizes: Sizes { queries: 33, heads: 1, levels: &[level(8, 8, 0), level(2, 1, 64)], ..SMALL },
+        locations: Locations::Borders,
+        dtypes: TILED,
+        ..BASE
+    },
+    // A slice and a quarter of channels, more samples a row than a round takes, and more levels
+    // than get blocks of their own.
+    Spec {
+        name: "dense-five-levels",
+        sizes: Sizes {
+            batch: 2,
+            queries: 3,
+            channels: 40,
+            points: 5,
+            levels: &[
+                level(2, 3, 0),
+                level(1, 2, 6),
+                level(2, 1, 5),
+                level(3, 0, 1),
+                level(1, 1, 8),
+            ],
+            ..SMALL
+        },
+        dtypes: &[same(F32), same(Bf16), mixed(F16, F32, F16), mixed(Bf16, Bf16, F32)],
+        ..BASE
+    },
+    // As many queries as positions, so they are taken in patches: two bands, and several tiles.
+    Spec {
+        name: "dense-encoder",
+        sizes: Sizes {
+            queries: 197,
+            heads: 1,
+            levels: &[level(14, 13, 0), level(3, 5, 182)],
+            ..SMALL
+        },
+        dtypes: &[same(F32), same(Bf16)],
+        ..BASE
+    },
+    // Likewise, but the levels overlap and hold more pixels than there are queries.
+    Spec {
+        name: "dense-overlapping-encoder",
+        sizes: Sizes { queries: 15, heads: 1, levels: &[level(2, 3, 1), level(3, 5, 0)], ..SMALL },
+        dtypes: &[same(F32)],
+        ..BASE
+    },
+    // Levels that outgrow the sort's window, so that different pixels share a bucket.
+    Spec {
+        name: "dense-tall-and-wide",
+        sizes: Sizes {
+            queries: 67,
+            heads: 1,
+            channels: 4,
+            points: 8,
+            levels: &[level(530, 1, 0), level(2, 45, 0)],
+            ..SMALL
+        },
+        dtypes: &[same(F32)],
+        ..BASE
+    },
+    // Two ranges that meet inside a level, with overlapping levels and positions in none.
+    Spec {
+        name: "sparse-two-ranges",
+        sizes: Sizes {
+            batch: 2,
+            queries: 43,
+            heads: 1,
+            channels: 4,
+            points: 5,
+            levels: &[level(9, 11, 290), level(15, 17, 3), level(4, 5, 250)],
+        },
+        dtypes: &[same(F32)],
+        ..BASE
+    },
+    // More corners fall in one range than it can link at once, and none in another.
+    Spec {
+        name: "sparse-clustered",
+        sizes: Sizes { queries: 83, heads: 1, points: 16, levels: &[level(36, 19, 0)], ..SMALL },
+        locations: Locations::Clustered,
         dtypes: &[same(F32), same(F16)],
         ..BASE
     },
