@@ -12,7 +12,7 @@ use fs_err as fs;
 use kernel_matrix_cells::InputError;
 use kernel_matrix_reports::{Bundle, BundleCell, CaseStatus, DeviceBuild};
 
-use crate::{Runner, files};
+use crate::{Runner, files, runner::Suite};
 
 /// The folder that an archive unpacks to.
 const TOP: &str = "kernel-matrix-bundle";
@@ -22,6 +22,12 @@ const RUN_SCRIPT: &str = r#"#!/bin/sh
 # Runs every case on this machine's GPU and writes results.json; `--out FILE` names another file.
 here=$(dirname "$0")
 exec "$here/kernel-matrix" bundle --run "$here" "$@"
+"#;
+
+const BENCH_SCRIPT: &str = r#"#!/bin/sh
+# Times the built-in kernels with each nvcc on this machine's GPU; `--out FILE` saves the times there.
+here=$(dirname "$0")
+exec "$here/kernel-matrix" bench "$here" "$@"
 "#;
 
 /// Writes a `.tar.gz` of `bundle`, whose files are in the report's folder `run`.
@@ -43,6 +49,7 @@ pub fn pack(bundle: &Bundle, run: &Path, runner: &Runner, archive: &Path) -> Res
         };
         add(MANIFEST.as_ref(), 0o644, &serde_json::to_vec_pretty(bundle)?)?;
         add("run".as_ref(), 0o755, RUN_SCRIPT.as_bytes())?;
+        add("bench".as_ref(), 0o755, BENCH_SCRIPT.as_bytes())?;
         add("kernel-matrix".as_ref(), 0o755, &fs::read(&runner.program)?)?;
         for path in &paths {
             add(path, 0o644, &fs::read(run.join(path))?)?;
@@ -57,17 +64,16 @@ pub fn run(cell: &mut BundleCell, folder: &Path, runner: &Runner) -> String {
     let build = &cell.build;
     let ran = verify(build, folder).and_then(|()| {
         let folder = fs::canonicalize(folder)?;
-        runner.run(
-            build.executor,
-            &folder.join(&build.library),
-            &folder.join(&build.snapshots),
-            CELL_LIMIT,
-        )
+        let (code, snapshots) = (&folder.join(&build.library), &folder.join(&build.snapshots));
+        let suite =
+            Suite { executor: build.executor, own: cell.own_cases, code, ptx: &[], snapshots };
+        runner.run(&suite, CELL_LIMIT)
     });
-    let (numerics, output) = ran.unwrap_or_else(|error| {
+    let (outcomes, output) = ran.unwrap_or_else(|error| {
         cell.error = Some(format!("{error:#}"));
         Default::default()
     });
+    let numerics: Vec<_> = outcomes.into_iter().map(|outcome| outcome.result).collect();
     let skipped = numerics.iter().find(|case| case.status == CaseStatus::NotRun);
     if let Some(case) = skipped.filter(|_| kernel_matrix_numerics::probe(build.executor).is_ok()) {
         cell.error.clone_from(&case.reason);

@@ -4,6 +4,7 @@
 //! `kernel-matrix` binary and has no stable Rust interface.
 #![doc(hidden)]
 
+pub mod bench;
 mod blame;
 pub mod bundle;
 mod catalog;
@@ -15,6 +16,8 @@ mod fix;
 mod home;
 mod machine;
 mod process;
+pub mod review;
+mod runner;
 mod session;
 mod stages;
 mod store;
@@ -28,8 +31,8 @@ pub use files::write_atomically;
 pub use fix::{Attempt, Patch, Rule, fix};
 pub use home::Home;
 pub use process::end_children;
+pub use runner::Runner;
 pub use session::{Options, Session};
-pub use stages::numerics::Runner;
 pub use store::{Installed, Store};
 pub use subject::{Subject, write_starter};
 pub use toolchain::{install, libclang};

@@ -11,13 +11,16 @@ mod random;
 mod sinkhorn;
 mod snapshot;
 mod tensor;
+mod workload;
 
 pub use bindings::abi::{KM_DEVICE_ERROR, KM_OK, km_status};
 pub use case::{Addresses, Args, Array, Case, Role};
 pub use dtype::Dtype;
 pub use problem::{Problem, problems};
+pub use random::{Random, hash};
 pub use snapshot::SnapshotError;
 pub use tensor::Expected;
+pub use workload::{Workload, workloads};
 
 /// Every file that building and checking the kernels needs, by path from their folder.
 pub static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/files.rs"));

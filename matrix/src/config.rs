@@ -1,12 +1,17 @@
 //! `kernel-matrix.toml`.
 
-use std::{collections::BTreeMap, num::NonZeroU64, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::{
-    Axes, Coordinates, InputError, Rules, Stage, Target, error::suggestion, pattern::Pattern,
+    Arch, Axes, Axis, Coordinates, InputError, KernelCase, List, Rules, Selector, Stage, Target,
+    Version, error::suggestion, pattern::Pattern,
 };
 
 pub const CONFIG_FILE: &str = "kernel-matrix.toml";
@@ -28,6 +33,11 @@ pub struct Config {
     #[serde(rename = "target")]
     pub targets: Vec<Target>,
     pub numerics: Option<NumericsSettings>,
+    #[serde(rename = "case")]
+    cases: Vec<Spanned<KernelCase>>,
+    /// Set in a project that keeps code-generation snapshots.
+    pub codegen: Option<CodegenSettings>,
+    snapshots: Option<PathBuf>,
 }
 
 /// What the subject's build needs.
@@ -52,17 +62,45 @@ pub struct NumericsSettings {
     pub snapshots: PathBuf,
 }
 
+/// The toolkits and architectures whose code-generation snapshots CI insists on: by default, all.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CodegenSettings {
+    cuda: Option<List<Selector>>,
+    rocm: Option<List<Selector>>,
+    arch: Option<List<Arch>>,
+}
+
+impl CodegenSettings {
+    pub fn requires(&self, axis: Axis, version: &Version, arch: &str) -> bool {
+        let toolkits = if axis == Axis::Cuda { &self.cuda } else { &self.rocm };
+        let is_listed = |list: &List<Selector>| list.0.iter().any(|s| s.matches(Some(version)));
+        let names_arch = |named: &Arch| named.to_string().trim_end_matches("+PTX") == arch;
+        (self.cuda.is_none() && self.rocm.is_none() || toolkits.as_ref().is_some_and(is_listed))
+            && self.arch.as_ref().is_none_or(|list| list.0.iter().any(names_arch))
+    }
+
+    fn check(&self) -> Result<(), InputError> {
+        let mut items = self.cuda.iter().chain(&self.rocm).flat_map(|list| &list.0);
+        match items.find(|item| matches!(item, Selector::Latest | Selector::Path(_))) {
+            Some(item) => {
+                Err(InputError(format!("[codegen] takes versions or ranges, not `{item}`")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 impl Config {
     pub fn parse(text: &str) -> Result<Self, InputError> {
         let config: Self = read_versioned(text, FORMAT)?;
-        let refuse = |table: &Spanned<Pattern>, name: &str, why: &str| {
-            let line =
-                text.as_bytes()[..table.span().start].iter().filter(|b| **b == b'\n').count();
+        let refuse = |start: usize, name: &str, why: &str| {
+            let line = text.as_bytes()[..start].iter().filter(|b| **b == b'\n').count();
             Err(InputError(format!("line {}: this [[{name}]] cannot be used: {why}", line + 1)))
         };
         for (name, tables) in [("exclude", &config.exclude), ("expect-fail", &config.expect_fail)] {
             for table in tables {
-                let pattern = table.get_ref();
+                let (pattern, table) = (table.get_ref(), table.span().start);
                 let reason = pattern.reason.as_deref().unwrap_or_default();
                 match pattern.check() {
                     Err(why) => return refuse(table, name, &why.0),
@@ -76,6 +114,16 @@ impl Config {
                 }
             }
         }
+        let mut names = BTreeSet::new();
+        for table in &config.cases {
+            let (case, start) = (table.get_ref(), table.span().start);
+            if let Err(why) = case.check() {
+                return refuse(start, "case", &why);
+            } else if !names.insert(&case.name) {
+                return refuse(start, "case", &format!("another is named `{}`", case.name));
+            }
+        }
+        config.codegen.iter().try_for_each(CodegenSettings::check)?;
         if let Some(empty) = config.targets.iter().find(|target| target.sources.is_empty()) {
             return Err(InputError(format!("the target `{}` has no sources", empty.name)));
         }
@@ -83,6 +131,25 @@ impl Config {
             return Err(InputError::new("give either [[target]] tables or `compile-commands`"));
         }
         Ok(config)
+    }
+
+    pub fn cases(&self) -> Vec<KernelCase> {
+        self.cases.iter().map(|table| table.get_ref().clone()).collect()
+    }
+
+    /// The text of a configuration that holds only these cases.
+    pub fn of_cases(cases: &[KernelCase]) -> Result<String, toml::ser::Error> {
+        #[derive(Serialize)]
+        struct Cases<'a> {
+            format: i64,
+            case: &'a [KernelCase],
+        }
+        toml::to_string(&Cases { format: FORMAT, case: cases })
+    }
+
+    /// The folder of the snapshots of `[[case]]` and `[codegen]`, relative to the project.
+    pub fn snapshots(&self) -> &Path {
+        self.snapshots.as_deref().unwrap_or("snapshots".as_ref())
     }
 
     /// The axes of `profile`: its own table, over `[axes]`, over the built-in profile, which

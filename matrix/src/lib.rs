@@ -6,9 +6,11 @@
 
 mod arch;
 mod axes;
+mod case;
 mod cause;
 mod cell;
 mod config;
+mod dtype;
 mod error;
 pub mod feedstock;
 mod lock;
@@ -23,9 +25,13 @@ mod version;
 
 pub use arch::Arch;
 pub use axes::{Axes, Axis};
+pub use case::{Argument, CaseExecutor, Contents, Form, KernelCase, Role};
 pub use cause::{Cause, Change, Declaration, Factor, Span};
 pub use cell::{Cell, Coordinates, Gcc, GccLimit, Release, Stage, Toolkit};
-pub use config::{BuildSettings, CONFIG_FILE, Config, DEFAULT_PROFILE, NumericsSettings};
+pub use config::{
+    BuildSettings, CONFIG_FILE, CodegenSettings, Config, DEFAULT_PROFILE, NumericsSettings,
+};
+pub use dtype::{Dtype, Number, OneOrMore};
 pub use error::InputError;
 pub use lock::{LOCK_FILE, Lock, Package, Registry};
 pub use plan::{Catalog, plan};

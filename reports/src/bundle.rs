@@ -1,6 +1,6 @@
 //! What a bundle lists, what running it gives, and how that joins a report.
 
-use kernel_matrix_cells::{InputError, Stage};
+use kernel_matrix_cells::{InputError, Stage, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,7 +19,12 @@ pub struct Bundle {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BundleCell {
     pub id: String,
+    #[serde(default)]
+    pub cuda: Option<Version>,
     pub build: DeviceBuild,
+    /// Whether `build` is for the subject's `[[case]]` tables, and not the built-in cases.
+    #[serde(default)]
+    pub own_cases: bool,
     #[serde(default)]
     pub numerics: Vec<CaseResult>,
     /// Why the cell could not be checked although its kind of GPU was there.
@@ -30,11 +35,19 @@ pub struct BundleCell {
 impl Bundle {
     /// The cells of `report` that have device code to run.
     pub fn of(report: &Report) -> Self {
-        let cell = |cell: &CellReport| {
-            let build = cell.device_build.clone()?;
-            Some(BundleCell { id: cell.id.clone(), build, numerics: Vec::new(), error: None })
+        let entry = |(cell, own_cases): (&CellReport, bool)| {
+            let (id, build) = (cell.id.clone(), build_of(cell, own_cases)?.clone());
+            Some(BundleCell {
+                id,
+                cuda: cell.cuda.clone(),
+                build,
+                own_cases,
+                numerics: Vec::new(),
+                error: None,
+            })
         };
-        Self { bundle_format: FORMAT, cells: report.cells.iter().filter_map(cell).collect() }
+        let both = report.cells.iter().flat_map(|cell| [(cell, false), (cell, true)]);
+        Self { bundle_format: FORMAT, cells: both.filter_map(entry).collect() }
     }
 
     pub fn parse(text: &str) -> Result<Self, InputError> {
@@ -63,7 +76,7 @@ impl Report {
         }
         for ran in &results.cells {
             let same_build = |cell: &&mut CellReport| {
-                cell.id == ran.id && cell.device_build.as_ref() == Some(&ran.build)
+                cell.id == ran.id && build_of(cell, ran.own_cases) == Some(&ran.build)
             };
             let Some(cell) = self.cells.iter_mut().find(same_build) else {
                 return Err(InputError(format!(
@@ -75,6 +88,10 @@ impl Report {
         }
         Ok(self.analysed())
     }
+}
+
+fn build_of(cell: &CellReport, own_cases: bool) -> Option<&DeviceBuild> {
+    if own_cases { &cell.case_build } else { &cell.device_build }.as_ref()
 }
 
 fn merge_cell(cell: &mut CellReport, ran: &BundleCell) -> Result<(), InputError> {

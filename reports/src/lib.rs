@@ -6,6 +6,7 @@
 mod advice;
 mod alerts;
 mod baseline;
+pub mod bench;
 mod bundle;
 mod causes;
 mod codegen;
@@ -20,6 +21,7 @@ mod markdown;
 mod model;
 mod neighbours;
 mod numerics;
+pub mod review;
 mod sarif;
 mod shards;
 pub mod text;
@@ -30,7 +32,7 @@ pub use advice::next_command;
 pub use baseline::{Baseline, FailOn, Trend};
 pub use bundle::{Bundle, BundleCell};
 pub use causes::failure_groups;
-pub use codegen::KernelResources;
+pub use codegen::{KernelResources, ResourceChange, ResourceTable};
 pub use deprecations::{BreakingRelease, Deprecation};
 pub use format::{Format, Logs};
 pub use model::{

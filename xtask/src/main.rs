@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     bench, blame, bundle, codegen, feedstock, fix, init, matrix, merge, plan, report, review,
-    run_cases, toolchains,
+    run_cases, time_kernels, toolchains,
 };
 
 /// Compiles GPU kernels against real CUDA, ROCm, PyTorch and gcc versions, with no GPU.
@@ -38,6 +38,8 @@ enum Command {
     Codegen(codegen::Args),
     #[command(hide = true)]
     RunCases(run_cases::Args),
+    #[command(hide = true)]
+    TimeKernels(time_kernels::Args),
 }
 
 fn main() -> ExitCode {
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Command::Merge(args) => merge::run(args),
         Command::Toolchains(args) => toolchains::run(args),
         Command::Codegen(args) => codegen::run(args),
+        Command::TimeKernels(args) => time_kernels::run(args),
         Command::RunCases(args) => run_cases::run(args),
     }))
 }

@@ -1,6 +1,8 @@
 //! The bytes of one allocation: an array between two guard bands.
 
-use std::ops::Range;
+use std::{ffi::c_void, ops::Range, ptr};
+
+use crate::device::Download;
 
 /// NaN in every floating-point type, and -1 as an integer.
 pub(crate) const POISON: u8 = 0xff;
@@ -11,7 +13,8 @@ const CANARY: u8 = 0x85;
 const GUARD_BYTES: usize = 4096;
 
 pub(crate) struct Guarded {
-    pub(crate) name: &'static str,
+    pub(crate) name: String,
+    pub(crate) start: Start,
     /// What is uploaded.
     pub(crate) bytes: Vec<u8>,
     /// Where in `bytes` the array lies.
@@ -19,27 +22,55 @@ pub(crate) struct Guarded {
     writable: bool,
 }
 
+/// What the array holds at first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Start {
+    Filled,
+    /// Poison, which must not be read.
+    Unwritten,
+    /// Poison, all of which must be overwritten.
+    ToBeWritten,
+}
+
 impl Guarded {
     /// Its bands are NaN, so that a read past either end spoils the outputs.
-    pub(crate) fn read_only(name: &'static str, contents: &[u8], skew: usize) -> Self {
+    pub(crate) fn read_only(name: &str, contents: &[u8], skew: usize) -> Self {
         Self::new(name, contents, skew, POISON, false)
     }
 
-    pub(crate) fn writable(name: &'static str, contents: &[u8], skew: usize) -> Self {
+    pub(crate) fn writable(name: &str, contents: &[u8], skew: usize) -> Self {
         Self::new(name, contents, skew, CANARY, true)
     }
 
-    fn new(name: &'static str, contents: &[u8], skew: usize, band: u8, writable: bool) -> Self {
+    pub(crate) fn output(name: &str, size: usize, skew: usize) -> Self {
+        Self { start: Start::ToBeWritten, ..Self::writable(name, &vec![POISON; size], skew) }
+    }
+
+    pub(crate) fn workspace(name: &str, size: usize) -> Self {
+        Self { start: Start::Unwritten, ..Self::output(name, size, 0) }
+    }
+
+    /// The array's address, given the allocation's. An empty one is NULL, as in PyTorch.
+    pub(crate) fn address(&self, base: *mut c_void) -> *mut c_void {
+        if self.array.is_empty() {
+            ptr::null_mut()
+        } else {
+            base.wrapping_byte_add(self.array.start)
+        }
+    }
+
+    fn new(name: &str, contents: &[u8], skew: usize, band: u8, writable: bool) -> Self {
         let start = GUARD_BYTES + skew;
         let array = start..start + contents.len();
         let mut bytes = vec![band; array.end + GUARD_BYTES];
         bytes[array.clone()].copy_from_slice(contents);
-        Self { name, bytes, array, writable }
+        Self { name: name.to_owned(), start: Start::Filled, bytes, array, writable }
     }
 
     /// Given the allocation after the call, returns its array, or says what should not have changed.
-    pub(crate) fn inspect<'a>(&self, after: &'a [u8]) -> Result<&'a [u8], String> {
-        let (name, Range { start, end }) = (self.name, self.array.clone());
+    pub(crate) fn inspect<'a>(&self, after: &'a Download) -> Result<&'a [u8], String> {
+        let (name, Range { start, end }) = (&self.name, self.array.clone());
+        let (unwritten, after) = (after.unwritten, &after.bytes);
         let first_change = |mut range: Range<usize>| {
             let differs = after[range.clone()] != self.bytes[range.clone()];
             differs.then(|| range.find(|&at| after[at] != self.bytes[at])).flatten()
@@ -59,6 +90,9 @@ impl Guarded {
                 "changed byte {} of `{name}`, which it must not write",
                 at - start
             ));
+        }
+        if let Some(at) = unwritten.filter(|_| self.start == Start::ToBeWritten) {
+            return Err(format!("never wrote byte {at} of the {} of `{name}`", end - start));
         }
         Ok(&after[start..end])
     }

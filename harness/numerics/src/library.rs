@@ -14,7 +14,7 @@ use crate::device::Stream;
 pub(crate) struct Library(ManuallyDrop<unix::Library>);
 
 pub(crate) enum LoadError {
-    /// The library's own code refers to something that does not exist.
+    /// The library's own code refers to this, which does not exist.
     UndefinedSymbol(String),
     Other(String),
 }
@@ -38,10 +38,9 @@ impl Library {
         let loaded = unsafe { unix::Library::open(Some(&path), unix::RTLD_NOW | unix::RTLD_LOCAL) };
         loaded.map(|library| Self(ManuallyDrop::new(library))).map_err(|error| {
             let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            if reason.contains("undefined symbol") {
-                LoadError::UndefinedSymbol(format!("the library does not load: {reason}"))
-            } else {
-                LoadError::Other(reason)
+            match reason.split_once("undefined symbol: ") {
+                Some((_, name)) => LoadError::UndefinedSymbol(name.to_owned()),
+                None => LoadError::Other(reason),
             }
         })
     }
@@ -90,7 +89,7 @@ impl Library {
     /// # Safety
     ///
     /// `F` must be the type of the function with this name.
-    unsafe fn symbol<F: Copy>(&self, name: &str) -> Result<F, String> {
+    pub(crate) unsafe fn symbol<F: Copy>(&self, name: &str) -> Result<F, String> {
         // SAFETY: the caller vouches for the type, and the library is never unloaded.
         let found = unsafe { self.0.get::<F>(name) };
         found.map(|symbol| *symbol).map_err(|_| format!("the library does not export `{name}`"))

@@ -5,7 +5,7 @@ mod common;
 use std::fs;
 
 use common::{KERNELS, Subject, assert_all, named};
-use kernel_matrix_numerics::{Error, probe, run};
+use kernel_matrix_numerics::{Error, builtin::run, probe};
 use kernel_matrix_reports::CaseStatus::{Fail, NotRun, Pass};
 use kernel_matrix_reports::Executor::{Cpu, Cuda, Hip};
 
@@ -66,7 +66,7 @@ fn an_undefined_symbol_fails() {
 fn a_library_that_is_not_there_is_the_machines_fault() {
     let subject = Subject::new();
     let mut emit = |result| panic!("{result:?} was emitted");
-    let error = run(Cpu, &subject.path("absent.so"), &subject.path("snapshots"), &mut emit);
+    let error = run(Cpu, &subject.path("absent.so"), &[], &subject.path("snapshots"), &mut emit);
     let error @ Error::Load { .. } = error.unwrap_err() else { panic!("not a load error") };
     assert!(error.to_string().contains("No such file"), "{error}");
 }

@@ -63,6 +63,14 @@ impl Job<'_> {
         stops.into_iter().next().map_or(Ok(()), Err)
     }
 
+    /// Runs a step of the harness's own, whose failure says nothing about the subject.
+    pub(super) fn run_helper(&mut self, step: &Step) -> Result<()> {
+        let limit = self.limit();
+        let finished = self.shared.pool.install(|| run_step(step, limit))?;
+        self.write_log(&format!("$ {}", step.command), &finished.output);
+        finished.checked().map(drop)
+    }
+
     fn judge(&mut self, step: &Step, result: Result<Finished>) -> Result<(), Stop> {
         let what = match self.unit(step) {
             Some(source) => format!("compiling {source}"),
@@ -71,6 +79,8 @@ impl Job<'_> {
         let output = result.as_ref().map_or("", |finished| &finished.output);
         self.write_log(&format!("$ {}", step.command), output);
         let finished = result.with_context(|| format!("{what} did not finish"))?;
+
+        self.printed.insert(step.output.clone(), finished.output.clone());
 
         let messages = diagnostics::parse(&finished.output);
         let found = messages.into_iter().filter_map(|message| self.diagnostic(message, &step.cwd));
@@ -105,7 +115,7 @@ impl Job<'_> {
     }
 
     /// The name of the source that a step compiles.
-    fn unit(&self, step: &Step) -> Option<String> {
+    pub(super) fn unit(&self, step: &Step) -> Option<String> {
         Some(self.places.shorten(&text(&self.places.original(step.source.as_ref()?))))
     }
 
@@ -139,13 +149,18 @@ impl Job<'_> {
     }
 }
 
+fn run_step(step: &Step, limit: Duration) -> Result<Finished> {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(&step.command).current_dir(&step.cwd).env_clear().envs(&step.env);
+    // Capture leaves an empty file, which must not pass for the step's output.
+    files::remove(&step.output)?;
+    process::run(&mut command, limit)
+}
+
 fn run_chain<'s>(chain: &[&'s Step], limit: Duration) -> Vec<(&'s Step, Result<Finished>)> {
     let mut results = Vec::new();
     for step in chain {
-        let mut command = Command::new("/bin/sh");
-        command.arg("-c").arg(&step.command).current_dir(&step.cwd).env_clear().envs(&step.env);
-        // Capture leaves an empty file, which must not pass for the step's output.
-        let result = files::remove(&step.output).and_then(|()| process::run(&mut command, limit));
+        let result = run_step(step, limit);
         let succeeded = result.as_ref().is_ok_and(Finished::succeeded);
         results.push((*step, result));
         if !succeeded {

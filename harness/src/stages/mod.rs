@@ -7,12 +7,13 @@ pub(crate) mod database;
 mod diagnostics;
 mod gaps;
 mod import;
-pub(crate) mod numerics;
+mod numerics;
 mod places;
 mod plan;
 mod targets;
 
 use std::{
+    collections::HashMap,
     fmt::Write as _,
     path::{Path, PathBuf},
     time::Duration,
@@ -22,12 +23,9 @@ use kernel_matrix_cells::{Axis, Cell, Stage};
 use kernel_matrix_reports::{CellReport, Coverage, Diagnostic};
 use rayon::ThreadPool;
 
-use self::{
-    numerics::Runner,
-    places::{Places, normalize},
-};
+use self::places::{Places, normalize};
 use crate::{
-    Event, Store, Subject, files,
+    Event, Runner, Store, Subject, files,
     subject::Build,
     toolchain::{Environment, Toolchain},
 };
@@ -75,6 +73,8 @@ pub(crate) struct Job<'a> {
     places: Places,
     report: &'a mut CellReport,
     log: String,
+    /// What each command printed, by the file that it wrote.
+    printed: HashMap<PathBuf, String>,
 }
 
 impl<'a> Job<'a> {
@@ -89,7 +89,8 @@ impl<'a> Job<'a> {
         let mut labels = toolchain.labels();
         labels.push(("<build>".to_owned(), folder.clone()));
         let places = Places::new(folder.join(COPY), labels);
-        let mut job = Self { shared, cell, toolchain, folder, places, report, log: String::new() };
+        let (log, printed) = Default::default();
+        let mut job = Self { shared, cell, toolchain, folder, places, report, log, printed };
         let outcome = job.stages();
         let log = format!("cells/{}/log.txt", job.report.id);
         files::write_atomically(&shared.out.join(&log), &job.log)?;
@@ -105,30 +106,27 @@ impl<'a> Job<'a> {
         self.shared
             .subject
             .copy_to(&self.sources(), &[self.shared.out, self.shared.store.home.root()])?;
-        let plan = match &self.shared.subject.build {
+        let mut plan = match &self.shared.subject.build {
             Build::SetupPy => self.capture("setup.py".as_ref(), &[])?,
             Build::Targets => self.plan_targets()?,
             Build::Database(database) => self.plan_database(database)?,
         };
         self.audit(&plan)?;
         self.report.arch = plan.architectures();
+        self.keep_device_code(&mut plan)?;
 
         self.enter(Stage::Compile);
         self.compile(&plan)?;
         if let Build::Database(_) = self.shared.subject.build {
             let note = "compile_commands.json has no link commands, so only the compile stage ran";
             self.report.notes.push(note.to_owned());
-            return Ok(());
+            return self.numerics(&plan, false);
         }
         self.enter(Stage::Link);
         self.link(&plan)?;
         self.enter(Stage::Import);
         self.import(&plan)?;
-        if let Some(settings) = &self.shared.subject.config.numerics {
-            self.enter(Stage::Numerics);
-            self.numerics(&plan, settings)?;
-        }
-        Ok(())
+        self.numerics(&plan, true)
     }
 
     fn enter(&mut self, stage: Stage) {

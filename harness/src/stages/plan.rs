@@ -53,19 +53,18 @@ impl Plan {
 
     /// Whether anything is compiled by the GPU's compiler or linked to its runtime.
     pub(super) fn uses_gpu(&self) -> bool {
-        self.steps().flat_map(Step::words).any(|word| {
-            let program = Path::new(&word).file_name().unwrap_or_default();
-            program == "nvcc"
-                || program == "hipcc"
-                || word.starts_with("-lcudart")
-                || word == "-lamdhip64"
-        })
+        let is_runtime = |word: &String| word.starts_with("-lcudart") || word == "-lamdhip64";
+        self.steps().any(|s| s.runs("nvcc") || s.runs("hipcc") || s.words().iter().any(is_runtime))
     }
 }
 
 impl Step {
     pub(super) fn words(&self) -> Vec<String> {
         shlex::split(&self.command).unwrap_or_default()
+    }
+
+    pub(super) fn runs(&self, program: &str) -> bool {
+        self.words().iter().any(|word| Path::new(word).file_name().is_some_and(|n| n == program))
     }
 
     /// A shell script that runs this step just as the harness does.

@@ -1,9 +1,66 @@
-use anyhow::{Result, bail};
-use kernel_matrix_reports::Verdict;
+use std::path::PathBuf;
 
+use anyhow::Result;
+use kernel_matrix_cells::InputError;
+use kernel_matrix_harness::{
+    Runner,
+    bench::{self, Benched},
+    bundle::MANIFEST,
+    write_atomically,
+};
+use kernel_matrix_reports::{Bundle, CaseStatus, REPORT_FILE, Report, Verdict, bench::BENCH_FILE};
+
+use super::{DEFAULT_OUT, program, read, runner, say};
+
+/// Time the built-in kernels with each nvcc of a run, on this machine's NVIDIA GPU
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+#[command(
+    after_help = "It exits with 1 if a toolkit is slower than an older one, or gives wrong numbers.
 
-pub(crate) fn run(_: Args) -> Result<Verdict> {
-    bail!("`bench` is not implemented")
+Example:
+  kernel-matrix matrix builtin && kernel-matrix bench
+  kernel-matrix-bundle/bench    # from a bundle"
+)]
+pub(crate) struct Args {
+    /// The folder of a `matrix` run, or an unpacked bundle
+    #[arg(default_value = DEFAULT_OUT)]
+    dir: PathBuf,
+    /// The file to write [default: DIR/bench.json]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub(crate) fn run(Args { dir, out }: Args) -> Result<Verdict> {
+    let contents = match [MANIFEST, REPORT_FILE].map(|name| dir.join(name)) {
+        [manifest, _] if manifest.exists() => read(&manifest, Bundle::parse)?,
+        [_, report] if report.exists() => Bundle::of(&read(&report, Report::parse)?),
+        _ => {
+            let advice = format!("`{} matrix builtin` builds what there is to time", program());
+            return Err(
+                InputError(format!("{} is no run and no bundle; {advice}", dir.display())).into()
+            );
+        }
+    };
+    let timer = Runner { arguments: vec!["time-kernels".into()], ..runner()? };
+    match bench::run(contents, &dir, &runner()?, &timer)? {
+        Benched::Timed(bench) => {
+            say(&bench.to_string());
+            let out = out.unwrap_or(dir.join(BENCH_FILE));
+            write_atomically(&out, serde_json::to_string_pretty(&bench)? + "\n")?;
+            say(&format!("times: {}", out.display()));
+            Ok(bench.verdict())
+        }
+        Benched::Wrong(cell) => {
+            say(&format!("nothing was timed, since {} gives wrong numbers:", cell.id));
+            for case in cell.numerics.iter().filter(|case| case.status == CaseStatus::Fail) {
+                say(&format!(
+                    "  {} {}: {}",
+                    case.kernel,
+                    case.case,
+                    case.reason.as_deref().unwrap_or("")
+                ));
+            }
+            Ok(Verdict::Broken)
+        }
+    }
 }

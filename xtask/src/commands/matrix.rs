@@ -1,5 +1,8 @@
+use std::path::Path;
+
 use anyhow::Result;
 use kernel_matrix_cells::shard::{self, Shard};
+use kernel_matrix_harness::review::Snapshots;
 use kernel_matrix_reports::{Part, Report, Verdict};
 
 use super::{
@@ -26,13 +29,13 @@ pub(crate) fn run(Args { selection, shard, judgement }: Args) -> Result<Verdict>
     let judge = judgement.load(Some(&selection.out));
     output::remove_reports(&selection.out)?;
     let judge = judge?;
-    let mut report = selection.run(|selected| check(&selected, shard))?;
+    let mut report = selection.run(|selected| check(&selected, shard, &selection.out))?;
     judge.apply(&mut report);
     publish(&report, &selection.out)
 }
 
 /// Checks the selected cells, or one shard of them.
-fn check(selected: &Selected<'_>, shard: Option<Shard>) -> Result<Report> {
+fn check(selected: &Selected<'_>, shard: Option<Shard>, out: &Path) -> Result<Report> {
     let Selected { subject, session, cells, .. } = selected;
     let part = |number: Shard| -> Result<Part> {
         let positions = shard::split(cells, number.count()).swap_remove(number.index() - 1);
@@ -44,7 +47,10 @@ fn check(selected: &Selected<'_>, shard: Option<Shard>) -> Result<Report> {
         Some(part) => part.positions.iter().map(|at| cells[*at].clone()).collect(),
         None => cells.to_vec(),
     };
-    let mut report = Report::new(subject.name.clone(), session.check(subject, &cells));
+    let mut cells = session.check(subject, &cells);
+    let notes = Snapshots::new(subject, out).settle(&mut cells)?;
+    let mut report = Report::new(subject.name.clone(), cells);
+    report.notes = notes;
     report.folder = subject.users_folder().and_then(within_repository);
     report.shard = part;
     Ok(report)

@@ -17,6 +17,7 @@ pub(crate) mod report;
 pub(crate) mod review;
 pub(crate) mod run_cases;
 mod selection;
+pub(crate) mod time_kernels;
 pub(crate) mod toolchains;
 
 use std::{

@@ -1,6 +1,7 @@
 use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
+use kernel_matrix_numerics::{Outcome, builtin, own};
 use kernel_matrix_reports::{Executor, Verdict};
 
 /// Run the numerics cases on one library, as a child of `matrix` or of a bundle
@@ -11,18 +12,28 @@ pub(crate) struct Args {
     library: PathBuf,
     snapshots: PathBuf,
     results: PathBuf,
+    /// Run `[[case]]` tables, whose code LIBRARY then is
+    #[arg(long)]
+    own: bool,
+    /// The PTX of one of the library's sources
+    #[arg(long, value_name = "FILE")]
+    ptx: Vec<PathBuf>,
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
     // Unbuffered, so that a crash leaves the earlier cases' results behind.
     let mut file = fs_err::File::create(args.results)?;
     let mut written = Ok(());
-    kernel_matrix_numerics::run(args.executor, &args.library, &args.snapshots, &mut |result| {
+    let emit = &mut |outcome: Outcome| {
         if written.is_ok() {
-            let line = serde_json::to_string(&result).map_err(std::io::Error::from);
+            let line = serde_json::to_string(&outcome).map_err(std::io::Error::from);
             written = line.and_then(|line| file.write_all((line + "\n").as_bytes()));
         }
-    })?;
+    };
+    match args.own {
+        true => own::run(args.executor, &args.library, &args.snapshots, emit)?,
+        false => builtin::run(args.executor, &args.library, &args.ptx, &args.snapshots, emit)?,
+    }
     written?;
     Ok(Verdict::AsExpected)
 }

@@ -62,6 +62,7 @@ fn a_run_is_bundled_and_only_its_own_results_are_merged() {
     let run = run.outcomes(&["pass", "pass"]).exits(0);
     let cases = count(&run.cells()[0], "cpu", "pass");
     assert!(cases > 100, "{cases}");
+    assert_eq!(count(&run.cells()[0], "ptx", "pass"), cases);
     assert_eq!(count(&run.cells()[1], "hip", "not-run"), cases);
     assert_eq!(run.cells()[1]["stages"]["import"], "partial");
 
@@ -69,6 +70,9 @@ fn a_run_is_bundled_and_only_its_own_results_are_merged() {
     project.shell("tar xzf ../out/bundle.tar.gz");
     // With its cards hidden, even a machine that has one runs nothing, which is not a success.
     assert_eq!(project.shell("CUDA_VISIBLE_DEVICES= kernel-matrix-bundle/run >&2 || echo $?"), "3");
+    let bench = project.shell("CUDA_VISIBLE_DEVICES= kernel-matrix-bundle/bench 2>&1 || echo $?");
+    assert!(bench.contains("nothing was timed: no") && bench.ends_with('3'), "{bench}");
+    project.run("bench").exits(2).says("matrix builtin");
     let mut results: Value = serde_json::from_str(&project.read("results.json")).unwrap();
     assert_eq!(count(&results["cells"][0], "cuda", "not-run"), cases);
 
@@ -78,7 +82,7 @@ fn a_run_is_bundled_and_only_its_own_results_are_merged() {
         project.run("merge results.json")
     };
     let merged = merge(&|cell| cell["numerics"][0]["status"] = "pass".into()).exits(0);
-    assert_eq!(merged.cells()[0]["numerics"][cases]["status"], "pass");
+    assert_eq!(merged.cells()[0]["numerics"][2 * cases]["status"], "pass");
     merge(&|cell| cell["numerics"][1]["status"] = "fail".into())
         .outcomes(&["fail:numerics", "pass"])
         .exits(1);

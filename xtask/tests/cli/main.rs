@@ -1,6 +1,5 @@
 //! The binary, run as a user runs it, on real toolchains from the user's cache.
 
-mod bench;
 mod blame;
 mod builtin;
 mod cases;

@@ -91,7 +91,11 @@ impl Project {
             command.args(["--out", "../out"]);
         }
         // A test's failures are not those of the CI job that runs it.
-        command.env_remove("GITHUB_ACTIONS").envs(variables.iter().copied());
+        command
+            .env_remove("GITHUB_ACTIONS")
+            .env_remove("CI")
+            .env_remove("TF_BUILD")
+            .envs(variables.iter().copied());
         // None of these may reach a build.
         command.envs([("CUDA_HOME", "/nowhere"), ("CXX", "false"), ("A_SECRET", "hidden")]);
         let output = command.output().unwrap();

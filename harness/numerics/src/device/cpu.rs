@@ -4,7 +4,8 @@ use std::env;
 use std::ffi::c_void;
 use std::ops::Range;
 
-use super::{Device, Stream};
+use super::{Device, Download, Launch, Stream};
+use crate::{guarded::Guarded, verdict::Stop};
 
 const ALIGNMENT: usize = 256;
 
@@ -23,7 +24,7 @@ impl Device for Cpu {
         Stream::Host
     }
 
-    fn upload(&mut self, bytes: &[u8]) -> Result<*mut c_void, String> {
+    fn upload(&mut self, Guarded { bytes, .. }: &Guarded) -> Result<*mut c_void, String> {
         let mut memory = vec![0; bytes.len() + ALIGNMENT];
         let start = memory.as_ptr().align_offset(ALIGNMENT);
         let part = start..start + bytes.len();
@@ -33,8 +34,12 @@ impl Device for Cpu {
         Ok(address.cast())
     }
 
-    fn finish(&mut self) -> Result<Vec<Vec<u8>>, String> {
-        Ok(self.allocations.drain(..).map(|(memory, part)| memory[part].to_vec()).collect())
+    fn launch(&mut self, _: &Launch<'_>) -> Result<(), Stop> {
+        Err(Stop::Unsupported("a `__global__` function has no host code".to_owned()))
+    }
+
+    fn finish(&mut self) -> Result<Vec<Download>, Stop> {
+        Ok(self.allocations.drain(..).map(|(memory, part)| memory[part].to_vec().into()).collect())
     }
 
     fn incompatibilities(&self) -> &'static [&'static str] {

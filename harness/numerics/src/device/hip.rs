@@ -8,12 +8,14 @@ use std::{mem, ptr};
 
 use hip_sys::hiprt as hip;
 
-use super::{Device, Stream};
+use super::{Device, Download, Launch, Stream};
+use crate::{guarded::Guarded, verdict::Stop};
 
 pub(super) struct Hip {
     name: String,
     stream: hip::hipStream_t,
     allocations: Vec<Allocation>,
+    modules: Vec<hip::hipModule_t>,
 }
 
 struct Allocation {
@@ -40,7 +42,7 @@ impl Hip {
         }
         let name =
             CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { name, stream, allocations: Vec::new() })
+        Ok(Self { name, stream, allocations: Vec::new(), modules: Vec::new() })
     }
 }
 
@@ -53,7 +55,7 @@ impl Device for Hip {
         Stream::Gpu(self.stream.cast())
     }
 
-    fn upload(&mut self, bytes: &[u8]) -> Result<*mut c_void, String> {
+    fn upload(&mut self, Guarded { bytes, .. }: &Guarded) -> Result<*mut c_void, String> {
         let mut address = ptr::null_mut();
         // SAFETY: the call writes only `address`.
         check(unsafe { hip::hipMalloc(&mut address, bytes.len()) })?;
@@ -67,11 +69,51 @@ impl Device for Hip {
         Ok(address)
     }
 
-    fn finish(&mut self) -> Result<Vec<Vec<u8>>, String> {
+    fn launch(&mut self, launch: &Launch<'_>) -> Result<(), Stop> {
+        let (image, symbol, mut arguments) = launch.for_driver()?;
+        let unloadable =
+            |error| Stop::Unsupported(format!("{} cannot load it: {error}", self.name));
+        let (mut module, mut kernel) = (ptr::null_mut(), ptr::null_mut());
+        let ([gx, gy, gz], [bx, by, bz]) = (launch.grid, launch.block);
+        // SAFETY: the image is a whole offload bundle, and each argument has its parameter's size.
+        // What the kernel does with them stays on the GPU.
+        unsafe {
+            check(hip::hipModuleLoadData(&mut module, image.as_ptr().cast()))
+                .map_err(unloadable)?;
+            self.modules.push(module);
+            check(hip::hipModuleGetFunction(&mut kernel, module, symbol.as_ptr()))
+                .map_err(unloadable)?;
+            let (shared, arguments, extra) =
+                (launch.shared, arguments.as_mut_ptr(), ptr::null_mut());
+            check(hip::hipModuleLaunchKernel(
+                kernel,
+                gx,
+                gy,
+                gz,
+                bx,
+                by,
+                bz,
+                shared,
+                self.stream,
+                arguments,
+                extra,
+            ))
+        }
+        .map_err(|error| Stop::Wrong(format!("the launch was refused: {error}")))
+    }
+
+    fn finish(&mut self) -> Result<Vec<Download>, Stop> {
         let allocations = mem::take(&mut self.allocations);
         // SAFETY: the stream lives as long as `self`.
-        check(unsafe { hip::hipStreamSynchronize(self.stream) })?;
-        allocations.iter().map(Allocation::download).collect()
+        check(unsafe { hip::hipStreamSynchronize(self.stream) }).map_err(Stop::Faulted)?;
+        for module in self.modules.drain(..) {
+            // SAFETY: its kernel has ended, and it is not used again.
+            check(unsafe { hip::hipModuleUnload(module) }).map_err(Stop::Faulted)?;
+        }
+        allocations
+            .iter()
+            .map(|a| a.download().map(Download::from).map_err(Stop::Faulted))
+            .collect()
     }
 
     fn incompatibilities(&self) -> &'static [&'static str] {

@@ -4,24 +4,72 @@ mod cpu;
 mod cuda;
 #[cfg(feature = "hip")]
 mod hip;
+pub(crate) mod ptx;
 
-use std::ffi::c_void;
+use std::{
+    ffi::{CString, c_void},
+    path::PathBuf,
+};
 
 use kernel_matrix_reports::Executor;
+
+use crate::{guarded::Guarded, library::Library, own::Image, verdict::Stop};
 
 pub(crate) trait Device {
     fn name(&self) -> &str;
 
     fn stream(&self) -> Stream;
 
-    /// Copies `bytes` to a new allocation that is aligned to 256, and returns its address.
-    fn upload(&mut self, bytes: &[u8]) -> Result<*mut c_void, String>;
+    /// Prepares to run the launchers of a library, whose sources were compiled to `ptx`.
+    fn connect(&mut self, _library: &Library, _ptx: &[PathBuf]) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Copies a buffer to a new allocation that is aligned to 256, and returns its address.
+    fn upload(&mut self, buffer: &Guarded) -> Result<*mut c_void, String>;
+
+    /// Starts one kernel, with no launcher.
+    fn launch(&mut self, launch: &Launch<'_>) -> Result<(), Stop>;
 
     /// Waits for the device, frees every allocation, and returns what each held, in order.
-    fn finish(&mut self) -> Result<Vec<Vec<u8>>, String>;
+    fn finish(&mut self) -> Result<Vec<Download>, Stop>;
 
     /// How the runtime's errors read when a sound binary does not suit this device or driver.
     fn incompatibilities(&self) -> &'static [&'static str];
+}
+
+/// What an allocation held at the end.
+pub(crate) struct Download {
+    pub(crate) bytes: Vec<u8>,
+    /// The first byte of its array that was never written, on a device that can tell.
+    pub(crate) unwritten: Option<usize>,
+}
+
+impl From<Vec<u8>> for Download {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, unwritten: None }
+    }
+}
+
+pub(crate) struct Launch<'a> {
+    pub(crate) image: &'a Image,
+    pub(crate) symbol: &'a str,
+    pub(crate) grid: [u32; 3],
+    pub(crate) block: [u32; 3],
+    pub(crate) shared: u32,
+    /// The bytes of each parameter, of the size that the kernel declares.
+    pub(crate) arguments: Vec<Vec<u8>>,
+}
+
+impl Launch<'_> {
+    /// The image, the symbol and the parameters as a GPU's driver takes them.
+    fn for_driver(&self) -> Result<(&[u8], CString, Vec<*mut c_void>), Stop> {
+        let (Image::Binary(image), Ok(symbol)) = (self.image, CString::new(self.symbol)) else {
+            return Err(Stop::Machine("it was given no binary".to_owned()));
+        };
+        let pointers = self.arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast());
+        Ok((image, symbol, pointers.collect()))
+    }
 }
 
 /// Which of an operation's two entry points to call.
@@ -36,7 +84,7 @@ pub(crate) enum Stream {
 pub(crate) fn open(executor: Executor) -> Result<Box<dyn Device>, String> {
     match executor {
         Executor::Cpu => Ok(Box::new(cpu::Cpu::default())),
-        Executor::Ptx => Err("the PTX executor is not connected".to_owned()),
+        Executor::Ptx => Ok(Box::new(ptx::Ptx::open())),
         Executor::Cuda => Ok(Box::new(cuda::Cuda::open()?)),
         #[cfg(feature = "hip")]
         Executor::Hip => Ok(Box::new(hip::Hip::open()?)),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use kernel_matrix_kernels::FILES;
-use kernel_matrix_numerics::{cases, run};
+use kernel_matrix_numerics::builtin::{cases, run};
 use kernel_matrix_reports::{CaseResult, CaseStatus, Executor};
 use tempfile::TempDir;
 
@@ -58,7 +58,7 @@ impl Subject {
     /// Also checks what holds for every run: one result a case, in order, with a reason unless it passed.
     pub(crate) fn run(&self, executor: Executor, library: &Path) -> Vec<CaseResult> {
         let mut results = Vec::new();
-        run(executor, library, &self.path("snapshots"), &mut |result| results.push(result))
+        run(executor, library, &[], &self.path("snapshots"), &mut |o| results.push(o.result))
             .unwrap();
         let names: Vec<_> = results.iter().map(|r| (r.kernel.clone(), r.case.clone())).collect();
         assert_eq!(names, cases());

@@ -274,7 +274,9 @@ impl<'a> Block<'a> {
             }
             Some(Space::Const | Space::Param) => (FaultKind::OutOfBounds, "that are read-only"),
             Some(_) => {
-                return Box::new(Stop::Unsupported("an access 4 GiB into an allocation".to_owned()));
+                return Box::new(Stop::Unsupported(
+                    "an access 4 GiB into an allocation".to_owned(),
+                ));
             }
         };
         let (verb, place) = (

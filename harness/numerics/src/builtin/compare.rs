@@ -1,10 +1,9 @@
 //! Compares every element of a case's outputs with the snapshot.
 
 use kernel_matrix_kernels::{Array, Case, Expected};
-use kernel_matrix_reports::CaseStatus;
 
-use crate::Verdict;
 use crate::guarded::POISON;
+use crate::verdict::Verdict;
 
 pub(crate) fn outputs(case: &Case, outputs: &[(Array, Vec<u8>)], snapshot: &[Expected]) -> Verdict {
     let mut faults = Vec::new();
@@ -43,7 +42,7 @@ pub(crate) fn outputs(case: &Case, outputs: &[(Array, Vec<u8>)], snapshot: &[Exp
         }
     }
     if faults.is_empty() {
-        Verdict { status: CaseStatus::Pass, reason: None, error_ratio }
+        Verdict { error_ratio, ..Verdict::pass() }
     } else {
         Verdict { error_ratio, ..Verdict::fail(faults.join("; ")) }
     }

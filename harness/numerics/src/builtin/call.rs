@@ -5,21 +5,10 @@ use kernel_matrix_kernels::{Addresses, Array, Case, KM_DEVICE_ERROR, KM_OK, Prob
 use crate::device::Device;
 use crate::guarded::{Guarded, POISON};
 use crate::library::{Library, Status};
+use crate::verdict::Stop;
 
 /// Far more than any case needs. A size query that leaves its answer unwritten exceeds it.
 const MAX_WORKSPACE_BYTES: usize = 1 << 28;
-
-/// Why a case has no outputs to compare.
-pub(crate) enum Stop {
-    /// The kernel broke the ABI's contract.
-    Wrong(String),
-    /// The kernel faulted on the GPU, which can run nothing more in this process.
-    Faulted(String),
-    /// The library has no code that this GPU and its driver can run.
-    Incompatible(String),
-    /// The device could not take the inputs.
-    Machine(String),
-}
 
 /// Returns the bytes of each output. A case that must be refused has none.
 pub(crate) fn perform(
@@ -33,21 +22,18 @@ pub(crate) fn perform(
     let mut addresses = Addresses::default();
     if case.takes_workspace {
         addresses.workspace_bytes = workspace_size(device, library, case)?;
-        let poison = vec![POISON; addresses.workspace_bytes];
-        buffers.push(Guarded::writable(Addresses::WORKSPACE, &poison, 0));
+        buffers.push(Guarded::workspace(Addresses::WORKSPACE, addresses.workspace_bytes));
     }
-    for buffer in &buffers {
-        let base = device.upload(&buffer.bytes).map_err(Stop::Machine)?;
-        // An empty array is passed as NULL, as PyTorch does.
-        if !buffer.array.is_empty() {
-            addresses.arrays.push((buffer.name, base.wrapping_byte_add(buffer.array.start)));
-        }
+    let names = case.arrays.iter().map(|array| array.name).chain([Addresses::WORKSPACE]);
+    for (buffer, name) in buffers.iter().zip(names) {
+        let address = buffer.address(device.upload(buffer).map_err(Stop::Machine)?);
+        addresses.arrays.push((name, address));
     }
 
     // SAFETY: a case makes the struct of its own operation, and its arrays were just uploaded at
     // the sizes that the struct states. They stay until `finish` has waited for the device.
     let status = unsafe { library.launch(case.operation, &case.args(&addresses), device.stream()) };
-    let after = device.finish().map_err(Stop::Faulted)?;
+    let after = device.finish()?;
     require_code(device, status.map_err(Stop::Wrong)?, case.code)?;
 
     let mut contents = Vec::new();
@@ -63,13 +49,14 @@ fn is_written(case: &Case, array: &Array) -> bool {
 }
 
 fn guard(problem: &Problem, case: &Case, array: &Array) -> Guarded {
-    let contents =
-        problem.contents(array).unwrap_or_else(|| vec![POISON; problem.size_in_bytes(array)]);
+    let size = problem.size_in_bytes(array);
     let skew = if case.unaligned { array.dtype.size() } else { 0 };
-    if is_written(case, array) {
-        Guarded::writable(array.name, &contents, skew)
-    } else {
-        Guarded::read_only(array.name, &contents, skew)
+    match (problem.contents(array), is_written(case, array)) {
+        (None, true) => Guarded::output(array.name, size, skew),
+        (Some(contents), true) => Guarded::writable(array.name, &contents, skew),
+        (contents, false) => {
+            Guarded::read_only(array.name, &contents.unwrap_or_else(|| vec![POISON; size]), skew)
+        }
     }
 }
 

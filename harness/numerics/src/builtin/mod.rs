@@ -1,0 +1,91 @@
+//! Runs the built-in cases through one cell's library, by the kernels' C ABI.
+
+mod call;
+mod compare;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kernel_matrix_kernels::{Expected, Problem, problems};
+use kernel_matrix_reports::Executor;
+
+use crate::library::{Library, LoadError};
+use crate::verdict::{Runner, Verdict};
+use crate::{Error, Outcome};
+
+/// The kernel and name of every case, in the order in which [`run`] reports them.
+pub fn cases() -> Vec<(String, String)> {
+    let names = |problem: &'static Problem| {
+        problem.cases.iter().map(|case| (problem.kernel.to_owned(), case.name.clone()))
+    };
+    problems().iter().flat_map(names).collect()
+}
+
+/// Runs every case through `library`, and emits one outcome a case in the order of [`cases`].
+///
+/// For the `ptx` executor, the library is linked with [`STAND_IN`](crate::STAND_IN), and `ptx`
+/// names the PTX of its sources for one architecture.
+///
+/// The library's code runs in this process and may crash it, so call this in a child. The library
+/// stays loaded afterwards.
+pub fn run(
+    executor: Executor,
+    library: &Path,
+    ptx: &[PathBuf],
+    snapshots: &Path,
+    emit: &mut dyn FnMut(Outcome),
+) -> Result<(), Error> {
+    let mut runner = Runner::open(executor);
+    let library = load(&mut runner, executor, library, ptx)?;
+    for problem in problems() {
+        let ready = match (&runner.device, &library) {
+            (Err(halted), _) | (_, Err(halted)) => Err(halted.clone()),
+            (Ok(_), Ok(library)) => read_snapshot(problem, snapshots).map(|read| (library, read)),
+        };
+        for case in &problem.cases {
+            let name = format!("{} {}", problem.kernel, case.name);
+            let verdict = match &ready {
+                Err(verdict) => verdict.clone(),
+                Ok((library, expected)) => runner.attempt(&name, |device| {
+                    let outputs = call::perform(device, library, problem, case)?;
+                    Ok(compare::outputs(case, &outputs, expected))
+                })?,
+            };
+            emit(runner.outcome(problem.kernel, &case.name, verdict));
+        }
+    }
+    Ok(())
+}
+
+/// The library, or the verdict on every case.
+fn load(
+    runner: &mut Runner,
+    executor: Executor,
+    path: &Path,
+    ptx: &[PathBuf],
+) -> Result<Result<Library, Verdict>, Error> {
+    let device = match &mut runner.device {
+        Ok(device) => device,
+        Err(verdict) => return Ok(Err(verdict.clone())),
+    };
+    Ok(match Library::load(path) {
+        Ok(library) => device.connect(&library, ptx).map(|()| library).map_err(Verdict::not_run),
+        // The same objects link with the real runtime, so it is the stand-in that lacks it.
+        Err(LoadError::UndefinedSymbol(name)) if executor == Executor::Ptx => {
+            Err(Verdict::not_run(format!("the stand-in CUDA runtime has no `{name}`")))
+        }
+        Err(LoadError::UndefinedSymbol(name)) => {
+            Err(Verdict::fail(format!("the library does not load: undefined symbol: {name}")))
+        }
+        Err(LoadError::Other(reason)) => return Err(Error::loading(path)(reason)),
+    })
+}
+
+/// The outputs to expect of a problem, or the verdict on all its cases.
+fn read_snapshot(problem: &Problem, folder: &Path) -> Result<Vec<Expected>, Verdict> {
+    let file = format!("{}.snap", problem.snapshot_name());
+    fs::read_to_string(folder.join(&file))
+        .map_err(|error| format!("cannot be read from {}: {error}", folder.display()))
+        .and_then(|text| problem.read_snapshot(&text).map_err(|error| error.to_string()))
+        .map_err(|why| Verdict::fail(format!("the snapshot {file} {why}")))
+}

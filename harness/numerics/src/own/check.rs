@@ -1,0 +1,101 @@
+//! Holds the outputs of a `[[case]]` to its snapshot.
+
+use kernel_matrix_cells::{Argument, Dtype};
+
+use crate::{
+    snapshot::{Array, element::Value},
+    verdict::Verdict,
+};
+
+/// Each output has the `rtol` and `atol` of its argument. The titles must be the same.
+pub(super) fn compare(outputs: &[Array], snapshot: &[Array], arguments: &[&Argument]) -> Verdict {
+    let (mut faults, mut error_ratio) = (Vec::new(), 0.0f64);
+    for ((got, wanted), argument) in outputs.iter().zip(snapshot).zip(arguments) {
+        let rtol = argument.rtol.unwrap_or(default_rtol(wanted.dtype));
+        let atol = argument.atol.unwrap_or_else(|| rtol * typical_size(wanted));
+        let mut wrong = Vec::new();
+        for (index, (error, value)) in wanted.distances(got).zip(wanted.values()).enumerate() {
+            let size = value.as_f64().abs();
+            let tolerance = if size.is_finite() { atol + rtol * size } else { 0.0 };
+            if error > tolerance || error.is_infinite() {
+                wrong.push((index, value, tolerance));
+            }
+            error_ratio =
+                error_ratio.max(Some(error / tolerance).filter(|r| r.is_finite()).unwrap_or(0.0));
+        }
+        if let Some(&(index, value, tolerance)) = wrong.first() {
+            let found = got.values().nth(index).map(|found| found.text(got.dtype));
+            faults.push(format!(
+                "{}{}: got {}, expected {}, tolerance {tolerance:.1e} ({} of {} elements wrong)",
+                got.name,
+                got.coordinates(index),
+                found.unwrap_or_default(),
+                value.text(got.dtype),
+                wrong.len(),
+                got.len(),
+            ));
+        }
+    }
+    let verdict =
+        if faults.is_empty() { Verdict::pass() } else { Verdict::fail(faults.join("; ")) };
+    Verdict { error_ratio: Some(error_ratio), ..verdict }
+}
+
+/// The first NaN of an output that may hold none.
+pub(super) fn unwanted_nan(output: &Array, argument: &Argument) -> Option<String> {
+    let index = output.values().position(|value| value.as_f64().is_nan())?;
+    let (name, at) = (&output.name, output.coordinates(index));
+    (argument.nan != Some(true))
+        .then(|| format!("{name}{at} is NaN; if that is meant, set `nan = true`"))
+}
+
+/// Compilers and devices differ in which products they fuse, and in their approximate functions.
+/// That costs a few roundings in f32, which can tip the one rounding to 16 bits.
+fn default_rtol(dtype: Dtype) -> f64 {
+    match dtype {
+        Dtype::F16 => half::f16::EPSILON.to_f64(),
+        Dtype::Bf16 => half::bf16::EPSILON.to_f64(),
+        Dtype::F32 => 16.0 * f64::from(f32::EPSILON),
+        Dtype::F64 => 16.0 * f64::EPSILON,
+        _ => 0.0,
+    }
+}
+
+/// The median magnitude, which allows for cancellation and which no outlier can inflate.
+fn typical_size(array: &Array) -> f64 {
+    let sizes = array.values().map(Value::as_f64).map(f64::abs);
+    let mut sizes: Vec<_> = sizes.filter(|size| size.is_finite() && *size > 0.0).collect();
+    sizes.sort_by(f64::total_cmp);
+    sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use kernel_matrix_reports::CaseStatus;
+
+    use super::*;
+    use crate::snapshot::Snapshot;
+
+    #[test]
+    fn the_default_tolerance_follows_the_size_of_the_values() {
+        for (dtype, wanted, got, passes) in [
+            ("f32", "1 2 0", "1.000001 2 0.000001", true),
+            ("f32", "1 2 0", "1.00001 2 0", false),
+            ("f32", "1e-20 2e-20 0", "2e-20 2e-20 0", false),
+            ("f32", "1 2 1e30", "2 2 1e30", false),
+            ("f32", "1 2 3", "1 2 NaN", false),
+            ("f32", "1 2 NaN", "1 2 3", false),
+            ("f32", "1 2 inf", "1 2 3e38", false),
+            ("f32", "1 NaN -inf", "1 NaN -inf", true),
+            ("bf16", "1 2 3", "1.0078125 2 3", true),
+            ("bf16", "1 2 3", "1.03125 2 3", false),
+            ("i64", "1 2 9007199254740992", "1 2 9007199254740993", false),
+        ] {
+            let [wanted, got] = [wanted, got].map(|values| {
+                Snapshot::parse(&format!("format: 1\ny {dtype} [3]\n[0] {values}")).unwrap().arrays
+            });
+            let verdict = compare(&got, &wanted, &[&Argument::default()]);
+            assert_eq!(verdict.status == CaseStatus::Pass, passes, "{:?}", verdict.reason);
+        }
+    }
+}

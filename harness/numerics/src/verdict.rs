@@ -1,0 +1,142 @@
+//! How a case ends, and what that means for the cases after it.
+
+use kernel_matrix_reports::{CaseResult, CaseStatus, Executor};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error,
+    device::{self, Device},
+};
+
+/// A case's result, with what the harness needs beyond the report's entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub result: CaseResult,
+    /// The file and line of a fault, then those of the calls that led there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<(String, u32)>,
+    /// The outputs of a `[[case]]` that do not match its snapshot, as a snapshot's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<String>,
+    /// Whether it failed only because there is no snapshot to compare with.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreviewed: bool,
+}
+
+impl From<CaseResult> for Outcome {
+    fn from(result: CaseResult) -> Self {
+        Self { result, places: Vec::new(), proposal: None, unreviewed: false }
+    }
+}
+
+/// Why a case has no outputs to compare.
+pub(crate) enum Stop {
+    /// The kernel broke its contract.
+    Wrong(String),
+    /// The PTX executor saw the kernel go wrong.
+    Caught(kernel_matrix_ptx::Fault),
+    /// The kernel faulted on the GPU, which can run nothing more in this process.
+    Faulted(String),
+    /// This executor cannot run this kernel.
+    Unsupported(String),
+    /// The library has no code that this GPU and its driver can run.
+    Incompatible(String),
+    /// The device could not take the inputs.
+    Machine(String),
+}
+
+#[derive(Clone)]
+pub(crate) struct Verdict {
+    pub(crate) status: CaseStatus,
+    pub(crate) reason: Option<String>,
+    pub(crate) error_ratio: Option<f64>,
+    pub(crate) places: Vec<(String, u32)>,
+    pub(crate) proposal: Option<String>,
+    pub(crate) unreviewed: bool,
+}
+
+impl Verdict {
+    pub(crate) fn pass() -> Self {
+        Self {
+            status: CaseStatus::Pass,
+            reason: None,
+            error_ratio: None,
+            places: Vec::new(),
+            proposal: None,
+            unreviewed: false,
+        }
+    }
+
+    pub(crate) fn fail(reason: String) -> Self {
+        Self { status: CaseStatus::Fail, reason: Some(reason), ..Self::pass() }
+    }
+
+    pub(crate) fn not_run(reason: String) -> Self {
+        Self { status: CaseStatus::NotRun, reason: Some(reason), ..Self::pass() }
+    }
+}
+
+/// Runs cases on one executor for as long as it can run any.
+pub(crate) struct Runner {
+    executor: Executor,
+    gpu: Option<String>,
+    /// Once nothing more can run, the verdict on every case that is left.
+    pub(crate) device: Result<Box<dyn Device>, Verdict>,
+}
+
+impl Runner {
+    pub(crate) fn open(executor: Executor) -> Self {
+        let device = device::open(executor).map_err(Verdict::not_run);
+        let gpu =
+            device.as_ref().ok().filter(|_| matches!(executor, Executor::Cuda | Executor::Hip));
+        Self { executor, gpu: gpu.map(|device| device.name().to_owned()), device }
+    }
+
+    pub(crate) fn attempt(
+        &mut self,
+        case: &str,
+        perform: impl FnOnce(&mut dyn Device) -> Result<Verdict, Stop>,
+    ) -> Result<Verdict, Error> {
+        let device = match &mut self.device {
+            Ok(device) => device,
+            Err(verdict) => return Ok(verdict.clone()),
+        };
+        Ok(match perform(device.as_mut()) {
+            Ok(verdict) => verdict,
+            Err(Stop::Wrong(reason)) => Verdict::fail(reason),
+            Err(Stop::Unsupported(reason)) => Verdict::not_run(reason),
+            Err(Stop::Caught(fault)) => {
+                // Finding one takes seconds, which each later case might take again.
+                if matches!(fault.kind, kernel_matrix_ptx::FaultKind::EndlessLoop) {
+                    self.device = Err(Verdict::not_run(format!("a kernel never ended in {case}")));
+                }
+                let frames = fault.place.into_iter().flat_map(|place| {
+                    [(place.file, place.line)].into_iter().chain(place.inlined_at)
+                });
+                Verdict { places: frames.collect(), ..Verdict::fail(fault.message) }
+            }
+            Err(Stop::Faulted(fault)) => {
+                self.device = Err(Verdict::not_run(format!("the device faulted in {case}")));
+                Verdict::fail(format!("the device faulted: {fault}"))
+            }
+            Err(Stop::Incompatible(why)) => {
+                let verdict =
+                    Verdict::not_run(format!("{} cannot run this binary: {why}", device.name()));
+                self.device = Err(verdict.clone());
+                verdict
+            }
+            Err(Stop::Machine(reason)) => {
+                return Err(Error::Device { device: device.name().to_owned(), reason });
+            }
+        })
+    }
+
+    pub(crate) fn outcome(&self, kernel: &str, case: &str, verdict: Verdict) -> Outcome {
+        let Verdict { status, reason, error_ratio, places, proposal, unreviewed } = verdict;
+        let (kernel, case, device) = (kernel.to_owned(), case.to_owned(), self.gpu.clone());
+        let executor = self.executor;
+        let result = CaseResult { kernel, case, executor, status, reason, error_ratio, device };
+        Outcome { result, places, proposal, unreviewed }
+    }
+}
