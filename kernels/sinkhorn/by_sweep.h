@@ -131,11 +131,13 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   step.commit(0, column, mass, sum);
 }
 
-// A row must fit a block's registers, and give work to a group for each row of a band.
+// A row must fit a block's registers, and give work to a group for each row of a band. The log form
+// has more to merge, which only a longer row repays.
 inline bool suits_sweep(const ForwardArgs& args) {
-  return args.batch == 1 && args.source_bins > 0 &&
-         args.target_bins > kBandRows * Group::kLanes * kSweepColumns &&
-         args.target_bins <= kMaxSweepThreads * kSweepColumns;
+  const int too_short =
+      args.form == KM_SINKHORN_LOG ? 2560 : kBandRows * Group::kLanes * kSweepColumns;
+  return args.dtype == KM_F32 && args.batch == 1 && args.source_bins > 0 &&
+         args.target_bins > too_short && args.target_bins <= kMaxSweepThreads * kSweepColumns;
 }
 
 template <typename Sum>

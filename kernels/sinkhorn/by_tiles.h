@@ -1,4 +1,4 @@
-// A half-step of an f32 batch as a matrix product, with the division in its epilogue.
+// A half-step of a batch as a matrix product, with the division in its epilogue.
 //
 // A block owns a tile of rows and pairs, and streams both operands through a ring of stages in
 // shared memory. The product is thin, so tiles must be small to fill the GPU. A block's groups
@@ -6,7 +6,7 @@
 //
 // A group holds its sums in a Patch of kRows rows and kPairs pairs. `add` takes kTerms more terms
 // of each from rows in shared memory, which are free of bank conflicts if their length is kPadding
-// more than a multiple of 32. `store` writes the sums to `to[pair][first_row + row]`.
+// past a multiple of 128 bytes. `store` writes the sums to `to[pair][first_row + row]`.
 #ifndef KM_SINKHORN_BY_TILES_H
 #define KM_SINKHORN_BY_TILES_H
 
@@ -25,6 +25,7 @@ template <typename PatchType, int kPatches, int kStageCount, int kResidentCount>
 struct Tile {
   using Patch = PatchType;
   using Sum = typename Patch::Sum;
+  using T = typename Sum::Number;
   static constexpr int kStages = kStageCount;
   static constexpr int kResident = kResidentCount;
   static constexpr int kRows = kPatches * Patch::kRows;
@@ -34,8 +35,8 @@ struct Tile {
   static_assert(kChunk % Patch::kTerms == 0, "a slice must end where the sum does, or before");
 
   struct alignas(16) Stage {
-    float k[kRows][kTerms + Patch::kPadding];
-    float x[kPairs][kTerms + Patch::kPadding];
+    T k[kRows][kTerms + Patch::kPadding];
+    T x[kPairs][kTerms + Patch::kPadding];
   };
 
   union Shared {
@@ -50,12 +51,13 @@ struct Tile {
   // Starts to copy the terms from `start` on, of rows that are `depth` long. Only `present` rows
   // exist. The last stands in for the others, whose sums are dropped.
   template <int kCount, int kPitch>
-  static KM_INLINE void fetch(float (&to)[kCount][kPitch], const float* from, int present,
-                              int depth, int start) {
-    constexpr int kRowsAtOnce = kBlockThreads * kVector / kTerms;
+  static KM_INLINE void fetch(T (&to)[kCount][kPitch], const T* from, int present, int depth,
+                              int start) {
+    constexpr int kPacket = sizeof(Packet) / sizeof(T);
+    constexpr int kRowsAtOnce = kBlockThreads * kPacket / kTerms;
     static_assert(kCount % kRowsAtOnce == 0);
-    const int first = threadIdx.x * kVector / kTerms;
-    const int term = threadIdx.x * kVector % kTerms;
+    const int first = threadIdx.x * kPacket / kTerms;
+    const int term = threadIdx.x * kPacket % kTerms;
     if (start + term >= depth) return;
 #pragma unroll
     for (int r = 0; r < kCount; r += kRowsAtOnce) {
@@ -65,8 +67,8 @@ struct Tile {
   }
 };
 
-template <typename Tile>
-KM_INLINE void update_tile(const HalfStep<float>& step, typename Tile::Shared& shared) {
+template <typename Tile, typename T>
+KM_INLINE void update_tile(const HalfStep<T>& step, typename Tile::Shared& shared) {
   // Neighbouring blocks take the same rows for different pairs, and so share them in the cache.
   const unsigned across = (static_cast<unsigned>(step.pairs) - 1) / Tile::kPairs + 1;
   const int64_t first_row = int64_t{blockIdx.x / across} * Tile::kRows;
@@ -87,7 +89,7 @@ KM_INLINE void update_tile(const HalfStep<float>& step, typename Tile::Shared& s
   const int row = threadIdx.x % Tile::kRows;
   const auto pair = [](int i) -> int { return (threadIdx.x + i * kBlockThreads) / Tile::kRows; };
   const auto has_bin = [&](int i) { return row < rows && pair(i) < pairs; };
-  float masses[kBins];
+  T masses[kBins];
 #pragma unroll
   for (int i = 0; i < kBins; ++i) {
     masses[i] = has_bin(i) ? step.mass(first_pair + pair(i), first_row + row) : 0;
@@ -144,15 +146,15 @@ KM_INLINE void update_tile(const HalfStep<float>& step, typename Tile::Shared& s
 
 template <typename Tile>
 __global__ void __launch_bounds__(kBlockThreads, Tile::kResident)
-    tiles_kernel(const HalfStep<float> step) {
-  extern __shared__ Vector<float> tile_memory[];
+    tiles_kernel(const HalfStep<typename Tile::T> step) {
+  extern __shared__ Packet tile_memory[];
   if constexpr (Tile::Patch::kCompiled) {
     update_tile<Tile>(step, *reinterpret_cast<typename Tile::Shared*>(tile_memory));
   }
 }
 
 template <typename Tile>
-km_status launch_by_tiles(Chain& chain, const HalfStep<float>& step) {
+km_status launch_by_tiles(Chain& chain, const HalfStep<typename Tile::T>& step) {
   constexpr int kBytes = sizeof(typename Tile::Shared);
 #if !defined(__HIP__)
   if (kBytes > 48 * 1024) {  // More has to be asked for.

@@ -2,17 +2,21 @@
 #ifndef KM_SINKHORN_COPIES_H
 #define KM_SINKHORN_COPIES_H
 
-#include "half_step.h"
+#include "../common/gpu.h"
 
 namespace km::sinkhorn {
 
-// Starts to copy a vector to shared memory. Before sm_80 and on HIP, it is done at once.
-KM_INLINE void start_copy(float* to, const float* from) {
+struct alignas(16) Packet {
+  unsigned char bytes[16];
+};
+
+// Starts to copy a packet to shared memory. Before sm_80 and on HIP, it is done at once.
+KM_INLINE void start_copy(void* to, const void* from) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   const auto shared = static_cast<uint32_t>(__cvta_generic_to_shared(to));
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
 #else
-  *reinterpret_cast<Vector<float>*>(to) = *reinterpret_cast<const Vector<float>*>(from);
+  *static_cast<Packet*>(to) = *static_cast<const Packet*>(from);
 #endif
 }
 

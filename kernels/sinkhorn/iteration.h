@@ -20,17 +20,18 @@ template <typename Sum>
 using ScalarTile = Tile<ScalarPatch<Sum, 16, 8>, 1, 3, 3>;
 
 // Tiles need a few pairs and bins to pay. They also index in 32 bits, and need a block each.
-inline bool suits_tiles(const ForwardArgs& args) {
+inline bool suits_tiles(const ForwardArgs& args, int fewest_pairs) {
   const int64_t shorter = std::min(args.source_bins, args.target_bins);
   const int64_t longer = std::max(args.source_bins, args.target_bins);
-  return args.batch >= 4 && shorter >= 8 && longer <= 1 << 24 &&
+  return args.batch >= fewest_pairs && shorter >= 8 && longer <= 1 << 24 &&
          ScalarTile<PlainSum<float>>::count(longer, args.batch) <= 1 << 23;
 }
 
 #if !defined(__HIP__)
-using SmallTile = Tile<TensorPatch<16, 8>, 1, 4, 2>;
-using MediumTile = Tile<TensorPatch<32, 16>, 1, 3, 1>;
-using LargeTile = Tile<TensorPatch<32, 32>, 2, 3, 1>;
+using SmallTile = Tile<TensorPatch<float, 16, 8>, 1, 4, 2>;
+using MediumTile = Tile<TensorPatch<float, 32, 16>, 1, 3, 1>;
+using LargeTile = Tile<TensorPatch<float, 32, 32>, 2, 3, 1>;
+using DoubleTile = Tile<TensorPatch<double, 32, 16>, 1, 3, 1>;
 
 // The clock cycles that one term of every sum takes. In a cycle a multiprocessor does 128
 // multiplications, or gets about 6 numbers from the L2 cache.
@@ -55,17 +56,15 @@ template <typename Sum, typename T>
 km_status launch_half_step(Chain& chain, const ForwardArgs& args, const HalfStep<T>& step) {
 #if !defined(__HIP__)
   if constexpr (std::is_same_v<Sum, PlainSum<float>>) {
-    if (suits_tiles(args) && chain.on_hopper()) return launch_on_tensor_cores(chain, step);
+    if (chain.on_hopper() && suits_tiles(args, 4)) return launch_on_tensor_cores(chain, step);
+  } else if constexpr (std::is_same_v<Sum, PlainSum<double>>) {
+    if (chain.on_hopper() && suits_tiles(args, 8)) return launch_by_tiles<DoubleTile>(chain, step);
   }
 #endif
   if constexpr (std::is_same_v<T, float>) {
-    if (suits_tiles(args)) return launch_by_tiles<ScalarTile<Sum>>(chain, step);
+    if (suits_tiles(args, 8)) return launch_by_tiles<ScalarTile<Sum>>(chain, step);
   }
   return launch_by_rows<Sum>(chain, step);
-}
-
-inline bool needs_transpose(const ForwardArgs& args) {
-  return args.dtype != KM_F32 || !suits_sweep(args);
 }
 
 // Makes u of iteration `t`, unless t is 0, and then v of the next.

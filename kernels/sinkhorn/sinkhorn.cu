@@ -121,7 +121,7 @@ km_status solve(const ForwardArgs& args, Stream stream) {
   };
   const int64_t squares =
       ceil_div(args.source_bins, kSquareSide) * ceil_div(args.target_bins, kSquareSide);
-  KM_TRY(launch_blocks(prepare_matrix_kernel<T>, squares, needs_transpose(args)));
+  KM_TRY(launch_blocks(prepare_matrix_kernel<T>, squares, !suits_sweep(args)));
   KM_TRY(launch_blocks(prepare_pairs_kernel<T>, args.batch));
   KM_TRY(iterate<Sum>(solver, stream));
   KM_TRY(launch_finish_rows<Sum>(args, solver.state, stream));

@@ -10,9 +10,9 @@
 
 namespace km::sinkhorn {
 
-template <int kRowCount, int kPairCount>
+template <typename T, int kRowCount, int kPairCount>
 struct TensorPatch {
-  using Sum = PlainSum<float>;
+  using Sum = PlainSum<T>;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
   static constexpr bool kCompiled = true;
 #else
@@ -20,8 +20,8 @@ struct TensorPatch {
 #endif
   static constexpr int kRows = kRowCount;
   static constexpr int kPairs = kPairCount;
-  static constexpr int kTerms = 32;
-  static constexpr int kPadding = 16;
+  static constexpr int kTerms = 128 / sizeof(T);
+  static constexpr int kPadding = sizeof(T) == 4 ? 16 : 2;
   double sums[kRows / 16][kPairs / 8][4] = {};
 
   // The instruction wants every 4th term in a lane. The order of terms is free as long as both
@@ -59,18 +59,18 @@ struct TensorPatch {
         for (int i = 0; i < 4; ++i) {
           const int pair = 8 * p + 2 * lane_in_quad() + i % 2;
           const int row = 16 * r + 8 * (i / 2) + quad();
-          to[pair][first_row + row] = {static_cast<float>(sums[r][p][i])};
+          to[pair][first_row + row] = {static_cast<T>(sums[r][p][i])};
         }
       }
     }
   }
 
  private:
-  static KM_INLINE void load(double* to, const float* from) {
-    float narrow[kVector];
-    load_vector(narrow, from);
+  static KM_INLINE void load(double* to, const T* from) {
+    T stored[kVector];
+    load_vector(stored, from);
 #pragma unroll
-    for (int i = 0; i < kVector; ++i) to[i] = narrow[i];
+    for (int i = 0; i < kVector; ++i) to[i] = stored[i];
   }
 
   // Adds 8 terms to the sums of 16 rows for 8 pairs. A lane brings 2 terms of its quad's row among

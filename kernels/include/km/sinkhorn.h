@@ -46,8 +46,8 @@
  * normalising are not differentiated.
  *
  * Arithmetic is in `dtype`, to which epsilon and threshold are rounded first. The order of sums is
- * not specified, but is the same on every run. In f32 on a GPU it depends on the device and on the
- * sizes, n among them, and sums may be taken in f64.
+ * not specified, but is the same on every run. On a GPU it depends on the device and on the sizes,
+ * n among them, and sums may be taken in f64.
  *
  * With threshold > 0, km_sinkhorn_forward waits for the stream now and then, to stop launching once
  * every pair has stopped. It never waits when threshold is 0 or the stream is being captured into

@@ -186,5 +186,5 @@ def test_sinkhorn_indexes_past_32_bits():
     solver = km.Sinkhorn(torch.rand(1024, 1024, device="cuda"), max_iter=2)
     plan = solver.solve(source, target, return_plan=True).plan
     assert plan.numel() > 2**31
-    # In the log form, all batches of four pairs or more sum in the same order.
-    assert_same(plan[-4:], solver.solve(source[-4:], target[-4:], return_plan=True).plan)
+    # In the log form, all batches of eight pairs or more sum in the same order.
+    assert_same(plan[-8:], solver.solve(source[-8:], target[-8:], return_plan=True).plan)

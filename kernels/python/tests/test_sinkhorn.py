@@ -69,7 +69,9 @@ def test_each_iteration_agrees_with_pot(device, form, dtype, iterations):
 
 
 @both_forms
-@pytest.mark.parametrize("sizes", [(1, 1, 1), (20, 33, 5), (1, 64, 64), (2, 3, 301)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1), (20, 33, 5), (1, 64, 64), (2, 3, 301), (17, 40, 9)], ids=str
+)
 def test_awkward_sizes_agree_with_pot(device, form, sizes):
     check_against_pot(make_problem(device, F64, *sizes), 0.05, form, 40)
 
@@ -148,11 +150,11 @@ def test_each_pair_stops_as_soon_as_it_meets_the_threshold(device, form):
 large_sizes = pytest.mark.parametrize(
     "sizes",
     [
-        (1, 4099, 1100),
+        (1, 4099, 2600),
         (1, 9, 8192),
         (1, 9, 8193),
         (3, 1100, 70),
-        (5, 1100, 1030),
+        (9, 1100, 1030),
         (61, 1000, 801),
         (250, 1001, 600),
     ],

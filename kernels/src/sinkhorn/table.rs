@@ -26,7 +26,7 @@ const BASE: Forward = Forward {
     also_distance_only: false,
 };
 
-/// For the GPU kernels that `sinkhorn/iteration.h` chooses for some sizes, in f32 only.
+/// For the GPU kernels that `sinkhorn/iteration.h` chooses for some sizes.
 const TUNED: Forward =
     Forward { max_iter: 2, plan: false, longer_potential: false, dtypes: &[F32], ..BASE };
 
@@ -77,18 +77,21 @@ pub(super) const FORWARD: &[Forward] = &[
         dtypes: &[F64],
         ..BASE
     },
-    // Four pairs or more are summed in tiles. Here the sums go round the ring of stages.
-    Forward { name: "tiles-long-sums", sizes: sizes(5, 9, 1100), ..TUNED },
+    // Eight pairs or more are summed in tiles. In these two the sums go round the ring of stages.
+    Forward { name: "tiles-long-sums", sizes: sizes(8, 9, 1100), max_iter: 1, ..TUNED },
+    Forward { name: "tiles-f64", sizes: sizes(8, 9, 390), dtypes: &[F64], ..TENSOR },
+    Forward { name: "tiles-empty-bins", sizes: sizes(8, 9, 12), twist: Twist::EmptyBins, ..TUNED },
     Forward {
         name: "tiles-forbidden-routes",
         sizes: sizes(9, 35, 19),
         twist: Twist::ForbiddenRoutes,
         longer_potential: true,
+        dtypes: &[F32, F64],
         ..TUNED
     },
     Forward {
         name: "tiles-unreachable-bins",
-        sizes: sizes(4, 8, 9),
+        sizes: sizes(8, 8, 9),
         twist: Twist::UnreachableBins,
         plan: true,
         forms: &[Form::Log],
@@ -96,7 +99,7 @@ pub(super) const FORWARD: &[Forward] = &[
     },
     Forward {
         name: "tiles-small-epsilon",
-        sizes: sizes(4, 150, 9),
+        sizes: sizes(8, 150, 9),
         epsilon: 0.001,
         forms: &[Form::Log],
         ..TUNED
@@ -113,11 +116,11 @@ pub(super) const FORWARD: &[Forward] = &[
     Forward { name: "large-tiles-of-4-sms", sizes: sizes(17, 131, 530), ..TENSOR },
     Forward { name: "medium-tiles-of-132-sms", sizes: sizes(9, 8, 2117), ..TENSOR },
     Forward { name: "large-tiles-of-132-sms", sizes: sizes(17, 8, 4229), ..TENSOR },
-    // One pair with long rows, as `wide` is too, takes one pass over the matrix an iteration.
-    Forward { name: "one-pass-many-rows", sizes: sizes(1, 103, 1030), ..TUNED },
+    // One pair with long rows takes one pass over the matrix an iteration.
+    Forward { name: "one-pass-many-rows", sizes: sizes(1, 37, 2570), ..TUNED },
     Forward {
         name: "one-pass-unreachable-bins",
-        sizes: sizes(1, 7, 1030),
+        sizes: sizes(1, 7, 2570),
         epsilon: 0.001,
         twist: Twist::UnreachableBins,
         forms: &[Form::Log],
@@ -125,7 +128,7 @@ pub(super) const FORWARD: &[Forward] = &[
     },
     Forward {
         name: "one-pass-early-stop",
-        sizes: sizes(1, 5, 1030),
+        sizes: sizes(1, 5, 2570),
         threshold: 0.05,
         max_iter: 8,
         ..TUNED
