@@ -139,7 +139,7 @@ def large(folder):
 
 def hostile(folder):
     """Markup, escape codes and workflow commands wherever a subject can put text."""
-    broken = failure(HOSTILE, 1, HOSTILE)
+    broken = failure(f"k{HOSTILE}", 1, HOSTILE)
     error = {**broken["diagnostics"][0], "source": HOSTILE, "origin": HOSTILE}
     warning = {**error, "severity": "warning"}
     broken["diagnostics"] = [error, warning, {**warning, "message": f"deprecated {HOSTILE}"}]

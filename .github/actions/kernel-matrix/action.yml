@@ -1,0 +1,99 @@
+name: kernel-matrix
+description: Check GPU kernels against real CUDA, ROCm, PyTorch and gcc releases, with no GPU
+
+inputs:
+  command:
+    description: matrix, plan, merge, or another command that takes --out
+    default: matrix
+  args:
+    description: The command's arguments, quoted as for a shell. Nothing in them is expanded.
+    default: ""
+  shard:
+    description: I/N, to check one part of the cells
+    default: ""
+  out:
+    description: The folder for the report
+    default: kernel-matrix-out
+  artifact:
+    description: The name under which that folder is uploaded, and by which merge finds the shards
+    default: kernel-matrix
+  cache:
+    description: Whether to keep the toolchains between runs
+    default: "true"
+
+outputs:
+  matrix:
+    description: After plan, the JSON for a job's strategy.matrix
+    value: ${{ steps.run.outputs.matrix }}
+  exit-code:
+    description: The command's exit code
+    value: ${{ steps.run.outputs.exit-code }}
+
+runs:
+  using: composite
+  steps:
+    - id: names
+      name: Name the caches and the artifact
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/steps.sh" names
+      env:
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_ARTIFACT: ${{ inputs.artifact }}
+        INPUT_CACHE: ${{ inputs.cache }}
+
+    - id: program
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.names.outputs.program }}
+        key: ${{ steps.names.outputs.program-key }}
+    - if: steps.program.outputs.cache-hit != 'true'
+      name: Build kernel-matrix
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/steps.sh" build
+    - if: steps.program.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.names.outputs.program }}
+        key: ${{ steps.names.outputs.program-key }}
+
+    - id: toolchains
+      if: steps.names.outputs.toolchains != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.names.outputs.toolchains }}
+        key: ${{ steps.names.outputs.toolchains-prefix }}
+        restore-keys: ${{ steps.names.outputs.toolchains-prefix }}
+
+    - if: inputs.command == 'merge'
+      uses: actions/download-artifact@v7
+      with:
+        pattern: ${{ inputs.artifact }}-shard-*
+        path: ${{ steps.names.outputs.shards }}
+
+    - id: run
+      name: Run kernel-matrix
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/steps.sh" run
+      env:
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_OUT: ${{ inputs.out }}
+        SHARDS: ${{ steps.names.outputs.shards }}
+
+    # A red run keeps its report and its toolchains too.
+    - if: ${{ !cancelled() && steps.run.outputs.exit-code != '' && inputs.command != 'plan' }}
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ steps.names.outputs.artifact }}
+        path: ${{ inputs.out }}
+        overwrite: true
+    - if: >-
+        ${{ !cancelled() && steps.names.outputs.toolchains != '' && steps.run.outputs.installed != '' &&
+        !endsWith(steps.toolchains.outputs.cache-matched-key, steps.run.outputs.installed) }}
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.names.outputs.toolchains }}
+        key: ${{ steps.names.outputs.toolchains-prefix }}${{ steps.run.outputs.installed }}

@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# The steps of action.yml. Inputs come as variables, and are never read as shell code.
+set -euo pipefail
+
+source=$(cd "$(dirname "${BASH_SOURCE[0]}")/../../.." && pwd)
+home=${KERNEL_MATRIX_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/kernel-matrix}
+program=$RUNNER_TEMP/kernel-matrix-bin/kernel-matrix
+
+output() { echo "$1=${2//$'\n'/ }" >>"$GITHUB_OUTPUT"; }
+digest() { sha256sum | cut -c 1-16; }
+
+names() {
+  local sources system
+  sources=$(cd "$source" && find Cargo.* harness kernels matrix reports xtask -type f -print0 |
+    LC_ALL=C sort -z | xargs -0 sha256sum | digest)
+  system=$(getconf GNU_LIBC_VERSION | digest)
+  output program "$program"
+  output program-key "kernel-matrix-program-$system-$sources"
+  output artifact "$INPUT_ARTIFACT${INPUT_SHARD:+-shard-${INPUT_SHARD/\//-of-}}"
+  output shards "$(mktemp -d "$RUNNER_TEMP/shards.XXXXXX")"
+  if [[ $INPUT_CACHE == true && $INPUT_COMMAND != plan && $INPUT_COMMAND != merge ]]; then
+    output toolchains "$home/toolchains"
+    # A toolchain holds its own path, so that is a part of the key.
+    output toolchains-prefix "kernel-matrix-toolchains-$(digest <<<"$home $INPUT_ARGS $INPUT_SHARD")-"
+  fi
+}
+
+build() {
+  cd "$source"
+  local cargo=(cargo) needed present
+  needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  present=$(cargo --version | cut -d ' ' -f 2)
+  if ! printf '%s\n' "$needed" "$present" | sort --check=quiet --version-sort; then
+    rustup toolchain install "$needed" --profile minimal --no-self-update
+    cargo=(rustup run "$needed" cargo)
+  fi
+  local target=${CARGO_TARGET_DIR:-$RUNNER_TEMP/kernel-matrix-target}
+  "${cargo[@]}" build --locked --package kernel-matrix --target-dir "$target"
+  install -D "$target/debug/kernel-matrix" "$program"
+}
+
+run() {
+  local words scratch code=0
+  scratch=$(mktemp "$RUNNER_TEMP/kernel-matrix.XXXXXX")
+  python3 -I -c 'import shlex, sys; [print(word, end="\0") for word in shlex.split(sys.argv[1])]' \
+    "$INPUT_ARGS" >"$scratch"
+  mapfile -d '' words <"$scratch"
+  [[ -z $INPUT_SHARD ]] || words+=("--shard=$INPUT_SHARD")
+  [[ $INPUT_COMMAND != merge ]] || words+=("$SHARDS")
+
+  if [[ $INPUT_COMMAND == plan ]]; then
+    "$program" plan "${words[@]}" --format github >"$scratch" || code=$?
+    output matrix "$(<"$scratch")"
+  else
+    "$program" "$INPUT_COMMAND" "${words[@]}" "--out=$INPUT_OUT" || code=$?
+  fi
+  output exit-code "$code"
+  if [[ -d $home/toolchains ]]; then
+    output installed "$(find "$home/toolchains" -mindepth 1 -maxdepth 1 -type d | sort | digest)"
+  fi
+  return "$code"
+}
+
+case $1 in
+  names) names ;;
+  build) build ;;
+  run) run ;;
+  *) echo "error: there is no step $1" >&2 && exit 2 ;;
+esac
