@@ -1,6 +1,10 @@
 //! Splitting a run into shards.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -89,7 +93,13 @@ pub fn split(cells: &[Cell], count: usize) -> Vec<Vec<usize>> {
     let count = count.max(1);
     let sizes: Vec<_> =
         (0..count).map(|i| work.len() / count + usize::from(i < work.len() % count)).collect();
-    let needs: Vec<_> = cells.iter().map(toolchains).collect();
+    // Numbered as they first appear, which is from the oldest release to the newest.
+    let mut numbers = HashMap::new();
+    let mut number = |toolchain| {
+        let next = numbers.len();
+        *numbers.entry(toolchain).or_insert(next)
+    };
+    let needs: Vec<_> = cells.iter().map(|cell| toolchains(cell).map(&mut number)).collect();
     let mut shards = Vec::new();
     bisect(&needs, &mut work, &sizes, &mut shards);
     shards[0].extend(free);
@@ -109,13 +119,11 @@ pub fn outline(cells: &[Cell]) -> String {
     cells.iter().map(line).collect()
 }
 
-/// A cell's PyTorch, toolkit, gcc with its sysroot, and Python.
-type Toolchains = [String; 4];
-
-/// Roughly what each of those costs to fetch and to keep.
+/// Roughly what each of a cell's toolchains costs to fetch and to keep.
 const WEIGHTS: [usize; 4] = [4, 4, 2, 1];
 
-fn toolchains(cell: &Cell) -> Toolchains {
+/// A cell's PyTorch, toolkit, gcc with its sysroot, and Python.
+fn toolchains(cell: &Cell) -> [String; 4] {
     let release = |release: &Release| {
         format!("{}{}", release.version, if release.path.is_some() { "-own" } else { "" })
     };
@@ -132,19 +140,19 @@ fn toolchains(cell: &Cell) -> Toolchains {
 }
 
 /// Cuts `work` in two along the axis that leaves the halves the least to fetch, and so on.
-fn bisect(needs: &[Toolchains], work: &mut [usize], sizes: &[usize], into: &mut Vec<Vec<usize>>) {
+fn bisect(needs: &[[usize; 4]], work: &mut [usize], sizes: &[usize], into: &mut Vec<Vec<usize>>) {
     if sizes.len() == 1 {
         return into.push(work.to_vec());
     }
     let (first, second) = sizes.split_at(sizes.len() / 2);
     let cut = first.iter().sum();
     let to_fetch = |part: &[usize]| -> usize {
-        let distinct = |axis: usize| part.iter().map(|at| &needs[*at][axis]).collect();
+        let distinct = |axis: usize| part.iter().map(|at| needs[*at][axis]).collect();
         WEIGHTS.iter().enumerate().map(|(axis, w)| w * BTreeSet::len(&distinct(axis))).sum()
     };
     let along = |axis: usize| {
         let mut order = work.to_vec();
-        order.sort_by_key(|at| (&needs[*at][axis], *at));
+        order.sort_by_key(|at| (needs[*at][axis], *at));
         order
     };
     let orders = (0..WEIGHTS.len()).map(along);
@@ -193,7 +201,7 @@ mod tests {
 
     #[test]
     fn a_shard_is_a_block_of_the_grid() {
-        let square = grid("2.5 2.6 2.7 2.8", "12.1 12.4 12.6 12.9");
+        let square = grid("2.7 2.8 2.9 2.10", "12.1 12.4 12.6 12.9");
         let blocks = [[0, 1, 4, 5], [2, 3, 6, 7], [8, 9, 12, 13], [10, 11, 14, 15]];
         assert_eq!(split(&square, 4), blocks);
         assert_eq!(split(&grid("2.5 2.6", "12.1 12.4 12.6 12.9"), 2), blocks[..2]);

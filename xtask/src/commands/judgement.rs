@@ -34,10 +34,16 @@ impl Judgement {
             return Ok(Judge { flags: self, baseline: None });
         };
         let baseline = Some(read(&file, Report::parse)?);
-        if let Some(out) = out.filter(|out| output::same_place(&file, &out.join(REPORT_FILE))) {
+        if let Some(out) = out.filter(|out| self.baseline_is_in(out)) {
             write_atomically(&out.join("baseline.json"), fs_err::read(file)?)?;
         }
         Ok(Judge { flags: self, baseline })
+    }
+
+    /// Whether the baseline is the very report that a run into `out` replaces.
+    pub(super) fn baseline_is_in(&self, out: &Path) -> bool {
+        let file = self.baseline.as_deref().map(report_file);
+        file.is_some_and(|file| output::same_place(&file, &out.join(REPORT_FILE)))
     }
 
     /// `--deny`, for another command line.

@@ -31,6 +31,10 @@ pub(super) fn remove_reports(out: &Path) -> Result<()> {
 
 /// Makes the folder, and marks what cells put there so that no other run takes it for sources.
 pub(super) fn prepare(out: &Path) -> Result<()> {
+    // One that is there already is marked, or else is the user's own.
+    if out.join(CELLS).exists() {
+        return Ok(());
+    }
     let tag = "Signature: 8a477f597d28d172789f06886806bc55\n# Written by kernel-matrix.\n";
     write_atomically(&out.join(CELLS).join("CACHEDIR.TAG"), tag)
 }
@@ -69,7 +73,15 @@ pub(super) fn bring_along<'a>(
     prepare(to)?;
     let mut names = BTreeSet::new();
     for cell in cells {
-        names.extend((!cell.id.is_empty()).then(|| format!("{CELLS}/{}", cell.id)));
+        if Path::new(&cell.id).file_name().is_some_and(|name| name == cell.id.as_str()) {
+            let name = format!("{CELLS}/{}", cell.id);
+            // What an earlier run left for this cell must not pass for this one's.
+            let (old, new) = (inside(to, &name), inside(from, &name));
+            if old.zip(new).is_some_and(|(old, new)| old.is_dir() && !new.starts_with(old)) {
+                fs::remove_dir_all(to.join(&name))?;
+            }
+            names.insert(name);
+        }
         names.extend(cell.log.clone());
         for build in cell.device_build.iter().chain(&cell.case_build) {
             names.extend([build.library.clone(), build.snapshots.clone()]);

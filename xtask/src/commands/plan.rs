@@ -52,6 +52,10 @@ pub(crate) fn run(Args { selection, shards, format, judgement }: Args) -> Result
         merge.is_empty() || format == Engine::Slurm,
         InputError::new("only a Slurm plan includes its merge; give --baseline to `merge`")
     );
+    ensure!(
+        !judgement.baseline_is_in(&selection.out),
+        InputError::new("the plan would remove its own baseline; copy that out of --out first")
+    );
     judgement.load(None)?;
     let planned = selection.plan()?;
     let work = planned.cells.iter().filter(|cell| needs_building(cell)).count();

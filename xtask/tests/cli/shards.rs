@@ -51,7 +51,7 @@ fn a_sharded_run_and_its_merge_equal_the_whole_run() {
 }
 
 #[test]
-fn a_merge_brings_along_what_a_bundle_needs() {
+fn a_merge_brings_along_what_a_bundle_needs_and_takes_its_results() {
     let build = r#"{"executor": "cuda", "library": "cells/a/device.so", "library_sha256": "",
         "snapshots": "cells/snapshots-1", "snapshots_sha256": ""}"#;
     let report = format!(
@@ -63,8 +63,16 @@ fn a_merge_brings_along_what_a_bundle_needs() {
     let project = Project::new(&[("1/report.json", &report)]);
     let files = ["a/device.so", "a/new/b.snap", "case.so", "cases-1/c", "snapshots-1/d.snap"];
     files.iter().for_each(|name| project.write(&format!("1/cells/{name}"), name));
+    project.write("../out/cells/a/stale", "");
     project.run("merge 1").exits(0);
     assert_eq!(files.map(|name| project.read(&format!("../out/cells/{name}"))), files);
+    assert!(!project.root.join("../out/cells/a/stale").exists());
+
+    let cell = format!(r#"{{"id": "a", "build": {build}, "error": "the GPU fell off"}}"#);
+    project.write("results.json", &format!(r#"{{"bundle_format": 1, "cells": [{cell}]}}"#));
+    for inputs in ["results.json", "results.json 1"] {
+        project.run(&format!("merge {inputs}")).exits(3).says("the GPU fell off");
+    }
 }
 
 #[test]
@@ -83,6 +91,10 @@ fn a_github_plan_names_exact_releases_and_leaves_the_last_report_alone() {
     // The plan's words select what the user's did.
     let listed = |flags: &str| project.run(&format!("plan {flags} --shards 2")).exits(0).stdout;
     assert_eq!(listed(args), listed("--cuda 12.9,latest --gcc 13 --deny deprecated"));
+    project
+        .run("plan --format slurm --baseline kernel-matrix-out")
+        .exits(2)
+        .says("its own baseline");
     project.run("plan --torch 2.5 --cuda 13.0").exits(3).says("nothing was selected");
 }
 
