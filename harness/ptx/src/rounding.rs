@@ -36,13 +36,23 @@ impl Format {
         Self { exponent, fraction, largest: (((1 << exponent) - 1) << fraction) - 1 }
     }
 
-    fn sign(self) -> u64 {
+    pub(crate) fn sign(self) -> u64 {
         1 << (self.exponent + self.fraction)
     }
 
     /// The exponent of the smallest subnormal number.
     fn least(self) -> i32 {
         2 - (1 << (self.exponent - 1)) - self.fraction as i32
+    }
+
+    /// The same precision with far more range.
+    pub(crate) fn unbounded(self) -> Self {
+        Self { exponent: 10, largest: (1023 << self.fraction) - 1, ..self }
+    }
+
+    /// The bits of the smallest normal number.
+    pub(crate) fn smallest(self) -> u64 {
+        1 << self.fraction
     }
 
     pub(crate) fn largest(self) -> f64 {
@@ -230,7 +240,7 @@ pub(crate) fn from_f16(bits: u32) -> f32 {
     let normal = magnitude.wrapping_add(if magnitude >= 0x0f80_0000 { 224 } else { 112 } << 23);
     let subnormal = ((bits & 0x3ff) as i32 as f32 / 16_777_216.0).to_bits();
     let magnitude = if magnitude < 1 << 23 { subnormal } else { normal };
-    canonical(f32::from_bits(magnitude | (bits & 0x8000) << 16))
+    f32::from_bits(magnitude | (bits & 0x8000) << 16)
 }
 
 #[inline(always)]

@@ -75,15 +75,24 @@ impl<'a> Builder<'a> {
         self.apply(compute, &[whole])
     }
 
-    /// Converts one element. `.ftz` applies to `f32` alone.
+    /// Converts one element. A GPU ignores `.ftz` on the way to or from `f16`.
     fn between_floats(&mut self, s: &Statement<'a>, value: Value) -> Value {
         let (to, from, mode) = (s.types[0].element(), s.ty().element(), s.mode());
         let mut value = if matches!(from, Type::E4m3x2 | Type::E5m2x2) {
             let format = Format::of(from);
             self.scalar(false, &[value], move |[a, ..]| (format.value(a) as f32).to_bits().into())
         } else {
-            self.as_single(value, from, s.has("ftz") && from == Type::F32)
+            self.as_single(
+                value,
+                from,
+                s.has("ftz") && ![from, to].contains(&Type::F16) && !from.is_wide(),
+            )
         };
+        if mode == Mode::Away {
+            // It drops the low bits of a NaN too, which may leave an infinity.
+            let truncate = |a: u32| if f32::from_bits(a).is_nan() { a & !0x1fff } else { a };
+            value = self.apply(unary(truncate), &[value]);
+        }
         let wide = from.is_wide();
         let whole = s.which(&["rni", "rzi", "rmi", "rpi"]).is_some();
         if whole {
@@ -110,7 +119,7 @@ impl<'a> Builder<'a> {
                 })
             }
         };
-        if s.has("ftz") && to == Type::F32 { self.flush(result, to) } else { result }
+        if s.has("ftz") && wide { self.flush_rounded(s, result, to, &[value]) } else { result }
     }
 }
 

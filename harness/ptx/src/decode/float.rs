@@ -2,7 +2,7 @@
 
 use super::Statement;
 use super::builder::{Builder, Value};
-use crate::lanes::{Compute, binary, ternary, unary};
+use crate::lanes::{self, Compute, Row, binary, ternary, unary};
 use crate::rounding::{self, Format, Mode, canonical, truncated_fma};
 use crate::syntax::types::Type;
 
@@ -20,7 +20,13 @@ impl<'a> Builder<'a> {
             let result = this.single(s, &inputs);
             let result = this.clamp(s, result);
             let result = this.narrow_single(result, ty);
-            if ftz { this.flush(result, ty) } else { result }
+            let rounds = ["mul", "fma", "mad", "div", "rcp"].contains(&s.name())
+                && s.which(&["approx", "full"]).is_none();
+            match (ftz, rounds) {
+                (true, true) => this.flush_rounded(s, result, ty, &inputs),
+                (true, false) => this.flush(result, ty),
+                _ => result,
+            }
         });
         self.pack(&results, 16)[0]
     }
@@ -51,6 +57,35 @@ impl<'a> Builder<'a> {
             _ => (0x7f80_0000, SIGN),
         };
         self.apply(unary(move |a: u32| if a & exponent == 0 { a & sign } else { a }), &[value])
+    }
+
+    /// Flushes the result of a statement. A GPU also flushes one that reaches the smallest normal
+    /// number only by being rounded to the coarser steps below it.
+    pub(super) fn flush_rounded(
+        &mut self,
+        s: &Statement<'a>,
+        result: Value,
+        ty: Type,
+        inputs: &[Value],
+    ) -> Value {
+        let (format, mode, operation) = (Format::of(ty), s.mode(), exact(s.name()));
+        let source = Format::of(if inputs[0].high.is_some() { Type::F64 } else { Type::F32 });
+        let inputs = [&[self.flush(result, ty)], inputs].concat();
+        let recheck = move |[result, a, b, c]: [u64; 4]| {
+            let fine =
+                operation(format.unbounded(), [a, b, c, 0].map(|bits| source.value(bits)), mode);
+            let tiny = format.unbounded().value(fine).abs() < format.value(format.smallest());
+            if tiny { result & format.sign() } else { result }
+        };
+        let rare = Self::per_lane(false, &inputs, Box::new(recheck)).run;
+        let doubtful = [format.smallest(), format.smallest() | format.sign()];
+        let run = move |rows: &mut [Row], at: &[u32], mask: u32| {
+            let result = rows[at[1] as usize];
+            let [above, below] = doubtful.map(|bits| lanes::equal(&result, bits as u32));
+            rare(rows, at, mask & (above | below));
+            lanes::put(&mut rows[at[0] as usize], &result, mask & !(above | below));
+        };
+        self.apply(Compute { run: Box::new(run), wide: false, bitwise: false }, &inputs)
     }
 
     pub(super) fn as_single(&mut self, value: Value, ty: Type, flush: bool) -> Value {
@@ -135,10 +170,10 @@ impl<'a> Builder<'a> {
             // These two see and give only the upper 32 bits.
             (name, _) if s.has("ftz") => {
                 let root = name == "rsqrt";
-                let coarse = |value: f64| match value {
-                    _ if value.is_nan() => f64::from_bits(0x7fff_ffff << 32),
-                    _ if value.is_subnormal() => 0f64.copysign(value),
-                    _ => f64::from_bits(value.to_bits() >> 32 << 32),
+                let coarse = |value: f64| match f64::from_bits(value.to_bits() >> 32 << 32) {
+                    upper if upper.is_nan() => f64::from_bits(0x7fff_ffff << 32),
+                    upper if upper.is_subnormal() => 0f64.copysign(upper),
+                    upper => upper,
                 };
                 unary(move |a: f64| coarse(1.0 / if root { coarse(a).sqrt() } else { coarse(a) }))
             }
@@ -180,18 +215,24 @@ impl<'a> Builder<'a> {
 
     fn directed(&mut self, s: &Statement<'a>, format: Format, inputs: &[Value]) -> Value {
         let mode = s.mode();
-        let operation: fn(Format, [f64; 4], Mode) -> u64 = match s.name() {
-            "add" => |format, [a, b, ..], mode| format.fma(1.0, a, b, mode),
-            "sub" => |format, [a, b, ..], mode| format.fma(1.0, a, -b, mode),
-            "mul" => |format, [a, b, ..], mode| format.mul(a, b, mode),
-            "div" => |format, [a, b, ..], mode| format.div(a, b, mode),
-            "rcp" => |format, [a, ..], mode| format.div(1.0, a, mode),
-            "sqrt" => |format, [a, ..], mode| format.sqrt(a, mode),
-            _ => |format, [a, b, c, _], mode| format.fma(a, b, c, mode),
-        };
+        let operation = exact(s.name());
         self.scalar(s.ty().is_wide(), inputs, move |bits| {
             operation(format, bits.map(|bits| format.value(bits)), mode)
         })
+    }
+}
+
+/// An instruction in software, for any format and direction.
+fn exact(name: &str) -> fn(Format, [f64; 4], Mode) -> u64 {
+    match name {
+        "add" => |format, [a, b, ..], mode| format.fma(1.0, a, b, mode),
+        "sub" => |format, [a, b, ..], mode| format.fma(1.0, a, -b, mode),
+        "mul" => |format, [a, b, ..], mode| format.mul(a, b, mode),
+        "div" => |format, [a, b, ..], mode| format.div(a, b, mode),
+        "rcp" => |format, [a, ..], mode| format.div(1.0, a, mode),
+        "sqrt" => |format, [a, ..], mode| format.sqrt(a, mode),
+        "cvt" => |format, [a, ..], mode| format.convert(a, mode),
+        _ => |format, [a, b, c, _], mode| format.fma(a, b, c, mode),
     }
 }
 

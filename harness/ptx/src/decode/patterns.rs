@@ -1,6 +1,6 @@
 //! Recognises shapes of code that bear on what is a fault. The code must be in order.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::code::{Instruction, Op, Order, Uses};
 
@@ -23,23 +23,38 @@ pub(super) fn mark(code: &mut [Instruction]) {
             }
         }
     }
-    let place = |one: &Instruction| one.op.access().map(|at| (one.inputs()[0], at.offset));
-    let swaps = |one: &&Instruction| matches!(&one.op, Op::Atomic(it) if it.uses == Uses::Compares);
-    let swapped: Vec<_> = code.iter().filter(swaps).map(place).collect();
+    mark_guesses(code);
     for index in 0..code.len() {
-        // The first guess of a compare-and-swap loop is a plain load, and may be out of date.
-        let is_guess = swapped.contains(&place(&code[index]));
-        if let Op::Load(access) = &mut code[index].op
-            && is_guess
-        {
-            access.order = Order::Atomic;
-        }
         let is_field = is_field(code, index);
         if let Op::Load(access) | Op::Store(access) = &mut code[index].op {
             access.field = is_field;
             // Where threads wait for a volatile flag, `volatile` is meant as atomic.
             if waits && access.order == Order::Volatile {
                 access.order = Order::Atomic;
+            }
+        }
+    }
+}
+
+/// The first guess of a compare-and-swap loop is a plain load that may be out of date, so it is
+/// taken as atomic.
+fn mark_guesses(code: &mut [Instruction]) {
+    let swaps = |one: &&Instruction| matches!(&one.op, Op::Atomic(it) if it.uses == Uses::Compares);
+    let mut guesses: HashSet<_> = code.iter().filter(swaps).map(|swap| swap.inputs()[2]).collect();
+    let mut known = 0;
+    while known < guesses.len() {
+        known = guesses.len();
+        for instruction in code.iter_mut().rev() {
+            if !instruction.outputs().first().is_some_and(|row| guesses.contains(row)) {
+                continue;
+            }
+            let moves = instruction.inputs().len() == instruction.outputs().len();
+            match &mut instruction.op {
+                Op::Load(access) => access.order = Order::Atomic,
+                Op::Compute(compute) if compute.bitwise && moves => {
+                    guesses.insert(instruction.inputs()[0]);
+                }
+                _ => {}
             }
         }
     }

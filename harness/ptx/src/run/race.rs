@@ -114,8 +114,12 @@ impl History {
             time => order.unknown(new.warp.into(), lane, old.warp.into(), old.lanes, time),
         };
         let writes = matches!(new.kind, Kind::Write | Kind::Copy);
+        let [latest, earlier] = &self.writes;
+        let concurrent = [latest, earlier].into_iter().find(|old| writes && unknown(old) != 0);
+        // To repeat what another thread has written changes nothing for any reader.
+        let repeats = concurrent.is_some() && !changed;
         for old in &self.others {
-            let conflicts = writes
+            let conflicts = writes && !repeats
                 || matches!(
                     (old.kind, new.kind),
                     (Kind::Read, Kind::Update) | (Kind::Update, Kind::Read)
@@ -124,9 +128,8 @@ impl History {
                 return Err((*old, lanes));
             }
         }
-        let [latest, earlier] = &self.writes;
         let pair = if writes {
-            let Some(old) = [latest, earlier].into_iter().find(|old| unknown(old) != 0) else {
+            let Some(old) = concurrent else {
                 self.writes = [new, Touch::default()];
                 return Ok(());
             };
