@@ -12,7 +12,7 @@ constexpr int kRowStride = Group::kLanes * kVector;
 
 // A lane loads kLoads vectors of each operand at once.
 template <typename Sum, int kLoads, typename T = typename Sum::Number>
-__global__ void __launch_bounds__(kBlockThreads, kLoads == 1 ? 3 : 2)
+__global__ void KM_LAUNCH_BOUNDS(kBlockThreads, kLoads == 1 ? 3 : 2)
     rows_kernel(const HalfStep<T> step) {
   const auto load = [&](T* to, const T* row, int64_t start) {
 #pragma unroll

@@ -99,7 +99,7 @@ constexpr int kMergeColumns = 16;
 
 // Finishes the column `step` from the `parts` sums that the sweep left for each column.
 template <typename Sum>
-__global__ void __launch_bounds__(kBlockThreads, 1)
+__global__ void KM_LAUNCH_BOUNDS(kBlockThreads, 1)
     merge_kernel(const HalfStep<float> step, const Sum* column_sums, const int parts) {
   constexpr int kSlices = kBlockThreads / kMergeColumns;
   constexpr int kLoads = 16;

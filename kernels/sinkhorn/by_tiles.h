@@ -145,7 +145,7 @@ KM_INLINE void update_tile(const HalfStep<T>& step, typename Tile::Shared& share
 }
 
 template <typename Tile>
-__global__ void __launch_bounds__(kBlockThreads, Tile::kResident)
+__global__ void KM_LAUNCH_BOUNDS(kBlockThreads, Tile::kResident)
     tiles_kernel(const HalfStep<typename Tile::T> step) {
   extern __shared__ Packet tile_memory[];
   if constexpr (Tile::Patch::kCompiled) {

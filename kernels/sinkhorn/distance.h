@@ -13,8 +13,7 @@ namespace km::sinkhorn {
 // A group takes kSide rows of kSide pairs, so that each load serves kSide terms. Past the last row
 // or pair the first stands in, and its sums are dropped.
 template <typename Sum, int kSide, typename T = typename Sum::Number>
-__global__ void __launch_bounds__(kBlockThreads, 2)
-    row_costs_kernel(const Solver<T, Group> solver) {
+__global__ void KM_LAUNCH_BOUNDS(kBlockThreads, 2) row_costs_kernel(const Solver<T, Group> solver) {
   const ForwardArgs& args = solver.args;
   const State<T>& state = solver.state;
   const Form<T> form = Sum::form();

@@ -116,16 +116,16 @@ template <typename Sum, typename T = typename Sum::Number>
 km_status solve(const ForwardArgs& args, Stream stream) {
   if (args.batch == 0) return kSuccess;
   const Solver<T, Block> solver{args, state_in_workspace<T>(args)};
-  const auto launch_blocks = [&](auto kernel, int64_t blocks, auto... more) {
+  const auto launch = [&](auto kernel, int64_t blocks, auto... more) {
     return launch_threads(kernel, strided(blocks).blocks * kBlockThreads, stream, solver, more...);
   };
   const int64_t squares =
       ceil_div(args.source_bins, kSquareSide) * ceil_div(args.target_bins, kSquareSide);
-  KM_TRY(launch_blocks(prepare_matrix_kernel<T>, squares, !suits_sweep(args)));
-  KM_TRY(launch_blocks(prepare_pairs_kernel<T>, args.batch));
+  KM_TRY(launch(prepare_matrix_kernel<T>, squares, !suits_sweep(args)));
+  KM_TRY(launch(prepare_pairs_kernel<T>, args.batch));
   KM_TRY(iterate<Sum>(solver, stream));
   KM_TRY(launch_finish_rows<Sum>(args, solver.state, stream));
-  return launch_blocks(finish_pairs_kernel<T>, args.batch);
+  return launch(finish_pairs_kernel<T>, args.batch);
 }
 
 template <typename T>
