@@ -9,7 +9,7 @@ use crate::syntax::types::Space;
 use crate::{Fault, FaultKind, Module, Stop, run};
 
 /// The instructions that the warps of one block may execute between them.
-const BUDGET: u64 = 1 << 27;
+const BUDGET: u64 = 1 << 26;
 
 /// A GPU's global memory, on which kernels run.
 pub struct Device {

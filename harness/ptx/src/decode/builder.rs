@@ -223,6 +223,8 @@ impl<'a> Builder<'a> {
         let is_temporary = |&row: &u32| self.temporary.get(row as usize) == Some(&true);
         if let Some(last) = self.function.code.last_mut()
             && rows.iter().all(is_temporary)
+            // A load may need its address after it has written a word.
+            && !(matches!(last.op, Op::Load(_)) && register.words().any(|word| last.inputs().contains(&word.low)))
             && let Some(at) = last.outputs().windows(rows.len()).position(|found| found == rows)
         {
             last.rows[at..].iter_mut().zip(register.words()).for_each(|(row, to)| *row = to.low);

@@ -75,7 +75,7 @@ impl Origin {
     pub(super) fn of_load(
         step: Step<'_>,
         access: &Access,
-        addresses: &Addresses,
+        addresses: Addresses<'_>,
         lanes: u32,
     ) -> Rc<Self> {
         let addresses = std::array::from_fn(|lane| addresses.of(lane, access));
@@ -87,10 +87,11 @@ impl Block<'_> {
     pub(super) fn load(&mut self, warp: &mut Warp, mut step: Step<'_>, access: &Access) -> Outcome {
         step.mask &= access.lanes;
         let Warp { index, frames, storage, .. } = warp;
-        let addresses = self.addresses(&frames[step.frame], *index, step, 0)?;
+        let mut offsets = [0; 32];
         while step.mask != 0 {
+            let addresses = self.addresses(&frames[step.frame], *index, step, 0)?;
             let stack = Stack { warp: *index, frames, storage, frame: step.frame };
-            let span = self.span(stack, step, access, &addresses, false)?;
+            let span = self.span(stack, step, access, addresses, false, &mut offsets)?;
             let kind = if access.order >= Order::Atomic { Kind::Poll } else { Kind::Read };
             self.watch(*index, step, access, &span, kind, 0)?;
             if access.order != Order::Plain {
@@ -101,7 +102,8 @@ impl Block<'_> {
                 let unwritten = gather(&span, word, access.size, &mut values, &mut unknown);
                 frame.set(row, &values, span.mask);
                 if unwritten && let lanes @ 1.. = lanes::nonzero(&unknown) & span.mask {
-                    let origin = Origin::of_load(step, access, &addresses, lanes);
+                    let addresses = self.addresses(frame, *index, step, 0)?;
+                    let origin = Origin::of_load(step, access, addresses, lanes);
                     frame.undefined.add(row, Taint::new(unknown, origin, false), span.mask);
                 }
             }
@@ -117,10 +119,12 @@ impl Block<'_> {
         access: &Access,
     ) -> Outcome {
         step.mask &= access.lanes;
-        let addresses = self.addresses(&warp.frames[step.frame], warp.index, step, 0)?;
+        let mut offsets = [0; 32];
         while step.mask != 0 {
+            let addresses = self.addresses(&warp.frames[step.frame], warp.index, step, 0)?;
             let (frame, data) = (&warp.frames[step.frame], &step.instruction.inputs()[2..]);
-            let span = self.span(warp.stack(step.frame), step, access, &addresses, true)?;
+            let span =
+                self.span(warp.stack(step.frame), step, access, addresses, true, &mut offsets)?;
             if span.space == Space::Global && !frame.undefined.is_empty() {
                 self.check_result(frame, warp.index, Step { mask: span.mask, ..step }, access)?;
             }
@@ -137,7 +141,7 @@ impl Block<'_> {
                     self.alone,
                 );
             }
-            self.note_change(changed != 0);
+            self.note_change(changed != 0 && span.space != Space::Local);
             let kind = if access.order >= Order::Atomic { Kind::Update } else { Kind::Write };
             self.watch(warp.index, step, access, &span, kind, changed)?;
             if kind == Kind::Update {

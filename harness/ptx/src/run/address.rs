@@ -32,12 +32,13 @@ pub(super) struct Stack<'f, 'm> {
 }
 
 /// The addresses of a warp, before the offset of an [`Access`].
-pub(super) struct Addresses {
-    pub(super) low: Row,
-    pub(super) high: Row,
+#[derive(Clone, Copy)]
+pub(super) struct Addresses<'r> {
+    low: &'r Row,
+    high: &'r Row,
 }
 
-impl Addresses {
+impl Addresses<'_> {
     #[inline(always)]
     pub(super) fn of(&self, lane: usize, access: &Access) -> u64 {
         (u64::from(self.high[lane]) << 32 | u64::from(self.low[lane])).wrapping_add(access.offset)
@@ -60,7 +61,7 @@ pub(super) struct Span<'m> {
     pub(super) space: Space,
     pub(super) mask: u32,
     /// The first byte of each lane in `cells`. Those of other lanes are within bounds too.
-    pub(super) offsets: Row,
+    pub(super) offsets: &'m Row,
     /// The cells from one word of a lane to its next.
     pub(super) stride: usize,
 }
@@ -78,7 +79,7 @@ fn resolve(space: Space, address: u64) -> Space {
 vectorised! {
     /// The lanes that are aligned and at most `last` past `first`, and their offsets from `start`.
     fn within(
-        addresses: &Addresses,
+        addresses: Addresses<'_>,
         first: u64,
         high_bits: u32,
         last: u32,
@@ -103,16 +104,16 @@ vectorised! {
 impl<'a> Block<'a> {
     /// The addresses in two input rows of a step.
     #[inline(always)]
-    pub(super) fn addresses(
+    pub(super) fn addresses<'r>(
         &self,
-        frame: &Frame,
+        frame: &'r Frame,
         warp: usize,
         step: Step<'_>,
         at: usize,
-    ) -> Outcome<Addresses> {
+    ) -> Outcome<Addresses<'r>> {
         let rows = &step.instruction.inputs()[at..at + 2];
         self.require(frame, warp, step, rows, "an address")?;
-        Ok(Addresses { low: frame.rows[rows[0] as usize], high: frame.rows[rows[1] as usize] })
+        Ok(Addresses { low: &frame.rows[rows[0] as usize], high: &frame.rows[rows[1] as usize] })
     }
 
     /// The span of the first lane of the step, which fails if that lane's access is wrong.
@@ -122,8 +123,9 @@ impl<'a> Block<'a> {
         stack: Stack<'_, 'm>,
         step: Step<'_>,
         access: &Access,
-        addresses: &Addresses,
+        addresses: Addresses<'_>,
         writes: bool,
+        offsets: &'m mut Row,
     ) -> Outcome<Span<'m>>
     where
         'a: 'm,
@@ -137,26 +139,19 @@ impl<'a> Block<'a> {
             && !(writes && matches!(space, Space::Const | Space::Param))
         {
             let high_bits = if window(access.space).is_some() { 0 } else { u32::MAX };
-            let mut span = Span { cells, space, mask: step.mask, offsets: [0; 32], stride: 1 };
+
             let first = address.wrapping_sub(access.offset);
             let from = if space == Space::Local { 0 } else { start as u32 };
-            span.mask &= within(
-                addresses,
-                first,
-                high_bits,
-                last as u32,
-                from,
-                access.size - 1,
-                &mut span.offsets,
-            );
+            let mask = step.mask
+                & within(addresses, first, high_bits, last as u32, from, access.size - 1, offsets);
             if space == Space::Local {
-                span.stride = 32;
-                for (lane, offset) in (0..).zip(&mut span.offsets) {
+                for (lane, offset) in (0..).zip(&mut *offsets) {
                     *offset = (*offset / 4 * 4 + start as u32) * 32 + 4 * lane + *offset % 4;
                 }
             }
-            if span.mask >> lane & 1 == 1 {
-                return Ok(span);
+            if mask >> lane & 1 == 1 {
+                let stride = if space == Space::Local { 32 } else { 1 };
+                return Ok(Span { cells, space, mask, offsets, stride });
             }
         }
         Err(self.bad_access(stack, step, access, address, writes))

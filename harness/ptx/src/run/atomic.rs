@@ -19,8 +19,10 @@ impl Block<'_> {
         self.require(frame, warp.index, step, operands, "an atomic operation")?;
         let (words, bits) = (element.div_ceil(4) as usize, low_bits(element));
         let (mut olds, mut unwritten, mut rest) = ([[0; 32]; 8], 0, step);
+        let mut offsets = [0; 32];
         while rest.mask != 0 {
-            let span = self.span(warp.stack(step.frame), rest, &access, &addresses, true)?;
+            let span =
+                self.span(warp.stack(step.frame), rest, &access, addresses, true, &mut offsets)?;
             self.listen(warp.index, &span);
             self.watch(warp.index, step, &access, &span, Kind::Update, 0)?;
             let mut changed = false;
@@ -66,12 +68,12 @@ impl Block<'_> {
             self.races.order.release(warp.index, &span, access.order, false);
             rest.mask &= !span.mask;
         }
+        let origin = (unwritten != 0).then(|| Origin::of_load(step, &access, addresses, unwritten));
         warp.note_store(step, step.mask);
         let frame = &mut warp.frames[step.frame];
         for (&row, old) in step.instruction.outputs().iter().zip(&olds) {
             frame.set(row, old, step.mask);
-            if unwritten != 0 {
-                let origin = Origin::of_load(step, &access, &addresses, unwritten);
+            if let Some(origin) = origin.clone() {
                 frame.undefined.add(row, Taint::new(whole(unwritten), origin, false), step.mask);
             }
         }

@@ -35,7 +35,7 @@ pub(super) struct Block<'a> {
     pub(super) exchanged: &'a mut Vec<Row>,
     pub(super) executed: u64,
     pub(super) thread_instructions: u64,
-    /// Grows when anything but a register changes.
+    /// Grows when anything changes that a [`Snapshot`] does not hold.
     pub(super) changes: u64,
     /// The atomic reads in this turn since the last change.
     pub(super) polls: u32,
@@ -48,19 +48,31 @@ pub(super) struct Block<'a> {
 /// A state of a block. If it comes back, the block will go round for ever.
 struct Snapshot {
     changes: u64,
-    warps: Vec<(Vec<Group>, Vec<Vec<Row>>)>,
+    warps: Vec<WarpState>,
 }
+
+/// Where its lanes are, its registers, and its local memory.
+type WarpState = (Vec<Group>, Vec<Vec<Row>>, Vec<Word>);
 
 impl Snapshot {
     fn of(block: &Block<'_>, warps: &[Warp]) -> Self {
-        let copy = |warp: &Warp| (warp.groups.clone(), warp.registers().map(Vec::from).collect());
+        let copy = |warp: &Warp| {
+            (
+                warp.groups.clone(),
+                warp.registers().map(Vec::from).collect(),
+                warp.locals().collect(),
+            )
+        };
         Self { changes: block.changes, warps: warps.iter().map(copy).collect() }
     }
 
     fn matches(&self, block: &Block<'_>, warps: &[Warp]) -> bool {
         self.changes == block.changes
-            && (self.warps.iter().zip(warps))
-                .all(|((groups, rows), warp)| *groups == warp.groups && warp.registers().eq(rows))
+            && (self.warps.iter().zip(warps)).all(|((groups, rows, locals), warp)| {
+                *groups == warp.groups
+                    && warp.registers().eq(rows)
+                    && warp.locals().eq(locals.iter().copied())
+            })
     }
 }
 

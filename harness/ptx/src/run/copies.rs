@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use super::access::{gather, scatter};
-use super::address::Span;
+
 use super::block::Block;
 use super::race::Kind;
 use super::warp::{Step, Warp};
@@ -41,16 +41,15 @@ impl Block<'_> {
         from: &Access,
     ) -> Outcome {
         let (values, unknown) = self.read_source(warp, step, from)?;
-        let targets = self.addresses(&warp.frames[step.frame], warp.index, step, 0)?;
-        let mut rest = step;
+        let (mut rest, mut offsets) = (step, [0; 32]);
         while rest.mask != 0 {
-            let span = self.span(warp.stack(step.frame), rest, to, &targets, true)?;
+            let targets = self.addresses(&warp.frames[step.frame], warp.index, rest, 0)?;
+            let span = self.span(warp.stack(step.frame), rest, to, targets, true, &mut offsets)?;
             let write = |word: usize| scatter(&span, word, 4, &values[word], &unknown[word], true);
             let changed = (0..to.size as usize / 4).map(write).fold(0, |all, some| all | some);
             self.note_change(changed != 0);
             let watched = self.watch(warp.index, step, to, &span, Kind::Copy, changed);
-            let Span { offsets, mask, .. } = span;
-            let groups = warp.copies.committed;
+            let (mask, groups) = (span.mask, warp.copies.committed);
             warp.copies.pending.push(Pending { offsets, size: to.size, mask, groups });
             watched?;
             rest.mask &= !mask;
@@ -78,6 +77,7 @@ impl Block<'_> {
             return Err(self.fault(FaultKind::Misaligned, step.site, warp.index, lane, &what));
         }
         let (mut values, mut unknown) = ([[0; 32]; 4], [[0; 32]; 4]);
+        let mut offsets = [0; 32];
         let mut read = |mut mask: u32, at: u32, size: u32| -> Outcome {
             let access = Access { size, offset: from.offset.wrapping_add(at.into()), ..*from };
             while mask != 0 {
@@ -85,8 +85,9 @@ impl Block<'_> {
                     warp.stack(step.frame),
                     Step { mask, ..step },
                     &access,
-                    &sources,
+                    sources,
                     false,
+                    &mut offsets,
                 )?;
                 let (mut found, mut missing) = ([0; 32], [0; 32]);
                 for word in 0..size.div_ceil(4) as usize {

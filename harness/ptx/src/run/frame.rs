@@ -42,6 +42,17 @@ impl Frame {
 }
 
 impl Warp {
+    /// The rows of each frame that is in use.
+    pub(super) fn registers(&self) -> impl Iterator<Item = &[Row]> {
+        self.frames.iter().filter(|frame| frame.lanes != 0).map(|frame| &*frame.rows)
+    }
+
+    /// The local memory of those frames.
+    pub(super) fn locals(&self) -> impl Iterator<Item = Word> {
+        let used = self.frames.iter().zip(&self.storage).filter(|(frame, _)| frame.lanes != 0);
+        used.flat_map(|(_, cells)| cells).map(Cell::get)
+    }
+
     /// The instruction of the kernel that lanes at `pc` of this frame are at, or in.
     pub(super) fn kernel_pc(&self, mut frame: usize, mut pc: u32) -> u32 {
         while let Some(caller) = self.frames[frame].caller {

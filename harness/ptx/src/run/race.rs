@@ -7,7 +7,7 @@ use super::order::Order;
 use super::report::Site;
 use super::warp::Step;
 use crate::code::Access;
-use crate::lanes::{each, first};
+use crate::lanes::{each, equal, first};
 use crate::syntax::types::Space;
 use crate::{FaultKind, Stop};
 
@@ -99,15 +99,33 @@ impl Races {
 }
 
 impl History {
-    /// Adds one lane's access, or returns the touch and the lanes that it races with.
+    /// Adds the common accesses that need no look at the order: the first since a barrier, and
+    /// reads of what nothing has written since. Tells whether this is one.
     #[inline(always)]
-    fn add(
-        &mut self,
-        order: &Order,
-        new: Touch,
-        lane: usize,
-        changed: bool,
-    ) -> Result<(), (Touch, u32)> {
+    fn add_quickly(&mut self, floor: u32, new: Touch) -> bool {
+        let [latest, earlier] = &mut self.others;
+        let is_read = |old: &Touch| old.kind == Kind::Read || old.time < floor;
+        if self.writes[0].time >= floor {
+            return false;
+        }
+        match new.kind {
+            Kind::Write if latest.time < floor => self.writes = [new, Touch::default()],
+            Kind::Read if latest.time < floor => *latest = new,
+            Kind::Read if !is_read(latest) || !is_read(earlier) => return false,
+            Kind::Read if latest.warp != new.warp => (*earlier, *latest) = (*latest, new),
+            Kind::Read if latest.time == new.time => {
+                (latest.lanes, latest.pc, latest.function) =
+                    (latest.lanes | new.lanes, new.pc, new.function);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Adds one lane's access, or returns the touch and the lanes that it races with.
+    #[inline(never)]
+    fn add(&mut self, order: &Order, new: Touch, changed: bool) -> Result<(), (Touch, u32)> {
+        let lane = first(new.lanes);
         let unknown = |old: &Touch| match old.time {
             time if time < order.floor => 0,
             UNFINISHED => old.lanes,
@@ -198,14 +216,28 @@ impl Block<'_> {
         races.order.note_access(warp, if kind == Kind::Write { span.mask } else { 0 });
         let time = if kind == Kind::Copy { UNFINISHED } else { races.order.now };
         let (pc, function) = (site.pc, site.function.try_into().unwrap_or(u16::MAX));
-        for lane in each(span.mask) {
-            let new = Touch { time, lanes: 1 << lane, pc, function, warp: warp as u8, kind };
-            for granule in races.granules(span.offsets[lane], size) {
-                let added =
-                    races.histories[granule].add(&races.order, new, lane, changed >> lane & 1 == 1);
-                if let Err((old, lanes)) = added {
-                    let offset = granule << races.shift;
-                    return Err(self.race(site, new, Touch { lanes, ..old }, offset));
+        let (mut rest, floor) = (span.mask, races.order.floor);
+        let mut broadcast = kind == Kind::Read;
+        while rest != 0 {
+            // Reads of one address go together, until a lane is found that has its own.
+            let offset = span.offsets[first(rest)];
+            let lanes =
+                if broadcast { equal(span.offsets, offset) & rest } else { 1 << first(rest) };
+            (rest, broadcast) = (rest & !lanes, lanes.count_ones() > 3);
+            let new = Touch { time, lanes, pc, function, warp: warp as u8, kind };
+            for granule in races.granules(offset, size) {
+                let history = &mut races.histories[granule];
+                if history.add_quickly(floor, new) {
+                    continue;
+                }
+                for lane in each(lanes) {
+                    let new = Touch { lanes: 1 << lane, ..new };
+                    if let Err((old, lanes)) =
+                        history.add(&races.order, new, changed >> lane & 1 == 1)
+                    {
+                        let offset = granule << races.shift;
+                        return Err(self.race(site, new, Touch { lanes, ..old }, offset));
+                    }
                 }
             }
         }

@@ -119,6 +119,9 @@ impl Frame {
     ) {
         let (inputs, outputs) = (instruction.inputs(), instruction.outputs());
         let taints = || inputs.iter().filter_map(|&row| self.undefined.get(row, mask));
+        if instruction.rows.iter().all(|&row| self.undefined.get(row, mask).is_none()) {
+            return (compute.run)(&mut self.rows, &instruction.rows, mask);
+        }
         let result = taints().next().map(|first| {
             let lanes = taints().fold(0, |lanes, taint| lanes | taint.lanes) & mask;
             let bits = if compute.bitwise {

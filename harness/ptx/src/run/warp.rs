@@ -72,10 +72,6 @@ impl Warp {
         }
     }
 
-    pub(super) fn registers(&self) -> impl Iterator<Item = &[Row]> {
-        self.frames.iter().filter(|frame| frame.lanes != 0).map(|frame| &*frame.rows)
-    }
-
     pub(super) fn site(&self, group: Group) -> Site {
         Site { function: self.frames[group.frame].function, pc: group.pc }
     }

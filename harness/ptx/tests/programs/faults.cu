@@ -155,6 +155,25 @@ struct Padded {
   double value;
 };
 
+__device__ void multiply(float (&sums)[4], unsigned upper_rows, unsigned lower_rows) {
+  asm("mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5}, {%4},"
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(upper_rows), "r"(lower_rows));
+}
+
+KERNEL(junk_rows_ignored) {  // passes
+  float sums[4] = {};
+  multiply(sums, in[I], dynamic[T]);
+  out[I] = sums[0];
+}
+
+KERNEL(junk_rows_used) {  // Unwritten: a store
+  float sums[4] = {};
+  multiply(sums, in[I], dynamic[T]);  // here
+  out[I] = sums[2];
+}
+
 KERNEL(copies_padding) {  // passes
   Padded* items = reinterpret_cast<Padded*>(dynamic);
   if (T < 16) items[T].tag = items[T].value = T;
@@ -175,6 +194,14 @@ KERNEL(write_after_read) {  // Race: reads at faults.cu
   __syncthreads();
   if (T < 32) out[I] = dynamic[63 - T];
   dynamic[T] = 0;  // here
+}
+
+KERNEL(write_after_reads_of_two_warps) {  // Race: which thread (0, 0, 0) reads
+  dynamic[T] = T;
+  __syncthreads();
+  out[I] = dynamic[in[0]];
+  __syncwarp();
+  if (T == 63) dynamic[0] = 9;  // here
 }
 
 KERNEL(write_after_write) {         // Race: writes at faults.cu
@@ -384,6 +411,27 @@ KERNEL(lock_never_released) {  // EndlessLoop: earlier state
   if (T == 0) dynamic[0] = 0;
   __syncthreads();
   while (atomicCAS(dynamic, 0, 1) != 0) __nanosleep(1);  // here
+}
+
+__device__ __noinline__ bool try_lock(int* lock) { return atomicCAS(lock, 0, 1) == 0; }
+
+KERNEL(lock_in_function) {  // passes
+  if (T == 0) dynamic[0] = dynamic[1] = 0;
+  __syncthreads();
+  while (!try_lock(dynamic + in[0])) {
+  }
+  __threadfence_block();
+  ++dynamic[1];
+  __threadfence_block();
+  atomicExch(dynamic, 0);
+  __syncthreads();
+  assert(dynamic[1] == 64);
+}
+
+KERNEL(counts_in_local_memory) {  // passes
+  volatile int counts[2] = {0, 0};
+  while (++counts[in[0]] < 50000) {
+  }
 }
 
 KERNEL(long_loop) {  // passes

@@ -99,12 +99,10 @@ pub(super) fn atomic(form: &Form) -> Case {
     let (bytes, bits) = (ty.bytes() as usize, register_bits(ty));
     let rows = edges::rows(&[ty; 2], 1024);
     let mut input = Vec::new();
-    for thread in 0..rows.len() / length {
-        for operand in 0..2 {
-            let element = |at: usize| {
-                u128::from(rows[thread * length + at][operand]) % (1 << bits) << (at * 8 * bytes)
-            };
-            let packed: u128 = (0..length).map(element).sum();
+    for elements in rows.chunks(length) {
+        for operand in [0, 1] {
+            let values = elements.iter().map(|row| u128::from(row[operand]) % (1 << bits));
+            let packed = values.rev().fold(0, |packed, value| packed << bits | value);
             input.extend([packed as u64, (packed >> 64) as u64]);
         }
     }

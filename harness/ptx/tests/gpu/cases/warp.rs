@@ -106,7 +106,7 @@ fn product(form: &Form, inexact: bool) -> Case {
                 }
                 // What tf32 ignores.
                 _ if ty == Type::Tf32 => {
-                    format.encode((noise.next() % 3 + 1) as f64) | noise.next() % 0x2000
+                    format.encode((noise.next() % 3 + 1) as f64) | (noise.next() % 0x2000)
                 }
                 _ => format.encode((noise.next() % 7) as f64 - 3.0),
             };
