@@ -141,6 +141,8 @@ def describe(error: BaseException, tree: Path) -> Failure:
     text = str(error)
     if len(error.args) > 1 and "%s" in str(error.args[0]):
         text = str(error.args[0]).replace("%s", "{}").format(*error.args[1:])
+    if isinstance(error, IndexError) and frames[-1].name == "_get_cuda_arch_flags":
+        text += "; TORCH_CUDA_ARCH_LIST is not set, and CI has no GPU to take it from"
     message = f"{type(error).__name__}: {text.strip()}"
     return Failure(message, is_ours(error), file and os.path.abspath(file), line)
 

@@ -1,16 +1,21 @@
-"""Unpacks a source archive, or a project's source distribution from the package index.
+"""Unpacks a source archive or a project's source distribution, or downloads a recipe's source.
 
 Usage: fetch_source.py FOLDER archive FILE
        fetch_source.py FOLDER pypi REQUIREMENT
+       fetch_source.py FILE url ALGORITHM DIGEST URL...
 
 Exits with 2 when the user's input is at fault. `pip download` would run the project's setup.py,
 so pip is asked only to find the file and to fetch it.
 """
 
 import hashlib
+import http.client
 import importlib
+import os
+import re
 import sys
 import tarfile
+import urllib.request
 import zipfile
 import zlib
 from pathlib import Path
@@ -36,7 +41,7 @@ def unpack(archive: Path, folder: Path) -> None:
         refuse(f"it cannot be unpacked: {error}")
 
 
-def download(text: str, folder: Path) -> Path:
+def from_index(text: str) -> bytes:
     requirements: Any = importlib.import_module("pip._vendor.packaging.requirements")
     try:
         wanted = requirements.Requirement(text)
@@ -58,18 +63,60 @@ def download(text: str, folder: Path) -> Path:
             best.link.url_without_fragment, headers={"Accept-Encoding": "identity"}, stream=True
         )
         response.raise_for_status()
-        data = response.raw.read()
+        data: bytes = response.raw.read()
 
     if best.link.hash and hashlib.new(best.link.hash_name, data).hexdigest() != best.link.hash:
         sys.exit("the download does not have the digest that the index gives")
-    archive = folder.with_name("download")
-    archive.write_bytes(data)
-    return archive
+    return data
+
+
+def from_mirrors(urls: list[str]) -> tuple[str, bytes]:
+    """The first address that answers, and its file."""
+    failures = []
+    for url in urls:
+        try:
+            request = urllib.request.Request(url, headers={"User-Agent": "kernel-matrix"})
+            with urllib.request.urlopen(request, timeout=60) as response:
+                return url, response.read()
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            failures.append(f"{url}: {error}")
+
+    # Recipes name source distributions by an address that the index's mirrors do not serve.
+    sdist = re.search(r"/packages/source/./([^/]+)/[^/]+-([^-/]+)\.(tar\.gz|zip)$", urls[0])
+    if sdist:
+        try:
+            data = from_index(f"{sdist[1]}=={sdist[2]}")
+        except SystemExit:
+            failures.append("nor did pip find it")
+        else:
+            print("note: the source's address did not answer, so pip's index supplied the file")
+            return urls[0], data
+    sys.exit("; ".join(failures))
+
+
+def download(file: Path, algorithm: str, digest: str, urls: list[str]) -> None:
+    url, data = from_mirrors(urls)
+    found = hashlib.new(algorithm, data).hexdigest()
+    if not digest:
+        print(f"note: the recipe gives no checksum for its source, whose {algorithm} is {found}")
+    elif found != digest:
+        refuse(f"wrong checksum: the recipe's {algorithm} is {digest}, but {url} has {found}")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(data)
+    draft.replace(file)
 
 
 def main() -> None:
-    folder, kind, name = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
-    unpack(download(name, folder) if kind == "pypi" else Path(name), folder)
+    target, kind, name = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
+    if kind == "url":
+        download(target, name, sys.argv[4], sys.argv[5:])
+    elif kind == "pypi":
+        archive = target.with_name("download")
+        archive.write_bytes(from_index(name))
+        unpack(archive, target)
+    else:
+        unpack(Path(name), target)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,9 @@ _root: str = _machine["torch"]
 _cuda: str | None = _machine["cuda"]
 _hip: str | None = _machine["hip"]
 _archs: list[str] = _machine["arch"]
+# conda-forge builds on machines that have no card, with a PyTorch whose version has no local tag.
+_conda_forge: bool = _machine["conda_forge"]
+_cards: list[str] = [] if _conda_forge else _archs
 
 __path__ = [_root]
 __file__ = os.path.join(_root, "__init__.py")
@@ -49,7 +52,9 @@ def _device(device: object = None) -> types.SimpleNamespace:
     """The machine has one card of each architecture."""
     if not _archs:
         raise AssertionError("Torch not compiled with CUDA enabled")
-    arch = _archs[device if isinstance(device, int) else 0]
+    if not _cards:
+        raise RuntimeError("Found no NVIDIA driver on your system")
+    arch = _cards[device if isinstance(device, int) else 0]
     if arch.startswith("gfx"):
         major, minor = int(arch[3:-2]), int(arch[-2], 16)
     else:
@@ -79,6 +84,8 @@ def _describe_build() -> None:
         version.update(__version__=f"{release}+{tag}", cuda=_cuda, hip=_hip)
         if "rocm" in version:
             version["rocm"] = rocm and f"{rocm}.0"
+    if _conda_forge:
+        version["__version__"] = version["__version__"].split("+")[0]
 
 
 _module(
@@ -90,11 +97,11 @@ _module(
 )
 _module(
     "cuda",
-    is_available=lambda: bool(_archs),
+    is_available=lambda: bool(_cards),
     _is_compiled=lambda: bool(_archs),
-    device_count=lambda: len(_archs),
+    device_count=lambda: len(_cards),
     current_device=lambda: 0,
-    get_arch_list=lambda: list(_archs),
+    get_arch_list=lambda: list(_cards),
     get_device_properties=_device,
     get_device_name=lambda device=None: _device(device).name,
     get_device_capability=lambda device=None: (_device(device).major, _device(device).minor),

@@ -10,6 +10,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{
     Event, Runner, Store, Subject,
+    feedstock::{Variant, faults},
     files::{self, text},
     machine,
     process::shell_line,
@@ -43,11 +44,16 @@ impl<'a> Session<'a> {
 
     /// The result of each cell, in the order given.
     pub fn check(&self, subject: &Subject, cells: &[Cell]) -> Vec<CellReport> {
+        self.check_each(&cells.iter().map(|cell| (subject, cell)).collect::<Vec<_>>())
+    }
+
+    /// As [`Self::check`], for cells that each have a subject of their own.
+    pub(crate) fn check_each(&self, cells: &[(&Subject, &Cell)]) -> Vec<CellReport> {
         (self.store.observer)(Event::Planned(cells.len()));
-        let queue = Mutex::new(cells.iter().enumerate());
+        let queue = Mutex::new(cells.iter().copied().enumerate());
         let work = || {
             let next = || queue.lock().ok()?.next();
-            let check = |(index, cell)| (index, self.check_one(subject, cell, &[]));
+            let check = |(index, (subject, cell))| (index, self.check_one(subject, cell, &[]));
             std::iter::from_fn(next).map(check).collect::<Vec<_>>()
         };
         // Cells wait on locks and downloads, so they get threads of their own and not the pool's.
@@ -79,7 +85,7 @@ impl<'a> Session<'a> {
         let started = Instant::now();
         let mut report = CellReport { subject: subject.name.clone(), ..CellReport::default() };
         report.set_coordinates(&cell.coordinates());
-        report.id = id(cell, &report);
+        report.id = id(subject, cell, &report);
         report.stage = Some(Stage::Setup);
         match self.attempt(subject, cell, suspects, &mut report) {
             Ok(()) => (report.status, report.stage) = (Status::Pass, None),
@@ -112,27 +118,37 @@ impl<'a> Session<'a> {
         suspects: &[String],
         report: &mut CellReport,
     ) -> Result<(), Stop> {
-        if let Some(reason) = toolchain::objection(cell) {
-            return Err(Stop::Unsupported(reason));
-        }
-        let toolchain = Toolchain::provision(self.store, cell, &subject.config.build.requires)?;
+        let builds = self.store.home.builds().join(files::short_digest(text(&subject.root)));
+        let (subject, toolchain) = match (&subject.variant, toolchain::objection(cell)) {
+            (Some(variant), _) => variant.prepare(self.store, subject, cell, report)?,
+            (None, Some(reason)) => return Err(Stop::Unsupported(reason)),
+            (None, None) => {
+                let requires = &subject.config.build.requires;
+                (subject.clone(), Toolchain::provision(self.store, cell, requires)?)
+            }
+        };
+        let subject = &subject;
         report.gcc = Some(toolchain.gcc_version.clone());
-        report.id = id(cell, report);
+        report.id = id(subject, cell, report);
         report.notes.clone_from(&toolchain.notes);
 
-        let builds = self.store.home.builds().join(files::short_digest(text(&subject.root)));
         let _lock = files::lock(&builds.join(format!("{}.lock", report.id)), || {
             self.store.notice(&format!("waiting for another run to finish {}", report.id));
         })?;
         let Options { runner, out, .. } = &self.options;
         let shared = Shared { subject, suspects, store: self.store, pool: &self.pool, runner, out };
-        Job::run(&shared, cell, &toolchain, builds.join(&report.id), report)
+        let outcome = Job::run(&shared, cell, &toolchain, builds.join(&report.id), report);
+        match &toolchain.packaged {
+            Some(packaged) => faults::judge(packaged, outcome, report),
+            None => outcome,
+        }
     }
 
     /// The command that checks this one cell.
     fn reproduce(&self, subject: &Subject, cell: &Cell, report: &CellReport) -> String {
-        let mut words = vec!["matrix".to_owned()];
+        let mut words = vec![subject.variant.as_ref().map_or("matrix", |_| "feedstock").to_owned()];
         words.extend(subject.arguments.clone());
+        words.extend(subject.variant.iter().flat_map(Variant::arguments));
         let back_end = cell.toolkit.release().map_or(Axis::Cuda, |(axis, _)| axis);
         for axis in Axis::ALL {
             let path =
@@ -150,11 +166,12 @@ impl<'a> Session<'a> {
 }
 
 /// A name that tells a cell from any other of its run, and suits a folder.
-fn id(cell: &Cell, report: &CellReport) -> String {
+fn id(subject: &Subject, cell: &Cell, report: &CellReport) -> String {
     let mut parts: Vec<_> =
         report.coordinates().iter().map(|(axis, at)| format!("{axis}{at}")).collect();
     let paths = cell.releases().filter_map(|(_, release)| release.path.as_deref());
     parts.extend(paths.map(|path| files::short_digest(text(path))));
     parts.extend(cell.arch.iter().map(|arch| arch.to_string().replace('+', "")));
+    parts.extend(subject.variant.iter().flat_map(Variant::tags));
     parts.join("-")
 }

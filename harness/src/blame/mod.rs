@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use kernel_matrix_cells::{Axis, Catalog, Cause, Cell, Factor, Gcc, Outcome, find_cause};
 use kernel_matrix_reports::{CellReport, Report, Status};
 
-use crate::{Session, Subject};
+use crate::{Session, Subject, feedstock::Variant};
 
 /// Checks `cells`, newest first, until one fails unexpectedly, and reports the cause of that.
 ///
@@ -19,25 +19,39 @@ pub fn blame(
     catalog: &Catalog,
     named: &[Axis],
 ) -> Report {
-    let mut trials = Trials {
-        session,
-        subject,
-        suspects: Vec::new(),
-        places: HashMap::new(),
-        reports: Vec::new(),
-    };
-    let found = cells.iter().rev().find_map(|cell| {
-        let report = trials.check(cell);
+    let cells: Vec<_> = cells.iter().map(|cell| (subject, cell)).collect();
+    let everything = |_| vec![Range { catalog: catalog.clone(), named: named.to_vec() }];
+    blame_each(session, subject.name.clone(), &cells, &everything)
+}
+
+/// The releases that a search may try, and the axes that the user gave values for.
+pub(crate) struct Range {
+    pub(crate) catalog: Catalog,
+    pub(crate) named: Vec<Axis>,
+}
+
+/// As [`blame`], for cells that each have a subject of their own. The `ranges` of the failing one,
+/// which is given by its index, are searched in turn until one holds a cause.
+pub(crate) fn blame_each(
+    session: &Session<'_>,
+    name: String,
+    cells: &[(&Subject, &Cell)],
+    ranges: &dyn Fn(usize) -> Vec<Range>,
+) -> Report {
+    let mut trials =
+        Trials { session, suspects: Vec::new(), places: HashMap::new(), reports: Vec::new() };
+    let found = cells.iter().enumerate().rev().find_map(|(index, &(subject, cell))| {
+        let report = trials.check(subject, cell);
         let gcc =
             report.gcc.clone().filter(|_| report.status == Status::Fail && report.is_surprise())?;
-        Some((Cell { gcc: Gcc::Named(gcc), ..cell.clone() }, report.clone()))
+        Some((index, Cell { gcc: Gcc::Named(gcc), ..cell.clone() }, report.clone()))
     });
-    let Some((failing, failure)) = found else {
-        return Report::new(subject.name.clone(), trials.reports);
+    let Some((index, failing, failure)) = found else {
+        return Report::new(name, trials.reports);
     };
 
     trials.suspects = failure.errors().filter_map(|error| error.unit.clone()).take(1).collect();
-    let mut cause = find_cause(&failing, catalog, named, &mut |cell| match trials.check(cell) {
+    let mut check = |cell: &Cell| match trials.check(cells[index].0, cell) {
         report if report.fails_like(&failure) => Outcome::SameFailure,
         report => match report.status {
             Status::Pass => Outcome::Pass,
@@ -45,11 +59,17 @@ pub fn blame(
             Status::Unsupported => Outcome::Unsupported,
             Status::Error => Outcome::Unchecked,
         },
-    });
+    };
+    let mut cause = Cause::default();
+    for Range { catalog, named } in ranges(index) {
+        if cause.axes.is_empty() {
+            cause = find_cause(&failing, &catalog, &named, &mut check);
+        }
+    }
     let example = first_bad(&cause, &trials.reports, &failure);
     cause.cell.clone_from(&example.id);
     cause.removed = removed::declarations(session.store, &cause, example);
-    Report::new(subject.name.clone(), trials.reports).with_causes(vec![cause])
+    Report::new(name, trials.reports).with_causes(vec![cause])
 }
 
 /// The cell at the first bad release, whose errors are the break itself and nothing later.
@@ -72,22 +92,23 @@ fn first_bad<'a>(
 /// The cells built so far. None is built twice.
 struct Trials<'a> {
     session: &'a Session<'a>,
-    subject: &'a Subject,
     /// Sources that are compiled first; a cell that fails on one goes no further.
     suspects: Vec<String>,
-    places: HashMap<Cell, usize>,
+    /// By a cell, and what tells its subject from others on the same cell.
+    places: HashMap<(Cell, Vec<String>), usize>,
     reports: Vec<CellReport>,
 }
 
 impl Trials<'_> {
-    fn check(&mut self, cell: &Cell) -> &CellReport {
-        if !self.places.contains_key(cell) {
-            let report = self.session.check_suspects_first(self.subject, cell, &self.suspects);
+    fn check(&mut self, subject: &Subject, cell: &Cell) -> &CellReport {
+        let key = (cell.clone(), subject.variant.iter().flat_map(Variant::tags).collect());
+        if !self.places.contains_key(&key) {
+            let report = self.session.check_suspects_first(subject, cell, &self.suspects);
             // Two cells can come to the same once their gcc is chosen.
             let same = self.reports.iter().position(|earlier| earlier.id == report.id);
-            self.places.insert(cell.clone(), same.unwrap_or(self.reports.len()));
+            self.places.insert(key.clone(), same.unwrap_or(self.reports.len()));
             self.reports.extend(same.is_none().then_some(report));
         }
-        &self.reports[self.places[cell]]
+        &self.reports[self.places[&key]]
     }
 }

@@ -39,8 +39,30 @@ pub struct Attempt {
 pub struct Patch(BTreeMap<PathBuf, [Vec<u8>; 2]>);
 
 pub fn fix(session: &Session<'_>, subject: &Subject, cells: &[Cell]) -> Result<Attempt> {
-    let before = session.check(subject, cells);
-    let whole = attempt(session, subject, cells, &before, true)?;
+    let recheck = |patch: &Patch, indices: &[usize]| {
+        let mut patched = subject.clone();
+        patched.edits =
+            patch.0.iter().map(|(file, [_, new])| (file.clone(), new.clone())).collect();
+        if let Some(text) = patched.edits.get(&subject.project.join(CONFIG_FILE)) {
+            patched.config.targets = Config::parse(&String::from_utf8_lossy(text))?.targets;
+        }
+        let chosen: Vec<_> = indices.iter().map(|index| cells[*index].clone()).collect();
+        Ok(session.check(&patched, &chosen))
+    };
+    mend(session, subject, session.check(subject, cells), &recheck)
+}
+
+/// Checks the cells with these indices again, with a patch.
+type Recheck<'a> = &'a dyn Fn(&Patch, &[usize]) -> Result<Vec<CellReport>>;
+
+/// Edits the files of `subject` as the results in `before` call for.
+pub(crate) fn mend(
+    session: &Session<'_>,
+    subject: &Subject,
+    before: Vec<CellReport>,
+    recheck: Recheck<'_>,
+) -> Result<Attempt> {
+    let whole = attempt(session, subject, recheck, &before, true)?;
     let warned = before.iter().flat_map(|cell| &cell.diagnostics).any(|d| d.is_deprecation());
     if whole.patch.is_some()
         || whole.after.is_none()
@@ -50,7 +72,7 @@ pub fn fix(session: &Session<'_>, subject: &Subject, cells: &[Cell]) -> Result<A
         return Ok(whole);
     }
     session.store.notice("trying again, with deprecation warnings left alone");
-    attempt(session, subject, cells, &before, false)
+    attempt(session, subject, recheck, &before, false)
 }
 
 fn must_be_mended(cell: &CellReport) -> bool {
@@ -60,7 +82,7 @@ fn must_be_mended(cell: &CellReport) -> bool {
 fn attempt(
     session: &Session<'_>,
     subject: &Subject,
-    cells: &[Cell],
+    recheck: Recheck<'_>,
     before: &[CellReport],
     with_warnings: bool,
 ) -> Result<Attempt> {
@@ -68,12 +90,12 @@ fn attempt(
     let originals: BTreeMap<_, _> =
         tree.sources.iter().map(|(f, s)| (f.clone(), s.bytes.clone())).collect();
     let at_stake = |i: &usize| before[*i].status == Status::Pass || must_be_mended(&before[*i]);
-    let at_stake: Vec<usize> = (0..cells.len()).filter(at_stake).collect();
+    let at_stake: Vec<usize> = (0..before.len()).filter(at_stake).collect();
 
     let mut outcome =
         Attempt { before: before.to_vec(), rules: Vec::new(), after: None, patch: None };
     let mut latest = before.to_vec();
-    let mut patched = subject.clone();
+    let mut patch = Patch(BTreeMap::new());
     // The cells whose latest result, and so whose line numbers, are those of the present edits.
     let mut fresh = at_stake.clone();
     for round in 0..MOST_ROUNDS {
@@ -86,36 +108,34 @@ fn attempt(
             }
         }
         let changed = tree.sources.iter().filter(|(file, source)| source.bytes != originals[*file]);
-        let edits: BTreeMap<_, _> =
-            changed.map(|(file, source)| (file.clone(), source.bytes.clone())).collect();
-        if edits == patched.edits {
+        let edits: BTreeMap<_, _> = changed
+            .map(|(file, source)| (file.clone(), [originals[file].clone(), source.bytes.clone()]))
+            .collect();
+        if edits == patch.0 {
             break;
         }
-        if let Some(text) = edits.get(&subject.project.join(CONFIG_FILE)) {
-            patched.config.targets = Config::parse(&String::from_utf8_lossy(text))?.targets;
-        }
-        patched.edits = edits;
+        patch = Patch(edits);
         session.store.notice(&format!("checking the edits (round {})", round + 1));
 
         // One cell of each failure goes first; the rest are worth building only once those pass.
         let first: Vec<_> =
             failure_groups(&latest).iter().map(|group| group[0].id.clone()).collect();
-        let (first, rest): (Vec<_>, Vec<_>) =
+        let (first, rest): (Vec<usize>, Vec<usize>) =
             at_stake.iter().partition(|i| first.contains(&latest[**i].id));
         fresh.clear();
-        let passed = [first, rest].into_iter().all(|batch: Vec<usize>| {
-            let chosen: Vec<_> = batch.iter().map(|i| cells[*i].clone()).collect();
-            for (index, report) in batch.iter().zip(session.check(&patched, &chosen)) {
-                latest[*index] = report;
+        let mut passed = true;
+        for batch in [first, rest] {
+            if passed {
+                for (index, report) in batch.iter().zip(recheck(&patch, &batch)?) {
+                    latest[*index] = report;
+                }
+                fresh.extend(&batch);
+                passed = batch.iter().all(|i| latest[*i].status == Status::Pass);
             }
-            fresh.extend(&batch);
-            batch.iter().all(|i| latest[*i].status == Status::Pass)
-        });
+        }
         outcome.after = Some(latest.clone());
         if passed {
-            let pair =
-                |(file, new): (PathBuf, Vec<u8>)| (file.clone(), [originals[&file].clone(), new]);
-            outcome.patch = Some(Patch(patched.edits.into_iter().map(pair).collect()));
+            outcome.patch = Some(patch);
             break;
         }
     }
@@ -139,6 +159,14 @@ fn read_tree(subject: &Subject, cache: &Path) -> Result<Tree> {
 }
 
 impl Patch {
+    /// The same with paths that start in `folder`, if all its files are there.
+    pub(crate) fn below(&self, folder: &Path) -> Option<Self> {
+        let moved = |(file, texts): (&PathBuf, &[Vec<u8>; 2])| {
+            Some((file.strip_prefix(folder).ok()?.to_owned(), texts.clone()))
+        };
+        self.0.iter().map(moved).collect::<Option<_>>().map(Self)
+    }
+
     /// A unified diff for `patch -p1`, in whatever encoding the files have.
     pub fn diff(&self) -> Vec<u8> {
         let widen = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();

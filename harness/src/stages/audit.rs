@@ -1,12 +1,17 @@
 //! Refuses a plan whose result would not be that of this cell and this subject.
 
-use std::{env, path::Path};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use super::{
     COPY, Job, Stop,
     places::normalize,
     plan::{Plan, Step},
 };
+use crate::{process, toolchain::Prefixes};
 
 impl Job<'_> {
     pub(super) fn audit(&self, plan: &Plan) -> Result<(), Stop> {
@@ -29,7 +34,7 @@ impl Job<'_> {
             }
         }
         let parts = self.toolchain.labels();
-        for program in programs {
+        for program in programs.into_iter().filter(|program| !program.is_empty()) {
             let path = step.env.get("PATH").map_or("", String::as_str);
             let found = match program.contains('/') {
                 true => Some(step.cwd.join(program)),
@@ -39,6 +44,7 @@ impl Job<'_> {
             };
             if !found.is_some_and(|file| {
                 parts.iter().any(|(_, part)| normalize(&file).starts_with(part))
+                    || self.is_recipes_compiler(&file, step)
             }) {
                 return Err(Stop::Error(format!(
                     "the build runs `{program}`, and not this cell's compiler"
@@ -46,6 +52,24 @@ impl Job<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether a program is the nvcc of a recipe's build prefix, or a link or wrapper that leads to
+    /// the cell's gcc.
+    fn is_recipes_compiler(&self, program: &Path, step: &Step) -> bool {
+        if self.toolchain.packaged.is_none() || !normalize(program).starts_with(&self.folder) {
+            return false;
+        }
+        let prefix = Prefixes::in_folder(&self.folder, &self.cell.python).build;
+        let real = |path: &Path| path.canonicalize().ok();
+        let runtime = |program: &Path| {
+            let mut ask = Command::new(program);
+            ask.arg("-print-libgcc-file-name").env_clear().envs(&step.env);
+            real(process::run(&mut ask, self.limit()).ok()?.checked().ok()?.trim().as_ref())
+        };
+        let same = |a: Option<PathBuf>, b| a.is_some() && a == b;
+        same(real(program), real(&prefix.join("bin/nvcc")))
+            || same(runtime(program), runtime(self.toolchain.program("gcc").as_ref()))
     }
 
     /// The copy lacks the neighbours of the subject's folder, so a build that uses one would fail.

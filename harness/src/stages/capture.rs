@@ -1,5 +1,8 @@
 //! The setup stage: the subject's own `setup.py` tells what a real build would run.
 
+mod records;
+mod script;
+
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -48,9 +51,12 @@ impl Job<'_> {
         setup: &Path,
         variables: &[(&str, String)],
     ) -> Result<Plan, Stop> {
+        if let Some(packaged) = &self.toolchain.packaged {
+            return self.capture_script(packaged).and_then(with_every_link);
+        }
         let (script, result) = (self.folder.join("capture.py"), self.folder.join("capture.json"));
         files::create(&script, CAPTURE)?;
-        let programs = self.virtual_environment()?;
+        let programs = self.virtual_environment(&self.folder.join("venv"))?;
         let mut command = Command::new(programs.join("python"));
         command.arg(&script).arg(&result).arg(self.folder.join("out")).arg(setup);
         command.current_dir(self.project()).env_clear().envs(self.python_environment(&programs)?);
@@ -69,17 +75,9 @@ impl Job<'_> {
             return Err(self.setup_failed(failure));
         }
 
-        let plan = Plan { artifacts: capture.artifacts };
+        let plan = with_every_link(Plan { artifacts: capture.artifacts })?;
         if plan.artifacts.is_empty() {
             return Err(Stop::Error("setup.py builds no extension through setuptools".into()));
-        }
-        let links =
-            |artifact: &&Artifact| artifact.steps.last().is_some_and(|s| s.source.is_none());
-        if let Some(unseen) = plan.artifacts.iter().find(|artifact| !links(artifact)) {
-            return Err(Stop::Error(format!(
-                "the commands that build {} were not seen",
-                unseen.name
-            )));
         }
         if let Some(gpu) = self.toolchain.gpu.as_ref().filter(|_| !plan.uses_gpu()) {
             return Err(Stop::Error(format!(
@@ -95,11 +93,15 @@ impl Job<'_> {
     fn setup_failed(&mut self, failure: Failure) -> Stop {
         let message = self.places.shorten(&failure.message);
         if failure.ours {
-            let hint =
-                match message.starts_with("ModuleNotFoundError") && !message.contains("'torch") {
-                    true => "; name its package with --requires",
-                    false => "",
-                };
+            let hint = match message.starts_with("ModuleNotFoundError")
+                && !message.contains("'torch")
+            {
+                true if self.toolchain.packaged.is_some() => {
+                    "; list its package in `host`, or name it with --requires if PyTorch brings it"
+                }
+                true => "; name its package with --requires",
+                false => "",
+            };
             return Stop::Error(format!("setup.py cannot run here: {message}{hint}"));
         }
         let mut diagnostic = Diagnostic::new(Severity::Error, &message);
@@ -112,13 +114,13 @@ impl Job<'_> {
 
     /// Makes a throwaway virtual environment, in which pip can neither add to the toolchain nor
     /// take from it, and returns its folder of programs.
-    fn virtual_environment(&self) -> Result<PathBuf> {
-        let (python, programs) = (self.toolchain.python(), self.folder.join("venv/bin"));
+    fn virtual_environment(&self, root: &Path) -> Result<PathBuf> {
+        let (python, programs) = (self.toolchain.python(), root.join("bin"));
         let home = text(python.parent().unwrap_or(&python));
         let settings = format!("home = {home}\ninclude-system-site-packages = true\n");
         files::create(&programs.with_file_name("pyvenv.cfg"), settings)?;
         let series = self.cell.python.truncated(2).to_string();
-        fs::create_dir_all(self.folder.join(format!("venv/lib/python{series}/site-packages")))?;
+        fs::create_dir_all(root.join(format!("lib/python{series}/site-packages")))?;
         for suffix in ["", "3", &series] {
             files::symlink(&python, &programs.join(format!("python{suffix}")))?;
             let pip = programs.join(format!("pip{suffix}"));
@@ -136,6 +138,16 @@ impl Job<'_> {
         let mut variables = vec![
             ("PATH", format!("{}:{}", text(programs), environment["PATH"])),
             ("PYTHONPATH", path.join(":")),
+        ];
+        variables.extend(self.python_variables(&site)?);
+        environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        environment.extend(self.named_architectures());
+        Ok(environment)
+    }
+
+    /// What any Python of a build is told. The stand-in for PyTorch is installed in `site`.
+    fn python_variables(&self, site: &Path) -> Result<Vec<(&'static str, String)>> {
+        let mut variables = vec![
             ("PYTHONUTF8", "1".to_owned()),
             ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
             ("PYTHONNOUSERSITE", "1".to_owned()),
@@ -153,26 +165,30 @@ impl Job<'_> {
                 &site.join(format!("torch-{}.dist-info/METADATA", torch.version)),
                 metadata,
             )?;
-            variables.push(("KERNEL_MATRIX_MACHINE", self.machine(torch)?));
+            variables.push(("KERNEL_MATRIX_MACHINE", self.machine(torch, site)?));
         }
-        environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
-        if let Some(first) = self.cell.arch.first() {
-            let name = if first.is_nvidia() { "TORCH_CUDA_ARCH_LIST" } else { "PYTORCH_ROCM_ARCH" };
-            let list: Vec<_> = self.cell.arch.iter().map(Arch::for_torch).collect();
-            environment.insert(name.to_owned(), list.join(";"));
-        }
-        Ok(environment)
+        Ok(variables)
+    }
+
+    /// The variable that gives PyTorch the architectures that the user named.
+    fn named_architectures(&self) -> Option<(String, String)> {
+        let nvidia = self.cell.arch.first()?.is_nvidia();
+        let name = if nvidia { "TORCH_CUDA_ARCH_LIST" } else { "PYTORCH_ROCM_ARCH" };
+        let list: Vec<_> = self.cell.arch.iter().map(Arch::for_torch).collect();
+        Some((name.to_owned(), list.join(";")))
     }
 
     /// The machine that the stand-in for PyTorch presents.
-    fn machine(&self, torch: &Torch) -> Result<String> {
+    fn machine(&self, torch: &Torch, site: &Path) -> Result<String> {
         let on = |axis| {
             self.toolchain.gpu.as_ref().filter(|gpu| gpu.axis == axis).map(|gpu| &gpu.version)
         };
         let cards = self.cell.architectures();
         let cards: Vec<_> = cards.iter().map(|arch| arch.to_string().replace("+PTX", "")).collect();
+        let packaged = self.toolchain.packaged.is_some();
         let machine = serde_json::json!({
-            "torch": torch.root,
+            "torch": if packaged { site.join("torch") } else { torch.root.clone() },
+            "conda_forge": packaged,
             "cuda": on(Axis::Cuda).map(|version| version.truncated(2)),
             "hip": on(Axis::Rocm),
             "arch": cards,
@@ -180,5 +196,16 @@ impl Job<'_> {
             "pybind11_abi": torch.pybind11_abi()?,
         });
         Ok(machine.to_string())
+    }
+}
+
+/// The plan, unless an extension was built by commands that were not recorded.
+fn with_every_link(plan: Plan) -> Result<Plan, Stop> {
+    let links = |artifact: &&Artifact| artifact.steps.last().is_some_and(|s| s.source.is_none());
+    match plan.artifacts.iter().find(|artifact| !links(artifact)) {
+        Some(unseen) => {
+            Err(Stop::Error(format!("the commands that build {} were not seen", unseen.name)))
+        }
+        None => Ok(plan),
     }
 }

@@ -89,7 +89,10 @@ fn tool(line: &str) -> Option<Message> {
         line
     ) {
         let only_counts = text.starts_with("Ptx assembly aborted");
-        return (!only_counts).then(|| message(severity, None, &format!("{tool}: {text}")));
+        // conda-forge's nvcc package names a host compiler, and PyTorch then names one again.
+        let routine = text.starts_with("incompatible redefinition for option 'compiler-bindir'");
+        return (!only_counts && !routine)
+            .then(|| message(severity, None, &format!("{tool}: {text}")));
     }
     let (_, severity, text) =
         regex_captures!(r"^(?:[^\s:]+: )?(?:fatal |[Cc]ommand-line )?(error|warning): (.*)", line)?;

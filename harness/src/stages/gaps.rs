@@ -31,13 +31,18 @@ pub(super) fn machine_fault(finished: &Finished) -> Option<String> {
     }
 }
 
-/// The header or library that an error misses, if it is one that a full installation has.
-pub(super) fn missing_part(error: &Diagnostic) -> Option<&str> {
+/// The header or library that an error misses.
+pub(crate) fn missing_file(error: &Diagnostic) -> Option<&str> {
     let (_, a, b, c, d) = regex_captures!(
         r#"^(?:(\S+): No such file or directory|'(\S+)' file not found|cannot open source file "(\S+)"|cannot find (-l\w+))"#,
         &error.message
     )?;
-    let name = [a, b, c, d].into_iter().find(|name| !name.is_empty())?;
+    [a, b, c, d].into_iter().find(|name| !name.is_empty())
+}
+
+/// The header or library that an error misses, if it is one that a full installation has.
+pub(crate) fn missing_part(error: &Diagnostic) -> Option<&str> {
+    let name = missing_file(error)?;
     regex_is_match!(
         r"^(-l|[\w/]+/)?(cu(blas|sparse|solver|rand|fft|dnn|file|pti|tensor|dss)|nccl|npp|nv(ml|jpeg|JitLink|rtc|tx|ToolsExt|shmem)|cuda_profiler)",
         name
@@ -60,6 +65,15 @@ pub(super) fn missing_in_rocm(error: &Diagnostic) -> Option<&str> {
 /// Whether a symbol belongs to an NVIDIA library that PyTorch loads and the store does not carry.
 pub(super) fn is_absent_cuda_symbol(symbol: &str) -> bool {
     regex_is_match!(r"^(cudnn|nccl|cusparseLt|cufft|cuFile|cupti|nvrtc|nvtx|nvshmem)[A-Z_]", symbol)
+}
+
+/// Whether a symbol may belong to BLAS or another library that conda-forge's PyTorch loads and does
+/// not contain.
+pub(super) fn is_unbundled_symbol(symbol: &str) -> bool {
+    regex_is_match!(
+        r"^(cblas_|LAPACKE_|mkl_|MKL_|Sleef_|__kmpc_|[sdcz][a-z0-9]{3,5}_$|_ZNK?(3fmt|4absl|6google8protobuf))",
+        symbol
+    )
 }
 
 /// Whether a demangled symbol belongs to `libc10_hip` or `libtorch_hip`.

@@ -52,7 +52,13 @@ impl Job<'_> {
 
     fn may_be_in_absent_library(&self, symbol: &str) -> bool {
         let newer_hip = symbol.trim_start_matches('_').starts_with("hip") && self.assembled_rocm();
-        newer_hip || (self.toolchain.gpu.is_some() && gaps::is_absent_cuda_symbol(symbol))
+        let unbundled = self.toolchain.packaged.as_ref().is_some_and(|packaged| {
+            let of_torch = self.toolchain.torch.is_some() && gaps::is_unbundled_symbol(symbol);
+            of_torch || !packaged.left_out.is_empty()
+        });
+        newer_hip
+            || unbundled
+            || (self.toolchain.gpu.is_some() && gaps::is_absent_cuda_symbol(symbol))
     }
 
     /// The symbols that the output of `link` needs and would not get.

@@ -5,7 +5,7 @@ mod build;
 mod capture;
 pub(crate) mod database;
 mod diagnostics;
-mod gaps;
+pub(crate) mod gaps;
 mod import;
 mod numerics;
 mod places;

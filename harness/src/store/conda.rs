@@ -3,14 +3,14 @@
 use std::{collections::HashMap, env, path::Path, sync::Mutex};
 
 use anyhow::{Context, Result};
-use kernel_matrix_cells::{Package, Registry, Version};
+use kernel_matrix_cells::{Package, Registry, Version, feedstock::Requirement};
 use rattler::{
     install::{Installer, Reporter, Transaction},
     package_cache::PackageCache,
 };
 use rattler_conda_types::{
-    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, PackageName, ParseStrictness,
-    PrefixRecord, RepoDataRecord, Subdir,
+    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, PackageName, PackageRecord,
+    ParseStrictness, PrefixRecord, RepoDataRecord, Subdir,
 };
 use rattler_repodata_gateway::{Gateway, RepoData};
 use rattler_solve::{SolverImpl, SolverTask, resolvo::Solver};
@@ -29,14 +29,36 @@ pub(crate) struct CondaRequest {
     pub(crate) specs: Vec<String>,
     /// Taken alone, where there is a build that agrees with the versions solved for `specs`.
     pub(crate) headers: Vec<&'static str>,
+    /// Taken alone: the newest build that meets each.
+    pub(crate) alone: Vec<String>,
+    /// The names of dependencies to leave out.
+    pub(crate) except: Option<fn(&str) -> bool>,
+}
+
+/// One build of a package, as the channel's index describes it.
+pub(crate) struct CondaBuild {
+    name: String,
+    pub(crate) version: Version,
+    pub(crate) build: String,
+    pub(crate) number: u64,
+    depends: Vec<String>,
+}
+
+impl CondaBuild {
+    /// What it asks of one of its dependencies.
+    pub(crate) fn needs(&self, name: &str) -> Option<Requirement> {
+        self.depends.iter().map(|text| Requirement::parse(text)).find(|need| need.name == name)
+    }
+
+    /// A specification that nothing else meets.
+    pub(crate) fn spec(&self) -> String {
+        format!("{} =={} {}", self.name, self.version, self.build)
+    }
 }
 
 impl CondaRequest {
     pub(crate) fn of<S: ToString>(specs: impl IntoIterator<Item = S>) -> Self {
-        Self {
-            specs: specs.into_iter().map(|spec| spec.to_string()).collect(),
-            headers: Vec::new(),
-        }
+        Self { specs: specs.into_iter().map(|spec| spec.to_string()).collect(), ..Self::default() }
     }
 }
 
@@ -60,9 +82,27 @@ impl Conda {
 
     /// The plain release numbers of a package.
     pub(crate) fn versions(&self, name: &str) -> Result<Vec<Version>> {
+        Ok(self.builds(name)?.into_iter().map(|build| build.version).collect())
+    }
+
+    /// The builds of a package that have a plain release number.
+    pub(crate) fn builds(&self, name: &str) -> Result<Vec<CondaBuild>> {
         let found = self.query(vec![spec(name)?], false)?;
-        let records = found.iter().flat_map(RepoData::iter);
-        Ok(records.filter_map(|r| r.package_record.version.as_str().parse().ok()).collect())
+        let records = found.iter().flat_map(RepoData::iter).map(|r| &r.package_record);
+        let build = |record: &PackageRecord| {
+            Some(CondaBuild {
+                name: name.to_owned(),
+                version: record.version.as_str().parse().ok()?,
+                build: record.build.to_string(),
+                number: record.build_number,
+                depends: record.depends.clone(),
+            })
+        };
+        Ok(records.filter_map(build).collect())
+    }
+
+    pub(crate) fn has(&self, name: &str) -> Result<bool> {
+        Ok(self.query(vec![spec(name)?], false)?.iter().flat_map(RepoData::iter).next().is_some())
     }
 
     pub(super) fn solve(&self, request: &CondaRequest) -> Result<Vec<RepoDataRecord>> {
@@ -88,6 +128,16 @@ impl Conda {
         headers
             .retain(|new| records.iter().all(|r| r.package_record.name != new.package_record.name));
         records.extend(headers);
+        if let Some(except) = request.except {
+            records.retain(|record| !except(record.package_record.name.as_normalized()));
+        }
+        for wanted in &request.alone {
+            let builds = self.query(vec![spec(wanted)?], false)?;
+            let builds = builds.iter().flat_map(RepoData::iter);
+            let newest =
+                builds.max_by_key(|b| (&b.package_record.version, b.package_record.build_number));
+            records.push(newest.with_context(|| format!("conda-forge has no {wanted}"))?.clone());
+        }
         Ok(records)
     }
 

@@ -16,7 +16,7 @@ use kernel_matrix_cells::{Lock, Package, Registry, Version};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    conda::{Conda, CondaRequest},
+    conda::{Conda, CondaBuild, CondaRequest},
     pypi::{Pip, unpack_wheel},
 };
 use crate::{Event, Home, Observer, files};

@@ -14,36 +14,47 @@ use super::Subject;
 use crate::files;
 
 impl Subject {
-    /// Its files and folders, relative to its root and through links. Caches, earlier builds and
-    /// the folders in `except` are left out.
+    /// Its files and folders, as [`contents`] gives them.
     pub(crate) fn contents(&self, except: &[&Path]) -> Result<Vec<PathBuf>> {
-        let wanted = |entry: &DirEntry| {
-            entry.depth() == 0 || !(is_litter(entry) || except.contains(&entry.path()))
-        };
-        let mut contents = Vec::new();
-        for entry in WalkDir::new(&self.root).follow_links(true).into_iter().filter_entry(wanted) {
-            match entry {
-                Err(e) if e.loop_ancestor().is_some() => {}
-                Err(e) if e.io_error().is_some_and(|e| e.kind() == ErrorKind::NotFound) => {}
-                entry => contents.push(entry?.path().strip_prefix(&self.root)?.to_owned()),
-            }
-        }
-        Ok(contents)
+        contents(&self.root, except)
     }
 
     /// Copies its contents, with its edits.
     pub(crate) fn copy_to(&self, target: &Path, except: &[&Path]) -> Result<()> {
-        for name in self.contents(except)? {
-            let (original, copy) = (self.root.join(&name), target.join(&name));
-            if original.is_dir() {
-                fs::create_dir_all(copy)?;
-            } else if original.is_file() {
-                fs::copy(original, &copy)?;
-                files::set_mode(&copy, fs::metadata(&copy)?.mode() | 0o200)?;
-            }
-        }
+        copy_tree(&self.root, target, except)?;
         self.edits.iter().try_for_each(|(file, bytes)| files::create(&target.join(file), bytes))
     }
+}
+
+/// The files and folders below `root`, relative to it and through links. Caches, earlier builds
+/// and the folders in `except` are left out.
+fn contents(root: &Path, except: &[&Path]) -> Result<Vec<PathBuf>> {
+    let wanted = |entry: &DirEntry| {
+        entry.depth() == 0 || !(is_litter(entry) || except.contains(&entry.path()))
+    };
+    let mut contents = Vec::new();
+    for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(wanted) {
+        match entry {
+            Err(e) if e.loop_ancestor().is_some() => {}
+            Err(e) if e.io_error().is_some_and(|e| e.kind() == ErrorKind::NotFound) => {}
+            entry => contents.push(entry?.path().strip_prefix(root)?.to_owned()),
+        }
+    }
+    Ok(contents)
+}
+
+/// Copies the [`contents`] of `root`, and makes them writable.
+pub(crate) fn copy_tree(root: &Path, target: &Path, except: &[&Path]) -> Result<()> {
+    for name in contents(root, except)? {
+        let (original, copy) = (root.join(&name), target.join(&name));
+        if original.is_dir() {
+            fs::create_dir_all(copy)?;
+        } else if original.is_file() {
+            fs::copy(original, &copy)?;
+            files::set_mode(&copy, fs::metadata(&copy)?.mode() | 0o200)?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn is_litter(entry: &DirEntry) -> bool {

@@ -15,7 +15,7 @@ use crate::{
     toolchain::python,
 };
 
-const FETCH_SOURCE: &str = include_str!("../../python/fetch_source.py");
+pub(crate) const FETCH_SOURCE: &str = include_str!("../../python/fetch_source.py");
 
 /// What a SUBJECT argument names, without its `#subdirectory=`.
 #[derive(Debug, PartialEq)]
@@ -101,7 +101,7 @@ pub(super) fn fetch(origin: &Origin<'_>, store: &Store) -> Result<PathBuf> {
     }
 }
 
-fn unpack(store: &Store, into: &Path, kind: &str, name: &str) -> Result<()> {
+pub(crate) fn unpack(store: &Store, into: &Path, kind: &str, name: &str) -> Result<()> {
     let mut command = Command::new(python::for_tools(store)?);
     command.args(["-I", "-c", FETCH_SOURCE]).arg(into).args([kind, name]);
     let finished = process::run(&mut command, HELPER_LIMIT)?;
@@ -113,7 +113,7 @@ fn unpack(store: &Store, into: &Path, kind: &str, name: &str) -> Result<()> {
 }
 
 /// Checks out a revision with its submodules, through the user's own git and its settings.
-fn clone(url: &str, revision: Option<&str>, into: &Path) -> Result<()> {
+pub(crate) fn clone(url: &str, revision: Option<&str>, into: &Path) -> Result<()> {
     let git = |arguments: &[&str]| {
         let mut git = Command::new("git");
         git.args(arguments).current_dir(into).env("GIT_TERMINAL_PROMPT", "0");

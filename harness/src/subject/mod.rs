@@ -17,11 +17,17 @@ use anyhow::Result;
 use fs_err as fs;
 use kernel_matrix_cells::{
     Axes, BackEnd, CONFIG_FILE, Config, InputError, LOCK_FILE, List, Lock, Selector,
+    feedstock::Feedstock,
 };
 
 use self::fetch::Origin;
 pub use self::starter::write_starter;
-use crate::{Store, files, stages::database::Database};
+pub(crate) use self::{
+    copy::copy_tree,
+    fetch::{FETCH_SOURCE, clone, unpack},
+    requirements::imported_helpers,
+};
+use crate::{Store, feedstock::Variant, files, stages::database::Database};
 
 /// Where a compilation database is looked for, in a project that has no other build.
 const DATABASES: [&str; 2] = ["compile_commands.json", "build/compile_commands.json"];
@@ -42,6 +48,8 @@ pub struct Subject {
     pub arguments: Vec<String>,
     /// Whether `root` is the user's own folder, and not a fetched copy.
     pub is_users: bool,
+    /// There if it is a variant of a feedstock, whose sources are then made for each cell.
+    pub(crate) variant: Option<Variant>,
 }
 
 /// Where a subject's commands come from.
@@ -82,7 +90,38 @@ impl Subject {
         let name =
             config.name.clone().filter(|name| !name.trim().is_empty()).unwrap_or_else(folder_name);
         let arguments = argument.map(str::to_owned).into_iter().collect();
-        Ok(Self { name, config, root, project, build, edits: BTreeMap::new(), arguments, is_users })
+        Ok(Self {
+            name,
+            config,
+            root,
+            project,
+            build,
+            edits: BTreeMap::new(),
+            arguments,
+            is_users,
+            variant: None,
+        })
+    }
+
+    pub(crate) fn of_feedstock(variant: Variant) -> Self {
+        Self {
+            name: variant.build.output.name.clone(),
+            config: Config::default(),
+            root: variant.root().to_owned(),
+            project: PathBuf::new(),
+            build: Build::SetupPy,
+            edits: BTreeMap::new(),
+            arguments: Vec::new(),
+            is_users: false,
+            variant: Some(variant),
+        }
+    }
+
+    /// Whether a SUBJECT argument names a feedstock, and no project with a build of its own.
+    pub fn is_feedstock(folder: &Path) -> bool {
+        let builds = ["setup.py", CONFIG_FILE].iter().chain(&DATABASES);
+        Feedstock::find(folder).is_some()
+            && !builds.into_iter().any(|name| folder.join(name).exists())
     }
 
     /// Adds what the command line says that its build needs.
@@ -155,6 +194,10 @@ impl Build {
             Some(named) => folder.join(named),
             None if !config.targets.is_empty() => return Ok(Self::Targets),
             None if folder.join("setup.py").is_file() => return Ok(Self::SetupPy),
+            None if Subject::is_feedstock(folder) => {
+                let hint = "is a feedstock, which `feedstock`, `blame` and `fix` take";
+                return Err(InputError(format!("{} {hint}", folder.display())).into());
+            }
             None => found().ok_or_else(|| {
                 InputError(format!(
                     "{} has no setup.py, no compile_commands.json and no [[target]] in {CONFIG_FILE}; \

@@ -6,16 +6,13 @@ use lazy_regex::{regex, regex_is_match};
 
 /// Those of `pyproject.toml`, and the usual helpers that `setup.py` imports without declaring.
 pub(super) fn implied(project: &Path) -> Vec<String> {
-    let read = |name: &str| fs::read_to_string(project.join(name)).unwrap_or_default();
-    let table: toml::Table = read("pyproject.toml").parse().unwrap_or_default();
+    let text = fs::read_to_string(project.join("pyproject.toml")).unwrap_or_default();
+    let table: toml::Table = text.parse().unwrap_or_default();
     let declared = table.get("build-system").and_then(|system| system.get("requires")?.as_array());
     let declared =
         declared.into_iter().flatten().filter_map(toml::Value::as_str).map(str::to_owned);
 
-    let setup = read("setup.py");
-    let imports =
-        regex!(r"(?m)^\s*(?:import|from) (numpy|Cython|pybind11|psutil)\b").captures_iter(&setup);
-    let mut all: Vec<_> = declared.chain(imports.map(|import| import[1].to_lowercase())).collect();
+    let mut all: Vec<_> = declared.chain(imported_helpers(project)).collect();
     // The cell has its own PyTorch and build tools, and a build does not import what needs PyTorch.
     all.retain(|requirement| {
         !regex_is_match!(
@@ -26,6 +23,13 @@ pub(super) fn implied(project: &Path) -> Vec<String> {
     all.sort();
     all.dedup();
     all
+}
+
+/// The usual helpers that a project's `setup.py` imports.
+pub(crate) fn imported_helpers(project: &Path) -> Vec<String> {
+    let setup = fs::read_to_string(project.join("setup.py")).unwrap_or_default();
+    let imports = regex!(r"(?m)^\s*(?:import|from) (numpy|Cython|pybind11|psutil)\b");
+    imports.captures_iter(&setup).map(|import| import[1].to_lowercase()).collect()
 }
 
 #[cfg(test)]

@@ -44,6 +44,7 @@ pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
             "cuda-cudart-static".to_owned(),
         ],
         headers: CONDA_HEADERS.to_vec(),
+        ..CondaRequest::default()
     })];
     if version.major() >= FIRST_MAJOR_ON_PYPI {
         // The `cuda-toolkit` release that has this nvcc pins all the other parts.

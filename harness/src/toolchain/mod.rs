@@ -2,6 +2,7 @@
 
 mod cuda;
 mod gcc;
+mod packaged;
 pub(crate) mod python;
 mod rocm;
 mod torch;
@@ -14,7 +15,10 @@ use std::{
 use anyhow::Result;
 use kernel_matrix_cells::{Axis, Cell, InputError, Release, Rules, Toolkit, Version};
 
-pub(crate) use self::torch::Torch;
+pub(crate) use self::{
+    packaged::{Packaged, Prefixes, choose_gcc, cuda_parts},
+    torch::Torch,
+};
 use crate::{
     Store,
     files::{self, text},
@@ -43,6 +47,8 @@ pub(crate) struct Toolchain {
     /// How all this differs from a real installation.
     pub(crate) notes: Vec<String>,
     pub(crate) requirements: Option<PathBuf>,
+    /// There if it builds a conda-forge recipe.
+    pub(crate) packaged: Option<Packaged>,
     gcc: gcc::Gcc,
     python: PathBuf,
 }
@@ -108,6 +114,7 @@ impl Toolchain {
             gpu,
             derived_torch,
             notes,
+            packaged: None,
         })
     }
 

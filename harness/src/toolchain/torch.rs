@@ -121,18 +121,23 @@ impl Torch {
     }
 }
 
+/// Whether a build needs this file of the `torch` package.
+pub(super) fn is_kept(name: &str) -> bool {
+    regex_is_match!(
+        r"^torch/(include/|share/cmake/|lib/[^/]+\.so|_vendor/(__init__|packaging/)|utils/hipify/|(utils/)?[^/]+\.py$)",
+        name
+    )
+}
+
 fn finish(staging: &Staging<'_>) -> Result<()> {
-    fn place(name: &str) -> Option<&str> {
-        let wanted = regex_is_match!(
-            r"^torch/(include/|share/cmake/|lib/[^/]+\.so|_vendor/(__init__|packaging/)|utils/hipify/|(utils/)?[^/]+\.py$)",
-            name
-        );
-        wanted.then_some(name)
-    }
-    let root = staging.root.join("torch");
     for wheel in staging.wheels {
-        unpack_wheel(wheel, staging.root, place)?;
+        unpack_wheel(wheel, staging.root, |name| is_kept(name).then_some(name))?;
     }
+    strip_libraries(&staging.root.join("torch"))
+}
+
+/// Leaves of the libraries in the package at `root` only what a build asks of them.
+pub(super) fn strip_libraries(root: &Path) -> Result<()> {
     fs::write(
         root.join(PYBIND11_ABI_FILE),
         scan_pybind11_abi(&root.join("lib/libtorch_python.so"))?,

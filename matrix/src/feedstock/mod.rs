@@ -1,1 +1,25 @@
-//! Reading a conda-forge feedstock.
+//! conda-forge feedstocks: the recipe, its linux-64 variants, and the builds that those come to.
+//!
+//! `meta.yaml` and `recipe.yaml` are each rendered for one [`Variant`] into the same [`Output`]s.
+
+mod builds;
+mod folder;
+mod jinja;
+mod listing;
+mod meta;
+mod migration;
+mod output;
+mod pins;
+mod requirement;
+mod v1;
+mod variant;
+mod yaml;
+
+pub use self::{
+    builds::{Build, Builds, Request},
+    folder::Feedstock,
+    jinja::placeholder,
+    output::{Origin, Output, Source},
+    requirement::Requirement,
+    variant::Variant,
+};

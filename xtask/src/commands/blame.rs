@@ -4,7 +4,7 @@ use kernel_matrix_harness::{blame, write_atomically};
 use kernel_matrix_reports::{Verdict, text};
 
 use super::{
-    publish, save, say,
+    feedstock, publish, save, say,
     selection::{LIST_HELP, Selected, Selection},
 };
 
@@ -16,14 +16,21 @@ use super::{
 pub(crate) struct Args {
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    feedstock: feedstock::Flags,
 }
 
-pub(crate) fn run(Args { selection }: Args) -> Result<Verdict> {
-    let report = selection.run(|Selected { subject, session, axes, catalog, cells }| {
-        let named: Vec<_> =
-            Axis::ALL.into_iter().filter(|axis| axes.get(*axis).is_some()).collect();
-        Ok(blame(session, subject, cells, catalog, &named))
-    })?;
+pub(crate) fn run(Args { selection, feedstock }: Args) -> Result<Verdict> {
+    let report = if feedstock.apply_to(&selection) {
+        feedstock
+            .run(&selection, |precheck, session, catalog| Ok(precheck.blame(session, catalog)))?
+    } else {
+        selection.run(|Selected { subject, session, axes, catalog, cells }| {
+            let named: Vec<_> =
+                Axis::ALL.into_iter().filter(|axis| axes.get(*axis).is_some()).collect();
+            Ok(blame(session, subject, cells, catalog, &named))
+        })?
+    };
     if !report.has_unexpected_failure() {
         eprintln!("no selected cell fails unexpectedly, so there is nothing to blame");
         return publish(&report, &selection.out);

@@ -2,17 +2,22 @@ use std::{io::Write, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use kernel_matrix_cells::InputError;
-use kernel_matrix_harness::{Attempt, fix, write_atomically};
+use kernel_matrix_harness::{
+    Attempt, Rule, Session,
+    feedstock::{Mended, Precheck},
+    fix, write_atomically,
+};
 use kernel_matrix_reports::{Report, Status, Verdict, text};
 
 use super::{
-    save,
+    feedstock, save, say,
     selection::{LIST_HELP, Selected, Selection},
 };
 
 /// Write a patch for known kinds of breakage, proven on the selected cells
 ///
-/// The patch goes to standard output, for `patch -p1`. The exit code is 0 if it leaves no failure.
+/// The patch goes to standard output, for `patch -p1`; a feedstock's goes beside its recipe. The
+/// exit code is 0 if it leaves no failure.
 #[derive(clap::Args)]
 #[command(after_help = format!("{LIST_HELP}\n\nExample:\n  kernel-matrix fix my-extension --torch 2.5,latest --patch fix.patch"))]
 pub(crate) struct Args {
@@ -24,31 +29,26 @@ pub(crate) struct Args {
     /// Change the subject's files
     #[arg(long, conflicts_with = "patch")]
     write: bool,
+    #[command(flatten)]
+    feedstock: feedstock::Flags,
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
+    if args.feedstock.apply_to(&args.selection) {
+        return args
+            .feedstock
+            .run(&args.selection, |precheck, session, _| fix_feedstock(&args, precheck, session));
+    }
     args.selection.run(|Selected { subject, session, cells, .. }| {
-        ensure!(subject.is_users || !args.write, InputError::new("--write needs a folder; use --patch"));
+        ensure!(
+            subject.is_users || !args.write,
+            InputError::new("--write needs a folder; use --patch")
+        );
         let Attempt { before, rules, after, patch } = fix(session, subject, cells)?;
         let before = Report::new(subject.name.clone(), before);
         let after = after.map(|cells| Report::new(subject.name.clone(), cells));
-        // The report is always that of the subject's files as they now stand.
-        save(&before, &args.selection.out)?;
-        eprintln!("\n{}", text::summary(&before));
-        for rule in rules {
-            eprintln!("{}: {}\n", rule.name, rule.explanation);
-        }
-
-        let (Some(patch), Some(after)) = (patch, &after) else {
-            match after {
-                Some(after) => eprintln!("No patch is offered. With the edits tried:\n\n{}", text::summary(&after)),
-                None if before.has_unexpected_failure() => eprintln!("No patch is offered: no rule mends this."),
-                None => eprintln!("There is nothing to fix."),
-            }
-            return Ok(before.verdict());
-        };
-        let passed = after.cells.iter().filter(|cell| cell.status == Status::Pass).count();
-        eprintln!("Proven: with the patch, every cell that failed or passed before passes ({passed} in all).");
+        tell(&args, &before, &rules, after.as_ref(), patch.is_some())?;
+        let (Some(patch), Some(after)) = (patch, &after) else { return Ok(before.verdict()) };
         match &args.patch {
             Some(file) => {
                 write_atomically(file, patch.diff())?;
@@ -62,4 +62,54 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
         }
         Ok(after.verdict())
     })
+}
+
+/// The patch goes beside the recipe, which is left for the packager to edit.
+fn fix_feedstock(args: &Args, precheck: &Precheck, session: &Session<'_>) -> Result<Verdict> {
+    let Mended { before, rules, after, patch } = precheck.fix(session)?;
+    tell(args, &before, &rules, after.as_ref(), patch.is_some())?;
+    let (Some(patch), Some(after)) = (patch, after) else { return Ok(before.verdict()) };
+    let home = precheck.feedstock.recipe_folder().join(&patch.name);
+    let file = args.patch.as_ref().unwrap_or(&home);
+    write_atomically(file, &patch.text)?;
+    let copy =
+        if *file == home { String::new() } else { format!(" Copy it to {}.", home.display()) };
+    say(&format!(
+        "Wrote {}.{copy}\nAdd the marked lines to {}, and raise the build number:\n\n{}",
+        file.display(),
+        precheck.feedstock.recipe.display(),
+        patch.recipe_lines
+    ));
+    Ok(after.verdict())
+}
+
+/// Saves the report of the files as they now stand, and says what came of the edits.
+fn tell(
+    args: &Args,
+    before: &Report,
+    rules: &[&Rule],
+    after: Option<&Report>,
+    proven: bool,
+) -> Result<()> {
+    save(before, &args.selection.out)?;
+    eprintln!("\n{}", text::summary(before));
+    for rule in rules {
+        eprintln!("{}: {}\n", rule.name, rule.explanation);
+    }
+    match after {
+        Some(after) if proven => {
+            let passed = after.cells.iter().filter(|cell| cell.status == Status::Pass).count();
+            eprintln!(
+                "Proven: with the patch, every cell that failed or passed before passes ({passed} in all)."
+            );
+        }
+        Some(after) => {
+            eprintln!("No patch is offered. With the edits tried:\n\n{}", text::summary(after))
+        }
+        None if before.has_unexpected_failure() => {
+            eprintln!("No patch is offered: no rule mends this.")
+        }
+        None => eprintln!("There is nothing to fix."),
+    }
+    Ok(())
 }

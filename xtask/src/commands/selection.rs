@@ -19,7 +19,7 @@ pub(super) const LIST_HELP: &str = "A LIST is `2.5,2.6.0`, a range `2.4..2.8`, o
 pub(super) struct Selection {
     /// A folder, a source archive, a git URL with an optional @REVISION, pypi:NAME==VERSION or
     /// `builtin`; #subdirectory=PATH may follow [default: the project in the current folder]
-    subject: Option<String>,
+    pub(super) subject: Option<String>,
     /// PyTorch releases
     #[arg(long, value_name = "LIST")]
     torch: Option<List<Selector>>,
@@ -43,13 +43,13 @@ pub(super) struct Selection {
     arch: Option<List<Arch>>,
     /// `quick`, `full`, or a profile of kernel-matrix.toml
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PROFILE)]
-    profile: String,
+    pub(super) profile: String,
     /// A Python package that setup.py needs, as pip names it; may be repeated
     #[arg(long, value_name = "REQUIREMENT")]
-    requires: Vec<String>,
+    pub(super) requires: Vec<String>,
     /// An environment variable for the build, which sees none of yours; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
-    env: Vec<(String, String)>,
+    pub(super) env: Vec<(String, String)>,
     /// Compilers to run at once [default: what the cores and the memory allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
@@ -104,19 +104,31 @@ impl Selection {
     pub(super) fn run<T>(&self, work: impl FnOnce(Selected<'_>) -> Result<T>) -> Result<T> {
         output::remove_reports(&self.out)?;
         let Planned { subject, cells, store, axes, catalog } = self.plan()?;
-        output::prepare(&self.out)?;
-
         let store = store.locked(subject.lock()?);
+        self.in_session(&subject, &store, |session| {
+            work(Selected {
+                subject: &subject,
+                session,
+                axes: &axes,
+                catalog: &catalog,
+                cells: &cells,
+            })
+        })
+    }
+
+    /// Does `work` with `--out` made ready, and then saves the lock of `subject`.
+    pub(super) fn in_session<T>(
+        &self,
+        subject: &Subject,
+        store: &Store,
+        work: impl FnOnce(&Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        output::prepare(&self.out)?;
         let (out, program) = (self.out.clone(), program().to_owned());
-        let session =
-            Session::new(&store, Options { jobs: self.jobs, out, runner: runner()?, program })?;
-        let result = work(Selected {
-            subject: &subject,
-            session: &session,
-            axes: &axes,
-            catalog: &catalog,
-            cells: &cells,
-        });
+        let result = work(&Session::new(
+            store,
+            Options { jobs: self.jobs, out, runner: runner()?, program },
+        )?);
         if let Err(error) = subject.save_lock(store.lock(), &self.out) {
             eprintln!("warning: {error:#}");
         }
@@ -146,7 +158,7 @@ impl Selection {
         Ok(words)
     }
 
-    fn flags(&self) -> Axes {
+    pub(super) fn flags(&self) -> Axes {
         Axes {
             torch: self.torch.clone(),
             cuda: self.cuda.clone(),

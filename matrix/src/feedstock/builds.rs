@@ -1,0 +1,277 @@
+//! From a feedstock's variants to the distinct builds that they come to.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use super::{Feedstock, Output, Variant, requirement::leading_version};
+use crate::{
+    Axes, Axis, Catalog, Cell, Coordinates, Gcc, InputError, Rules, Selector, Toolkit, Version,
+    error::suggestion,
+};
+
+/// conda-forge's CUDA packages need this glibc from this release on.
+const CUDA_NEEDS_GLIBC: (u32, &str) = (13, "2.28");
+
+/// Which variants to build, and with which pins.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub pinning: Option<PathBuf>,
+    pub migrations: Vec<PathBuf>,
+    /// Names of variants, or parts of names. With none, all.
+    pub variants: Vec<String>,
+    pub outputs: Vec<String>,
+    /// Releases that override the pins.
+    pub axes: Axes,
+}
+
+/// One output on one cell, for all the variants in which it is the same.
+#[derive(Clone, Debug)]
+pub struct Build {
+    pub variants: Vec<Variant>,
+    pub output: Output,
+    pub cell: Cell,
+    /// Whether a flag moved one of its pins, so that no CI job would build this.
+    pub overridden: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Builds {
+    pub builds: Vec<Build>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+}
+
+impl Feedstock {
+    pub fn builds(&self, request: &Request, catalog: &Catalog) -> Result<Builds, InputError> {
+        let mut plan = Builds::default();
+        let (mut skipped, mut idle, mut names) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unknown = BTreeSet::new();
+        for (variant, forced) in self.selected(request, catalog, &mut plan.notes)? {
+            let outputs = self.render(&variant)?;
+            skipped.extend(outputs.is_empty().then(|| variant.name.clone()));
+            for mut output in outputs {
+                names.push(output.name.clone());
+                unknown.append(&mut output.unknown_names);
+                if !request.outputs.is_empty() && !request.outputs.contains(&output.name) {
+                    continue;
+                }
+                if let Some(why) = idleness(&output) {
+                    let note = format!("{} compiles nothing: {why}", output.name);
+                    idle.extend((!idle.contains(&note)).then_some(note));
+                    continue;
+                }
+                let cell = cell(&mut output, &variant, &forced, &request.axes, catalog)?;
+                match plan.builds.iter_mut().find(|b| b.cell == cell && b.output == output) {
+                    Some(same) if same.variants.iter().any(|v| v.name == variant.name) => {}
+                    Some(same) => same.variants.push(variant.clone()),
+                    None => {
+                        let overridden = forced.moved;
+                        plan.builds.push(Build {
+                            variants: vec![variant.clone()],
+                            output,
+                            cell,
+                            overridden,
+                        });
+                    }
+                }
+            }
+        }
+        if let Some(unknown) = request.outputs.iter().find(|name| !names.contains(name)) {
+            let hint = suggestion(unknown, names.iter().map(String::as_str));
+            return Err(InputError(format!("the recipe has no output `{unknown}`.{hint}")));
+        }
+        for axis in [Axis::Torch, Axis::Cuda] {
+            let named =
+                request.axes.get(axis).unwrap_or_default().iter().any(|s| *s != Selector::None);
+            let unused = plan.builds.iter().all(|build| build.output.requirements(axis).is_empty());
+            if named && unused && !plan.builds.is_empty() {
+                return Err(InputError(format!(
+                    "--{axis} was given, but the recipe does not build with {axis}"
+                )));
+            }
+        }
+        plan.notes.extend(idle);
+        plan.notes.extend(unknown.iter().map(|name| {
+            format!("a condition in the recipe names `{name}`, which no variant file defines; it was taken as false")
+        }));
+        skipped.dedup();
+        plan.notes.extend(skipped.split_first().map(|(first, others)| match others.len() {
+            0 => format!("the recipe skips {first}"),
+            more => format!("the recipe skips {first} and {more} more"),
+        }));
+        Ok(plan)
+    }
+
+    /// The output of `build` with its pins moved to `at`, unless the recipe skips it there.
+    pub fn output_at(&self, build: &Build, at: &Coordinates) -> Result<Option<Output>, InputError> {
+        let planned = build.cell.coordinates();
+        if *at == planned {
+            return Ok(Some(build.output.clone()));
+        }
+        let mut variant = build.variants[0].clone();
+        for (axis, version) in at.iter().filter(|(axis, v)| planned.get(axis) != Some(v)) {
+            variant.repin(*axis, version);
+        }
+        let same = |output: &Output| output.name == build.output.name && idleness(output).is_none();
+        Ok(self.render(&variant)?.into_iter().find(same))
+    }
+
+    /// The variants that `request` means, each with the releases that its flags name.
+    fn selected(
+        &self,
+        request: &Request,
+        catalog: &Catalog,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<(Variant, Forced)>, InputError> {
+        let mut variants = self.variants.clone();
+        if request.pinning.is_some() || !request.migrations.is_empty() {
+            variants = self.look_ahead(request.pinning.as_deref(), &request.migrations)?;
+            if variants.iter().all(|new| self.variants.iter().any(|old| old.name == new.name)) {
+                notes.push("the pinning and migrations move no pin of this feedstock".to_owned());
+            }
+        }
+        if !request.variants.is_empty() {
+            let is_meant = |variant: &Variant, wanted: &str| {
+                let wanted = wanted.trim_end_matches(".yaml").rsplit('/').next().unwrap_or(wanted);
+                let exact = variants.iter().any(|other| other.name == wanted);
+                if exact { variant.name == wanted } else { variant.name.contains(wanted) }
+            };
+            if let Some(unknown) =
+                request.variants.iter().find(|w| !variants.iter().any(|v| is_meant(v, w)))
+            {
+                return Err(InputError(format!(
+                    "no variant has `{unknown}` in its name; --list shows them"
+                )));
+            }
+            let meant = variants.iter().filter(|v| request.variants.iter().any(|w| is_meant(v, w)));
+            variants = meant.cloned().collect();
+        }
+
+        let mut selected: Vec<_> = variants.into_iter().map(|v| (v, Forced::default())).collect();
+        for axis in Axis::ALL {
+            let Some(selectors) = request.axes.get(axis) else { continue };
+            if axis == Axis::Rocm || selectors.iter().any(|s| matches!(s, Selector::Path(_))) {
+                return Err(InputError::new(
+                    "a feedstock is built with conda-forge's packages, so it takes neither --rocm nor a path",
+                ));
+            }
+            let releases = catalog.resolve(axis, selectors)?.into_iter();
+            let each =
+                releases.flat_map(|release| moved(&selected, axis, release.map(|r| r.version)));
+            selected = each.collect();
+        }
+        Ok(selected)
+    }
+}
+
+/// The releases that flags name for a variant, and whether any lies outside its pins.
+#[derive(Clone, Default)]
+struct Forced {
+    at: Coordinates,
+    moved: bool,
+}
+
+/// The variants with `axis` at `version`. A feedstock has variants for several releases of CUDA and
+/// Python, each with its zipped pins, so on those axes only the nearest are taken.
+fn moved(
+    variants: &[(Variant, Forced)],
+    axis: Axis,
+    version: Option<Version>,
+) -> Vec<(Variant, Forced)> {
+    let Some(version) = version else {
+        return variants
+            .iter()
+            .filter(|(variant, _)| variant.pin(axis).is_none())
+            .cloned()
+            .collect();
+    };
+    let pins = || variants.iter().filter_map(|(variant, _)| variant.pin(axis));
+    let nearest = pins().filter(|pin| *pin <= version).max().or(pins().min());
+    let fans_out = matches!(axis, Axis::Cuda | Axis::Python);
+    let chosen = variants.iter().filter(|(variant, _)| !fans_out || variant.pin(axis) == nearest);
+    let mut chosen: Vec<_> = chosen.cloned().collect();
+    for (variant, forced) in &mut chosen {
+        forced.moved |= variant.pin(axis).is_none_or(|pin| !version.is_in(&pin));
+        forced.at.insert(axis, version.clone());
+        variant.repin(axis, &version);
+        let (from, glibc) = (CUDA_NEEDS_GLIBC.0, leading_version(CUDA_NEEDS_GLIBC.1));
+        if axis == Axis::Cuda && version.major() >= from && variant.pin(Axis::Glibc) < glibc {
+            glibc.iter().for_each(|glibc| variant.repin(Axis::Glibc, glibc));
+        }
+    }
+    chosen
+}
+
+/// Why an output gives no compiler anything to do.
+fn idleness(output: &Output) -> Option<&'static str> {
+    match (output.has_compiler(), output.script.trim().is_empty()) {
+        (false, _) => Some("its `build` requirements have no C, C++ or CUDA compiler"),
+        (true, true) => Some("it has no build script"),
+        (true, false) => None,
+    }
+}
+
+/// The newest releases that the pins and the requirements allow. What cannot be had is an obstacle.
+fn cell(
+    output: &mut Output,
+    variant: &Variant,
+    forced: &Forced,
+    axes: &Axes,
+    catalog: &Catalog,
+) -> Result<Cell, InputError> {
+    let mut obstacles = Vec::new();
+    let mut release = |axis: Axis| {
+        let requirements = output.requirements(axis);
+        let first = requirements.iter().find(|r| !r.version.is_empty()).or(requirements.first())?;
+        let offered = || catalog.offered(axis).iter().rev();
+        let meets_all = |version: &&Version| requirements.iter().all(|r| r.accepts(version));
+        let (found, wanted) = match variant.pin(axis) {
+            Some(pin) if meets_all(&&pin) || offered().filter(meets_all).any(|v| v.is_in(&pin)) => {
+                (offered().filter(meets_all).find(|version| version.is_in(&pin)), Some(pin))
+            }
+            // What nothing pins is left to the choice that any cell makes.
+            None if first.version.is_empty() && !matches!(axis, Axis::Torch | Axis::Cuda) => {
+                return None;
+            }
+            _ if first.version.starts_with(char::is_alphabetic) => (None, None),
+            // Requirements that contradict each other are a fault, which the cell then reports.
+            _ => (
+                offered().find(meets_all).or(offered().find(|version| first.accepts(version))),
+                leading_version(first.version.trim_start_matches(['=', '<', '>', '~', '!'])),
+            ),
+        };
+        let found = forced.at.get(&axis).or(found);
+        if found.is_none() {
+            obstacles.push(format!("no {axis} release that can be set up meets `{first}`"));
+        }
+        found.cloned().or(wanted)
+    };
+    let [torch, cuda, gcc, python, glibc] =
+        [Axis::Torch, Axis::Cuda, Axis::Gcc, Axis::Python, Axis::Glibc].map(&mut release);
+    if output.uses_clang() {
+        obstacles.push("it is compiled by clang, and only gcc can be set up".to_owned());
+    }
+    let is_other =
+        |build: &str| build.contains("pypy") || (build.contains("_cp") && build.ends_with('t'));
+    if let Some(other) = output.requirements(Axis::Python).iter().find(|r| is_other(&r.build)) {
+        obstacles.push(format!("only the default build of CPython can be set up, not `{other}`"));
+    }
+    output.obstacle = output.obstacle.take().or(obstacles.into_iter().next());
+
+    let toolkit = cuda.map_or(Toolkit::None, |cuda| Toolkit::Cuda(cuda.into()));
+    let arch = axes.arch.iter().flat_map(|list| &list.0).filter(|_| toolkit != Toolkit::None);
+    if let Some(other) = arch.clone().find(|arch| !arch.is_nvidia()) {
+        return Err(InputError(format!("{other} belongs to none of the selected back ends")));
+    }
+    let or_forced = |version: Option<Version>, axis| version.or(forced.at.get(&axis).cloned());
+    Ok(Cell {
+        gcc: or_forced(gcc, Axis::Gcc)
+            .map_or_else(|| Gcc::NewestOf(catalog.default_gcc(&toolkit)), Gcc::Named),
+        python: or_forced(python, Axis::Python)
+            .map_or_else(|| catalog.default_python(torch.as_ref()), Ok)?,
+        glibc: or_forced(glibc, Axis::Glibc)
+            .unwrap_or_else(|| Rules::get().default_glibc().clone()),
+        arch: arch.cloned().collect(),
+        torch: torch.map(Into::into),
+        toolkit,
+    })
+}

@@ -1,0 +1,67 @@
+//! One value for each pinned key.
+
+use std::collections::BTreeMap;
+
+use super::requirement::leading_version;
+use crate::{Axis, Version};
+
+pub(super) type Values = BTreeMap<String, String>;
+
+/// What one CI job of a feedstock builds with.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Variant {
+    /// That of its file in `.ci_support`, followed by `+KEYVALUE` for each pin that was moved.
+    pub name: String,
+    pub(super) values: Values,
+    /// The values in that file.
+    pub(super) original: Values,
+}
+
+/// The keys that pin an axis, the foremost first.
+pub(super) fn keys(axis: Axis) -> &'static [&'static str] {
+    match axis {
+        Axis::Torch => &["pytorch", "libtorch"],
+        Axis::Cuda => &["cuda_compiler_version"],
+        Axis::Rocm => &[],
+        Axis::Gcc => &["cxx_compiler_version", "c_compiler_version"],
+        Axis::Python => &["python"],
+        Axis::Glibc => &["c_stdlib_version"],
+    }
+}
+
+fn pinned(values: &Values, axis: Axis) -> Option<Version> {
+    keys(axis).iter().find_map(|key| leading_version(values.get(*key)?))
+}
+
+impl Variant {
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.values.get(key).map(String::as_str)
+    }
+
+    pub(super) fn pin(&self, axis: Axis) -> Option<Version> {
+        pinned(&self.values, axis)
+    }
+
+    /// The pin that the feedstock has today.
+    pub fn original_pin(&self, axis: Axis) -> Option<Version> {
+        pinned(&self.original, axis)
+    }
+
+    /// Moves the pin of `axis` to the series of `version`, unless that already meets it.
+    pub(super) fn repin(&mut self, axis: Axis, version: &Version) {
+        if self.pin(axis).is_some_and(|pin| version.is_in(&pin)) {
+            return;
+        }
+        let series = version.truncated(axis.series());
+        let value = if axis == Axis::Python { format!("{series}.*") } else { series.to_string() };
+        self.values.extend(keys(axis).iter().map(|key| ((*key).to_owned(), value.clone())));
+    }
+}
+
+/// The part of a name that tells one value of a key from another.
+pub(super) fn suffix(key: &str, value: &str) -> String {
+    let words = value.split(|c: char| !c.is_alphanumeric() && c != '.');
+    let words: Vec<_> =
+        words.map(|word| word.trim_matches('.')).filter(|w| !w.is_empty()).collect();
+    format!("+{key}{}", words.join("_"))
+}

@@ -1,0 +1,451 @@
+//! Recipes and variant files, from their text to the builds that they come to.
+
+use std::{fs, path::PathBuf};
+
+use kernel_matrix_cells::{
+    Axes, Axis, Catalog,
+    feedstock::{Build, Builds, Feedstock, Origin, Request},
+};
+use tempfile::TempDir;
+
+const META: &str = r#"{% set name = "Ops" %}
+{% set version = "1.10" %}
+# {{ never_rendered() }}
+package:
+  name: {{ name|lower }}
+  version: {{ version }}
+source:
+  url: https://example.com/{{ name[0] }}/{{ PKG_NAME }}-{{ '.'.join(version.split('.')[:2]) }}.tar.gz
+  sha256: AB
+  patches:
+    - all.patch
+    - cuda13.patch  # [(cuda_compiler_version or "").startswith(("13", "14"))]
+    - osx.patch     # [osx and never_asked]
+build:
+  skip: true  # [win]
+  skip: true  # [py<312 and cuda_compiler_version is not None]
+  script: first
+  script: {{ PYTHON }} -m pip install .  # [linux64]
+  script_env:
+    - FROM_CI
+    - FORCE_CUDA=1  # [cuda_compiler_version not in (undefined, "None")]
+requirements:
+  build:
+    - {{ compiler('cxx') }}
+    - {{ compiler('cuda') }}  # [cuda_compiler_version != "None"]
+    - {{ stdlib("c") }}
+  host:
+    - python
+    - pytorch
+    - pytorch =*={{ "cpu" if cuda_compiler_version == "None" else "cuda" }}*
+  run:
+    - {{ pin_compatible('numpy', max_pin='x') }}
+"#;
+
+const V1: &str = r#"context:
+  name: Ops
+  version: 1.10
+  number: 2
+  gpu: ${{ cuda_compiler_version != "None" }}
+package:
+  name: ${{ name|lower }}
+  version: ${{ version }}
+source:
+  - url: https://example.com/${{ name[0] }}/ops-${{ version }}.tar.gz
+    sha256: AB
+    patches:
+      - all.patch
+      - if: gpu and match(cuda_compiler_version, ">=13")
+        then: cuda13.patch
+      - ${{ "osx.patch" if osx }}
+build:
+  number: ${{ number + 1 }}
+  string: py${{ python | version_to_buildstring }}h${{ hash }}
+  skip:
+    - win
+    - match(python, "<3.12")
+  script:
+    env:
+      FORCE_CUDA: ${{ "1" if gpu else env.get("FORCE_CUDA", default="0") }}
+    content:
+      - if: unix
+        then: ${{ PYTHON }} -m pip install .
+        else: first
+requirements:
+  build:
+    - ${{ compiler('cxx') }}
+    - if: gpu
+      then:
+        - ${{ compiler('cuda') }}
+    - ${{ stdlib("c") }}
+  host:
+    - python
+    - pytorch
+    - pytorch * [build=${{ "cuda" if gpu else "cpu" }}*]
+  run:
+    - ${{ pin_compatible('numpy', upper_bound='x') }}
+"#;
+
+const PINNING: &str = r#"cxx_compiler_version:  # [unix]
+  - 15                 # [linux]
+  - 21                 # [osx]
+  - 14                 # [linux and os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
+c_stdlib_version:
+  - 2.17
+  - 2.17
+cuda_compiler_version:
+  - None
+  - 12.9
+python:
+  - 3.12.* *_cpython
+pytorch:
+  - 2.10
+unused:
+  - a
+  - b
+zip_keys:
+  -                          # [unix]
+    - cxx_compiler_version   # [unix]
+    - c_stdlib_version
+    - cuda_compiler_version
+"#;
+
+const CUDA_13: &str = "migrator_ts: 2
+__migrator: {operation: key_add, primary_key: cuda_compiler_version}
+cuda_compiler_version: [13.0]
+c_stdlib_version: [2.28]
+cxx_compiler_version: [15]
+";
+
+struct Folder(TempDir);
+
+impl Folder {
+    /// A feedstock with a CPU and a CUDA 12.9 variant.
+    fn with(file: &str, recipe: &str) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        folder.write(&format!("recipe/{file}"), recipe);
+        folder.variant("cpu", "None", "");
+        folder.variant("gpu", "'12.9'", "");
+        folder
+    }
+
+    /// The keys in `more` replace those before them.
+    fn variant(&self, name: &str, cuda: &str, more: &str) {
+        let text = format!(
+            "cuda_compiler_version: [{cuda}]\ncxx_compiler_version: ['14']\nc_stdlib_version: ['2.17']\n\
+             python:\n- 3.12.* *_cpython\npytorch: ['2.1']\ntarget_platform: [linux-64]\n{more}"
+        );
+        self.write(&format!(".ci_support/{name}.yaml"), &text);
+    }
+
+    fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    fn plan(&self, request: &Request) -> Result<Builds, String> {
+        let offered = [
+            (Axis::Torch, "2.1.2 2.6.0 2.10.0"),
+            (Axis::Cuda, "12.6.85 12.9.86 13.0.88"),
+            (Axis::Gcc, "13.4.0 14.3.0 15.2.0"),
+            (Axis::Python, "3.11.9 3.12.7 3.13.1"),
+            (Axis::Glibc, "2.17 2.28"),
+        ];
+        let offered =
+            offered.map(|(axis, all)| (axis, all.split(' ').map(|v| v.parse().unwrap()).collect()));
+        let catalog = Catalog { offered: offered.into(), ..Catalog::default() };
+        Feedstock::open(self.0.path())
+            .and_then(|f| f.builds(request, &catalog))
+            .map_err(|error| error.0)
+    }
+
+    fn builds(&self) -> Vec<Build> {
+        self.plan(&Request::default()).unwrap().builds
+    }
+
+    /// Compares each build's torch, CUDA, gcc, Python and glibc.
+    #[track_caller]
+    fn gives(&self, request: Request, expected: &[&str]) {
+        let versions = |build: &Build| {
+            let at = build.cell.coordinates();
+            at.iter()
+                .map(|(axis, v)| v.truncated(axis.series()).to_string())
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        assert_eq!(
+            self.plan(&request).unwrap().builds.iter().map(versions).collect::<Vec<_>>(),
+            expected
+        );
+    }
+
+    #[track_caller]
+    fn refuses(&self, request: Request, cause: &str) {
+        let error = self.plan(&request).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+
+    fn migration(&self, text: &str) -> Request {
+        Request { migrations: vec![self.write("migration.yaml", text)], ..Request::default() }
+    }
+}
+
+fn both_formats() -> [Folder; 2] {
+    [Folder::with("meta.yaml", META), Folder::with("recipe.yaml", V1)]
+}
+
+fn flags(toml: &str) -> Request {
+    Request { axes: toml::from_str::<Axes>(toml).unwrap(), ..Request::default() }
+}
+
+fn names(build: &Build) -> Vec<&str> {
+    build.variants.iter().map(|variant| variant.name.as_str()).collect()
+}
+
+#[test]
+fn both_formats_come_to_the_same_builds() {
+    for folder in both_formats() {
+        folder.variant("new", "'13.0'", "pytorch: ['2.10']\n");
+        folder.variant("skipped", "None", "python: ['3.11.* *_cpython']\n");
+        folder.variant("linux_64_by_name_only", "None", "target_platform: [osx-arm64]\n");
+        folder.gives(
+            Request::default(),
+            &["2.1 14 3.12 2.17", "2.1 12.9 14 3.12 2.17", "2.10 13.0 14 3.12 2.17"],
+        );
+
+        let Builds { builds, notes } = folder.plan(&Request::default()).unwrap();
+        assert_eq!(notes, ["the recipe skips skipped"]);
+        let (old, new) = (&builds[1].output, &builds[2].output);
+        assert_eq!(
+            [&new.name, &new.version, &new.script],
+            ["ops", "1.10", "/@PYTHON@ -m pip install ."]
+        );
+        assert_eq!(new.variables.last().unwrap(), &("FORCE_CUDA".to_owned(), "1".to_owned()));
+        assert!(!builds[0].output.variables.contains(new.variables.last().unwrap()));
+        assert_eq!(old.sources[0].patches, ["all.patch"]);
+        assert_eq!(new.sources[0].patches, ["all.patch", "cuda13.patch"]);
+        let mirrors = vec!["https://example.com/O/ops-1.10.tar.gz".to_owned()];
+        assert_eq!(
+            new.sources[0].origin,
+            Origin::Url { mirrors, checksum: Some(("sha256", "ab".into())), file: None }
+        );
+    }
+}
+
+#[test]
+fn a_name_that_nothing_defines_is_false_in_a_condition_and_is_pointed_out() {
+    for (file, text) in [
+        ("meta.yaml", META.replace("[osx and", "[GPU and")),
+        ("recipe.yaml", V1.replace("if: gpu and", "if: GPU and")),
+    ] {
+        let Builds { builds, notes } = Folder::with(file, &text).plan(&Request::default()).unwrap();
+        assert_eq!(builds[1].output.sources[0].patches, ["all.patch"]);
+        assert!(matches!(&notes[..], [only] if only.contains("names `GPU`")), "{notes:?}");
+    }
+}
+
+#[test]
+fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
+    for (file, text) in [("meta.yaml", META), ("recipe.yaml", V1)] {
+        let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        assert_eq!(
+            Folder::with(file, &saved).builds()[1].output,
+            Folder::with(file, text).builds()[1].output
+        );
+    }
+}
+
+#[test]
+fn variants_are_built_once_unless_the_build_reads_what_they_differ_in() {
+    let folder = Folder::with("meta.yaml", META);
+    folder.variant("gpu", "'12.9'", "docker_image: [a]\nnumpy: ['1.26']\nflavour: [x, y]\n");
+    folder.variant("other", "'12.9'", "docker_image: [b]\nnumpy: ['2']\nflavour: [x]\n");
+    assert_eq!(names(&folder.builds()[1]), ["gpu+flavourx", "gpu+flavoury", "other"]);
+
+    folder.write("recipe/helper.sh", "echo $flavour\n");
+    assert_eq!(
+        folder.builds()[1..].iter().map(names).collect::<Vec<_>>(),
+        [vec!["gpu+flavourx", "other"], vec!["gpu+flavoury"]]
+    );
+    folder
+        .write("recipe/meta.yaml", &META.replace("    - python\n", "    - python\n    - numpy\n"));
+    assert_eq!(folder.builds().len(), 4);
+}
+
+#[test]
+fn each_output_that_compiles_is_a_build() {
+    let meta = "package: {name: all, version: 1}\nsource: {path: ..}\noutputs:
+  - name: ops
+    script: ops.sh
+    requirements:
+      build:
+        - {{ compiler('cxx') }}
+  - name: ops-gpu
+    build:
+      skip: true  # [cuda_compiler_version == 'None']
+      script: pip install gpu
+    requirements:
+      build:
+        - {{ compiler('cxx') }}
+  - name: docs
+    requirements: [python]\n";
+    let v1 = "recipe: {name: all, version: 1}\nsource: {path: ..}\noutputs:
+  - package: {name: ops}
+    build: {script: {file: ops}}
+    requirements:
+      build:
+        - ${{ compiler('cxx') }}
+  - if: cuda_compiler_version != 'None'
+    then:
+      package: {name: ops-gpu}
+      build: {script: pip install gpu}
+      requirements:
+        build:
+          - ${{ compiler('cxx') }}
+  - package: {name: docs}\n";
+    for folder in [Folder::with("meta.yaml", meta), Folder::with("recipe.yaml", v1)] {
+        folder.write("recipe/ops.sh", "pip install ops");
+        let Builds { builds, notes } = folder.plan(&Request::default()).unwrap();
+        let scripts: Vec<_> =
+            builds.iter().map(|b| (&*b.output.script, b.output.sources.len())).collect();
+        assert_eq!(
+            scripts,
+            [("pip install ops", 1), ("pip install ops", 1), ("pip install gpu", 1)]
+        );
+        assert!(notes.iter().any(|note| note.starts_with("docs compiles nothing")), "{notes:?}");
+        let only = |name: &str| Request { outputs: vec![name.to_owned()], ..Request::default() };
+        assert_eq!(folder.plan(&only("ops-gpu")).unwrap().builds.len(), 1);
+        folder.refuses(only("ops-gpus"), "Did you mean `ops-gpu`?");
+    }
+}
+
+#[test]
+fn flags_override_pins_and_keep_what_is_zipped_with_them() {
+    let [folder, _] = both_formats();
+    folder.gives(
+        flags("torch = '2.6,2.10'\ncuda = 'none'"),
+        &["2.6 14 3.12 2.17", "2.10 14 3.12 2.17"],
+    );
+    folder.gives(flags("cuda = '13.0'\ngcc = 13"), &["2.1 13.0 13 3.12 2.28"]);
+    folder.variant("new", "'13.0'", "cxx_compiler_version: ['15']\nc_stdlib_version: ['2.28']\n");
+    folder.gives(
+        flags("cuda = '12.6,13.0'\npython = '3.13'"),
+        &["2.1 12.6 14 3.13 2.17", "2.1 13.0 15 3.13 2.28"],
+    );
+    let overridden = |toml| folder.plan(&flags(toml)).unwrap().builds[0].overridden;
+    assert!(overridden("cuda = '12.6'") && !overridden("cuda = '12.9'"));
+    folder.refuses(flags("cuda = '/usr/local/cuda'"), "neither --rocm nor a path");
+}
+
+#[test]
+fn a_migration_raises_a_pin_or_adds_a_zipped_variant() {
+    let [folder, _] = both_formats();
+    folder.gives(
+        folder.migration("pytorch: [2.10]"),
+        &["2.10 14 3.12 2.17", "2.10 12.9 14 3.12 2.17"],
+    );
+    let builds = folder.plan(&folder.migration("pytorch: [2.10]")).unwrap().builds;
+    assert_eq!(names(&builds[1]), ["gpu+pytorch2.10"]);
+    assert_eq!(builds[1].variants[0].original_pin(Axis::Torch), "2.1".parse().ok());
+
+    folder.gives(
+        folder.migration(CUDA_13),
+        &["2.1 14 3.12 2.17", "2.1 12.9 14 3.12 2.17", "2.1 13.0 15 3.12 2.28"],
+    );
+    let removal = "__migrator: {operation: key_remove, primary_key: cuda_compiler_version}\ncuda_compiler_version: [12.9]";
+    folder.gives(folder.migration(removal), &["2.1 14 3.12 2.17"]);
+    let ordered = "__migrator: {ordering: {cuda_compiler_version: [12.9, None, 12.6]}}\ncuda_compiler_version: [None, 12.6]";
+    folder.gives(folder.migration(ordered), &["2.1 14 3.12 2.17", "2.1 12.6 14 3.12 2.17"]);
+
+    let notes = folder.plan(&folder.migration("pytorch: [2.0]\nother: [1]")).unwrap().notes;
+    assert_eq!(notes, ["the pinning and migrations move no pin of this feedstock"]);
+    folder.refuses(folder.migration("cxx_compiler_version: [15, 14]"), "only with --pinning");
+    folder.refuses(folder.migration("pytorch:"), "migration.yaml: it pins nothing");
+}
+
+#[test]
+fn a_pinning_is_read_with_its_zip_keys_and_the_feedstocks_own_files() {
+    let [_, folder] = both_formats();
+    let pinning = |text: &str| Request {
+        pinning: Some(folder.write("pinning/global.yaml", text)),
+        ..Request::default()
+    };
+    let today = ["2.10 15 3.12 2.17", "2.10 12.9 14 3.12 2.17"];
+    folder.gives(pinning(PINNING), &today);
+    folder.refuses(
+        pinning(&PINNING.replace("  - 2.17\n  - 2.17", "  - 2.17")),
+        "one group of zip_keys",
+    );
+
+    folder.write(".ci_support/migrations/cuda130.yaml", &CUDA_13.replace("[15]", "[14]"));
+    folder.gives(pinning(PINNING), &[today[0], today[1], "2.10 13.0 14 3.12 2.28"]);
+    // Beside the pinning, a migration that is not listed is over, and one that is has its say.
+    folder.write("pinning/migrations/other.yaml", "migrator_ts: 3\npython: [3.13]");
+    folder.gives(pinning(PINNING), &today);
+    folder.write("pinning/migrations/cuda130.yaml", CUDA_13);
+    folder.write("recipe/conda_build_config.yaml", "pytorch: [2.6]\ncuda_compiler_version: [12.9]");
+    folder.gives(pinning(PINNING), &["2.6 12.9 14 3.12 2.17", "2.6 13.0 15 3.12 2.28"]);
+}
+
+#[test]
+fn a_requirement_with_a_range_keeps_the_pin_that_meets_it() {
+    for (range, torch) in [(">=2.1.1", "2.1"), (">=2.5,<2.7", "2.6")] {
+        let folder = Folder::with(
+            "meta.yaml",
+            &META.replace("- pytorch\n", &format!("- pytorch {range}\n")),
+        );
+        folder.gives(flags("cuda = 'none'"), &[&format!("{torch} 14 3.12 2.17")]);
+    }
+}
+
+#[test]
+fn a_pin_that_cannot_be_had_is_an_obstacle_and_never_another_release() {
+    for (more, cause) in [
+        ("cuda_compiler_version: ['11.8']", "no cuda release that can be set up"),
+        ("pytorch: ['2.0']", "no torch release that can be set up"),
+        ("pytorch: [nightly]", "no torch release that can be set up"),
+        ("python: ['3.13.* *_cp313t']", "only the default build of CPython"),
+        ("cxx_compiler: [clangxx]", "clang"),
+    ] {
+        let [folder, _] = both_formats();
+        folder.variant("gpu", "'12.9'", more);
+        let obstacle = folder.builds()[1].output.obstacle.clone();
+        assert!(obstacle.as_ref().is_some_and(|text| text.contains(cause)), "{more}: {obstacle:?}");
+    }
+}
+
+#[test]
+fn a_fault_in_a_file_is_named_with_its_place() {
+    let refused =
+        |file, text: String, cause| Folder::with(file, &text).refuses(Request::default(), cause);
+    refused(
+        "meta.yaml",
+        META.replace("stdlib(", "sysroot("),
+        "meta.yaml: line 26: unknown Jinja function: sysroot",
+    );
+    refused(
+        "recipe.yaml",
+        V1.replace("pin_compatible", "pin"),
+        "recipe.yaml: line 42: unknown Jinja function: pin",
+    );
+    refused("meta.yaml", META.replace("{{ version }}", "{{ verison }}"), "line 6: undefined value");
+    refused("meta.yaml", META.replace("[win]", "[win and]"), "line 15: syntax error");
+    refused("recipe.yaml", V1.replace("  - url:", "  - uri:"), "a source has no url");
+    refused(
+        "recipe.yaml",
+        V1.replace("    sha256", "    target_directory: ../up\n    sha256"),
+        "outside the work folder",
+    );
+
+    let [folder, _] = both_formats();
+    folder.refuses(
+        Request { variants: vec!["osx".into()], ..Request::default() },
+        "no variant has `osx`",
+    );
+    fs::remove_dir_all(folder.0.path().join(".ci_support")).unwrap();
+    folder.refuses(Request::default(), "has no .ci_support folder");
+    folder.variant("osx", "None", "target_platform: [osx-64]");
+    folder.refuses(Request::default(), "has no variant for linux-64");
+}

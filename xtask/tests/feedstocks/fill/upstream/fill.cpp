@@ -1,0 +1,16 @@
+// Compiles only if the recipe's patches, variables and edits, and the compiler's flags, all arrive.
+#include <Python.h>
+
+#include "count.h"
+
+#if CUDA
+#include <cusparse.h>
+static_assert(RUNTIME, "the patch for CUDA");
+#endif
+
+#ifndef __SSE3__
+#error "the compiler packages set -march=nocona"
+#endif
+static_assert(COUNT == 2 && EDITED && FROM_ENV == 110, "the recipe");
+
+PyObject* count() { return PyLong_FromLong(COUNT); }
