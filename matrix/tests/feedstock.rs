@@ -322,6 +322,22 @@ fn each_output_that_compiles_is_a_build() {
 }
 
 #[test]
+fn outputs_that_inherit_a_staged_build_do_not_repeat_it() {
+    let compiler = "requirements: {build: [\"${{ compiler('cxx') }}\"]}";
+    let recipe = format!(
+        "recipe: {{name: all, version: 1}}\noutputs:
+  - staging: {{name: built}}\n    {compiler}
+  - package: {{name: ops}}\n    inherit: built\n    {compiler}\n"
+    );
+    let folder = Folder::with("recipe.yaml", &recipe);
+    folder.write("recipe/build.sh", "pip install .");
+    assert_eq!(
+        folder.builds().iter().map(|b| &b.output.name).collect::<Vec<_>>(),
+        ["built", "built"]
+    );
+}
+
+#[test]
 fn flags_override_pins_and_keep_what_is_zipped_with_them() {
     let [folder, _] = both_formats();
     folder.gives(
@@ -346,8 +362,11 @@ fn a_migration_raises_a_pin_or_adds_a_zipped_variant() {
         folder.migration("pytorch: [2.10]"),
         &["2.10 14 3.12 2.17", "2.10 12.9 14 3.12 2.17"],
     );
+    folder.variant("cpu", "None", "docker_image: [a]");
+    folder.variant("gpu", "'12.9'", "docker_image: [a]");
+    folder.variant("twin", "'12.9'", "docker_image: [b]");
     let builds = folder.plan(&folder.migration("pytorch: [2.10]")).unwrap().builds;
-    assert_eq!(names(&builds[1]), ["gpu+pytorch2.10"]);
+    assert_eq!(names(&builds[1]), ["gpu+pytorch2.10", "twin+pytorch2.10"]);
     assert_eq!(builds[1].variants[0].original_pin(Axis::Torch), "2.1".parse().ok());
 
     folder.gives(

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use kernel_matrix_cells::{
-    Axis, Cell, Gcc,
+    Axis, Cell, Gcc, Version,
     feedstock::{Build, Feedstock, Output, Requirement},
 };
 use kernel_matrix_reports::{CellReport, Diagnostic, Severity};
@@ -77,34 +77,33 @@ impl Variant {
             return Err(Stop::Error(obstacle.clone()));
         }
 
-        // A fault of the recipe or its sources shows before any toolchain is fetched.
-        let gcc = match &cell.gcc {
-            Gcc::Named(version) => version.clone(),
-            Gcc::NewestOf(_) => {
-                choose_gcc(store, cell)?.map_err(|reason| refuse(reason, report))?
-            }
+        let sources_with = |gcc: &Version, report: &mut CellReport| {
+            let at = Cell { gcc: Gcc::Named(gcc.clone()), ..cell.clone() };
+            let output = self.feedstock.output_at(&self.build, &at.coordinates())?;
+            let output = output.ok_or_else(|| Stop::Unsupported("the recipe skips it".into()))?;
+            let notes =
+                self.overruled(&output, &at).map_err(|reason| fault(reason, None, report))?;
+            let tree = self.sources.tree(store, &output.sources, self.trial.as_ref(), report)?;
+            Ok::<_, Stop>((output, tree.root, [notes, tree.notes].concat()))
         };
-        let at = Cell { gcc: Gcc::Named(gcc.clone()), ..cell.clone() };
-        let output = self.feedstock.output_at(&self.build, &at.coordinates())?;
-        let mut output = output.ok_or_else(|| Stop::Unsupported("the recipe skips it".into()))?;
-        let mut notes =
-            self.overruled(&output, &at).map_err(|reason| fault(reason, None, report))?;
-        let tree = self.sources.tree(store, &output.sources, self.trial.as_ref(), report)?;
-        notes.extend(tree.notes);
-        choose_gcc(store, &at)?.map_err(|reason| refuse(reason, report))?;
+        // A fault of the recipe or its sources shows before nvcc is fetched, which settles gcc.
+        sources_with(&cell.gcc.choose(&[]).map_err(Stop::Unsupported)?, report)?;
+        let gcc = choose_gcc(store, cell)?.map_err(|reason| refuse(reason, report))?;
+        let (mut output, root, notes) = sources_with(&gcc, report)?;
 
         // PyTorch depends on numpy, so a setup.py may import it without `host` saying so.
-        if cell.torch.is_some() && imported_helpers(&tree.root).iter().any(|name| name == "numpy") {
+        if cell.torch.is_some() && imported_helpers(&root).iter().any(|name| name == "numpy") {
             output.host.push(Requirement::parse("numpy"));
         }
         let (folder, requires) =
             (self.feedstock.recipe_folder().to_owned(), &subject.config.build.requires);
-        let mut toolchain = match Toolchain::for_recipe(store, &at, gcc, output, folder, requires) {
+        let mut toolchain = match Toolchain::for_recipe(store, cell, gcc, output, folder, requires)
+        {
             Err(Stop::Unsupported(reason)) if is_pinned => return Err(Stop::Error(reason)),
             other => other?,
         };
         toolchain.notes.extend(notes);
-        Ok((Subject { root: tree.root, ..subject.clone() }, toolchain))
+        Ok((Subject { root, ..subject.clone() }, toolchain))
     }
 
     /// Notes on the requirements that `cell` overrides. One that the pins contradict is an error.

@@ -1,6 +1,9 @@
 //! From a feedstock's variants to the distinct builds that they come to.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use super::{Feedstock, Output, Variant, requirement::leading_version};
 use crate::{
@@ -43,7 +46,7 @@ pub struct Builds {
 impl Feedstock {
     pub fn builds(&self, request: &Request, catalog: &Catalog) -> Result<Builds, InputError> {
         let mut plan = Builds::default();
-        let (mut skipped, mut idle, mut names) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut skipped, mut idle, mut names) = (Vec::new(), BTreeMap::new(), Vec::new());
         let mut unknown = BTreeSet::new();
         for (variant, forced) in self.selected(request, catalog, &mut plan.notes)? {
             let outputs = self.render(&variant)?;
@@ -55,8 +58,7 @@ impl Feedstock {
                     continue;
                 }
                 if let Some(why) = idleness(&output) {
-                    let note = format!("{} compiles nothing: {why}", output.name);
-                    idle.extend((!idle.contains(&note)).then_some(note));
+                    idle.insert(output.name, why);
                     continue;
                 }
                 let cell = cell(&mut output, &variant, &forced, &request.axes, catalog)?;
@@ -89,7 +91,8 @@ impl Feedstock {
                 )));
             }
         }
-        plan.notes.extend(idle);
+        idle.retain(|name, _| plan.builds.iter().all(|build| build.output.name != *name));
+        plan.notes.extend(idle.iter().map(|(name, why)| format!("{name} compiles nothing: {why}")));
         plan.notes.extend(unknown.iter().map(|name| {
             format!("a condition in the recipe names `{name}`, which no variant file defines; it was taken as false")
         }));
@@ -112,7 +115,9 @@ impl Feedstock {
             variant.repin(*axis, version);
         }
         let same = |output: &Output| output.name == build.output.name && idleness(output).is_none();
-        Ok(self.render(&variant)?.into_iter().find(same))
+        // The top level of a `meta.yaml` may have the name of one of its outputs.
+        let named = self.render(&variant)?.into_iter().filter(same);
+        Ok(named.min_by_key(|output| output.script != build.output.script))
     }
 
     /// The variants that `request` means, each with the releases that its flags name.

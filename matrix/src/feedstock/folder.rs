@@ -205,7 +205,7 @@ impl Feedstock {
             let differs = |(key, value): &(&String, &String)| {
                 old.values.get(*key).is_some_and(|old| old != *value)
             };
-            values.iter().filter(differs).filter(|(key, _)| *key != "docker_image").collect()
+            values.iter().filter(differs).collect()
         };
         let cuda = keys(Axis::Cuda)[0];
         let is_cpu = |values: &Values| values.get(cuda).is_none_or(|value| value == "None");
@@ -217,6 +217,7 @@ impl Feedstock {
         let nearest = self.variants.iter().rev().min_by_key(distance).cloned().unwrap_or_default();
         let name = moved(&nearest)
             .into_iter()
+            .filter(|(key, _)| *key != "docker_image")
             .fold(nearest.name.clone(), |name, (key, value)| name + &suffix(key, value));
         Variant { name, values, original: nearest.original }
     }

@@ -55,7 +55,12 @@ pub(super) fn render(feedstock: &Feedstock, variant: &Variant) -> Result<Vec<Out
             section.first_text(&["package/version"]).or(top.first_text(&["recipe/version"]));
         output.unknown_names = jinja.unknown_names();
         output.version = version.unwrap_or_default();
-        read_script(feedstock, inherited("build/script").unwrap_or(&Node::Null), &mut output)?;
+        // An output that starts from an earlier build's files does not run `build.sh` again.
+        let follows =
+            staging.is_some() || (*top.get("cache") != Node::Null && section != top.get("cache"));
+        if let Some(script) = inherited("build/script").or((!follows).then_some(&Node::Null)) {
+            read_script(feedstock, script, &mut output)?;
+        }
         Ok(output)
     };
     sections.iter().map(read).collect()

@@ -39,7 +39,7 @@ pub(crate) fn choose_gcc(store: &Store, cell: &Cell) -> Result<Result<Version, S
 }
 
 impl Toolchain {
-    /// Fetches what `output` needs on `cell`, whose gcc has been chosen.
+    /// Fetches what `output` needs on `cell`, with the gcc that [`choose_gcc`] gave.
     pub(crate) fn for_recipe(
         store: &Store,
         cell: &Cell,
