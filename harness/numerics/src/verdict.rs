@@ -1,5 +1,6 @@
 //! How a case ends, and what that means for the cases after it.
 
+use kernel_matrix_ptx::{Fault, FaultKind};
 use kernel_matrix_reports::{CaseResult, CaseStatus, Executor};
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +36,7 @@ pub(crate) enum Stop {
     /// The kernel broke its contract.
     Wrong(String),
     /// The PTX executor saw the kernel go wrong.
-    Caught(kernel_matrix_ptx::Fault),
+    Caught(Fault),
     /// The kernel faulted on the GPU, which can run nothing more in this process.
     Faulted(String),
     /// This executor cannot run this kernel.
@@ -108,13 +109,16 @@ impl Runner {
             Err(Stop::Unsupported(reason)) => Verdict::not_run(reason),
             Err(Stop::Caught(fault)) => {
                 // Finding one takes seconds, which each later case might take again.
-                if matches!(fault.kind, kernel_matrix_ptx::FaultKind::EndlessLoop) {
+                if fault.kind == FaultKind::EndlessLoop {
                     self.device = Err(Verdict::not_run(format!("a kernel never ended in {case}")));
                 }
                 let frames = fault.place.into_iter().flat_map(|place| {
                     [(place.file, place.line)].into_iter().chain(place.inlined_at)
                 });
-                Verdict { places: frames.collect(), ..Verdict::fail(fault.message) }
+                Verdict {
+                    places: frames.collect(),
+                    ..Verdict::fail(format!("{}: {}", name_of(fault.kind), fault.message))
+                }
             }
             Err(Stop::Faulted(fault)) => {
                 self.device = Err(Verdict::not_run(format!("the device faulted in {case}")));
@@ -138,5 +142,18 @@ impl Runner {
         let executor = self.executor;
         let result = CaseResult { kernel, case, executor, status, reason, error_ratio, device };
         Outcome { result, places, proposal, unreviewed }
+    }
+}
+
+fn name_of(kind: FaultKind) -> &'static str {
+    match kind {
+        FaultKind::OutOfBounds => "out of bounds",
+        FaultKind::Misaligned => "misaligned access",
+        FaultKind::Unwritten => "unwritten memory",
+        FaultKind::Race => "shared-memory race",
+        FaultKind::DivergentBarrier => "divergent barrier",
+        FaultKind::LaunchRefused => "launch refused",
+        FaultKind::EndlessLoop => "endless loop",
+        FaultKind::Trap => "trap",
     }
 }

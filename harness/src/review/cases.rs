@@ -1,6 +1,5 @@
 //! Proposals for `[[case]]` tables, and which cells agree with one.
 
-use anyhow::Result;
 use kernel_matrix_cells::KernelCase;
 use kernel_matrix_numerics::{
     own::{self, Inputs},
@@ -23,7 +22,7 @@ struct Candidate {
     outputs: Snapshot,
 }
 
-pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Result<Vec<Finding>> {
+pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for case in snapshots.subject.config.cases() {
         let candidates = candidates(snapshots, &case, cells);
@@ -42,7 +41,7 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Resul
                 None => distinct.push((candidate, 1)),
             }
         }
-        let inputs = Inputs::of(&case, &snapshots.path("".as_ref())).map_err(anyhow::Error::msg)?;
+        let Ok(inputs) = Inputs::of(&case, &snapshots.path("".as_ref())) else { continue };
         let support = |(candidate, _): &&(&Candidate, usize)| -> usize {
             let agreeing = distinct
                 .iter()
@@ -55,7 +54,7 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Resul
         let file = cases_folder(&snapshots.subject.config).join(format!("{}.snap", case.name));
         findings.push(Finding { file, proposal, cells: differing });
     }
-    Ok(findings)
+    findings
 }
 
 /// Sorts the cells that ran a case into those that would pass with `new`, and the others.

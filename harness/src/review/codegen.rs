@@ -67,8 +67,8 @@ pub(super) fn judge(snapshots: &Snapshots<'_>, cells: &mut [CellReport]) -> Resu
         {
             let cell = &mut cells[*index];
             let finding = match &stored {
-                Some(_) => format!("its code generation differs from {}", file.display()),
-                None => format!("its code generation has no readable snapshot {}", file.display()),
+                Some(_) => format!("the generated code differs from {}", file.display()),
+                None => format!("the generated code has no snapshot in {}", file.display()),
             };
             for change in stored.iter().flat_map(|stored| stored.changes(table)) {
                 if let Change::Resources(change) = change
@@ -84,11 +84,12 @@ pub(super) fn judge(snapshots: &Snapshots<'_>, cells: &mut [CellReport]) -> Resu
             let is_required =
                 cell.version(key.axis).is_some_and(|v| settings.requires(key.axis, v, &key.arch));
             if is_ci() && is_required && cell.status == Status::Pass {
+                cell.diagnostics.push(Diagnostic::new(Severity::Error, &finding));
                 (cell.status, cell.stage, cell.reason) =
                     (Status::Fail, Some(Stage::Numerics), Some(finding));
                 // It was matched against a pass, and must not excuse this.
                 cell.expected_failure = None;
-            } else {
+            } else if is_required || snapshots.subject.is_users {
                 cell.notes.push(finding);
             }
         }

@@ -72,9 +72,16 @@ impl<'a> Snapshots<'a> {
     pub fn settle(&self, cells: &mut [CellReport]) -> Result<Vec<String>> {
         codegen::judge(self, cells)?;
         let mut notes = Vec::new();
-        if self.subject.is_users && !is_ci() {
+        if self.subject.is_users {
+            let findings = self.findings(cells)?;
+            for finding in &findings {
+                for &index in &finding.cells {
+                    cells[index].pending_snapshots.push(files::text(&finding.file));
+                }
+            }
             // The verdicts stand even where the project cannot be written to.
-            notes.extend(self.propose(cells).err().map(|error| format!("{error:#}")));
+            let unwritten = (!is_ci()).then(|| self.write(findings).err()).flatten();
+            notes.extend(unwritten.map(|error| format!("{error:#}")));
         }
         let stale = self.stale().into_iter().map(|file| files::text(&file));
         notes.extend(stale.map(|file| {
@@ -84,23 +91,22 @@ impl<'a> Snapshots<'a> {
     }
 
     /// Writes a run's proposals, and withdraws earlier ones that it shows to be needless.
-    pub fn propose(&self, cells: &mut [CellReport]) -> Result<()> {
-        let found = [
-            builtin::findings(self, cells)?,
-            cases::findings(self, cells)?,
-            codegen::findings(self, cells)?,
-        ];
-        for Finding { file, proposal, cells: differing } in found.into_iter().flatten() {
-            let Some(proposal) = proposal else {
-                files::remove(&self.pending_path(&file))?;
-                continue;
-            };
-            files::write_atomically(&self.pending_path(&file), proposal)?;
-            differing
-                .into_iter()
-                .for_each(|index| cells[index].pending_snapshots.push(files::text(&file)));
-        }
-        Ok(())
+    pub fn propose(&self, cells: &[CellReport]) -> Result<()> {
+        self.write(self.findings(cells)?)
+    }
+
+    fn findings(&self, cells: &[CellReport]) -> Result<Vec<Finding>> {
+        let mut findings = builtin::findings(self, cells)?;
+        findings.extend(cases::findings(self, cells));
+        findings.extend(codegen::findings(self, cells)?);
+        Ok(findings)
+    }
+
+    fn write(&self, findings: Vec<Finding>) -> Result<()> {
+        findings.into_iter().try_for_each(|Finding { file, proposal, .. }| match proposal {
+            Some(proposal) => files::write_atomically(&self.pending_path(&file), proposal),
+            None => files::remove(&self.pending_path(&file)),
+        })
     }
 
     /// Every proposal, with what `cells` of the last run make of it.

@@ -8,7 +8,9 @@ use kernel_matrix_harness::{
     bundle::MANIFEST,
     write_atomically,
 };
-use kernel_matrix_reports::{Bundle, CaseStatus, REPORT_FILE, Report, Verdict, bench::BENCH_FILE};
+use kernel_matrix_reports::{
+    Bundle, CaseStatus, REPORT_FILE, Report, Verdict, bench::BENCH_FILE, text::printable,
+};
 
 use super::{DEFAULT_OUT, program, read, runner, say};
 
@@ -53,12 +55,8 @@ pub(crate) fn run(Args { dir, out }: Args) -> Result<Verdict> {
         Benched::Wrong(cell) => {
             say(&format!("nothing was timed, since {} gives wrong numbers:", cell.id));
             for case in cell.numerics.iter().filter(|case| case.status == CaseStatus::Fail) {
-                say(&format!(
-                    "  {} {}: {}",
-                    case.kernel,
-                    case.case,
-                    case.reason.as_deref().unwrap_or("")
-                ));
+                let reason = case.reason.as_deref().unwrap_or_default();
+                say(&printable(&format!("  {} {}: {reason}", case.kernel, case.case)));
             }
             Ok(Verdict::Broken)
         }

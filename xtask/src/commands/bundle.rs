@@ -42,14 +42,14 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 fn run_unpacked(folder: &Path, out: &Path) -> Result<Verdict> {
     let mut results = read(&folder.join(bundle::MANIFEST), Bundle::parse)?;
     for cell in &mut results.cells {
-        eprint!("{}", bundle::run(cell, folder, &runner()?));
+        eprint!("{}", text::printable(&bundle::run(cell, folder, &runner()?)));
         say(&cell.id);
         let failures = cell.numerics.iter().filter(|case| case.status == CaseStatus::Fail);
         let failures = failures
             .map(|c| format!("{} {}: {}", c.kernel, c.case, c.reason.as_deref().unwrap_or("")));
         let error = cell.error.iter().map(|error| format!("could not be checked: {error}"));
         for line in text::numerics_lines(&cell.numerics).into_iter().chain(failures).chain(error) {
-            say(&format!("  {line}"));
+            say(&format!("  {}", text::printable(&line)));
         }
     }
     write_atomically(out, serde_json::to_string_pretty(&results)? + "\n")?;

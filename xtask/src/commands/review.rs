@@ -63,11 +63,10 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 
     let file = args.out.join(REPORT_FILE);
     let report = (args.import || file.exists()).then(|| read(&file, Report::parse)).transpose()?;
-    let mut cells =
-        report.filter(|report| report.subject == subject.name).map(|report| report.cells);
+    let cells = report.filter(|report| report.subject == subject.name).map(|report| report.cells);
     if args.import {
         let foreign = || InputError(format!("{} is not a run of {}", file.display(), subject.name));
-        snapshots.propose(cells.as_mut().ok_or_else(foreign)?)?;
+        snapshots.propose(cells.as_ref().ok_or_else(foreign)?)?;
     }
     let mut pending = snapshots.pending(cells.as_deref().unwrap_or_default())?;
     if let Some(name) = args.only.iter().find(|name| !pending.iter().any(|p| is_named(p, name))) {
@@ -80,6 +79,10 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
             "{} holds no run of this project, so no cell is compared; see --out",
             args.out.display()
         ));
+    }
+
+    if left == 0 && cells.iter().flatten().any(|cell| !cell.pending_snapshots.is_empty()) {
+        say("To see the last run's proposals again, or those of a run in CI, add --import.");
     }
 
     for (index, proposal) in pending.iter().enumerate() {

@@ -7,6 +7,7 @@ mod configuration;
 mod feedstock;
 mod fix;
 mod own_cases;
+mod planted;
 mod project;
 mod reports;
 mod review;

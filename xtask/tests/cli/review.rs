@@ -161,7 +161,7 @@ fn hip_code_that_starts_to_spill_warns_at_a_desk_and_fails_in_ci() {
         "./snapshots/codegen/rocm-7.1__gfx1100.snap ./snapshots/codegen/rocm-7.1__gfx942.snap"
     );
 
-    project.replace("k.hip", "LIVE 4", "LIVE 300");
+    project.replace("k.hip", "LIVE 4", "LIVE 140");
     project.run(cell).exits(0).says("hungry starts to spill registers on gfx942");
     in_ci(&project, cell).outcomes(&["fail:numerics"]).exits(1);
 }
