@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use common::{KERNELS, Subject, assert_all, succeed};
 use hip_sys::hiprt::{self as hip, hipError_t};
-use kernel_matrix_numerics::probe;
+use kernel_matrix_numerics::{own, probe};
 use kernel_matrix_reports::CaseStatus::{Fail, NotRun, Pass};
 use kernel_matrix_reports::Executor::Hip;
 
@@ -44,6 +44,8 @@ fn the_bindings_match_the_headers() {
     use std::ffi::{c_char, c_void};
     type Address = *mut c_void;
     type Stream = hip::hipStream_t;
+    type Module = hip::hipModule_t;
+    type Kernel = hip::hipFunction_t;
     type Code = hipError_t;
 
     let mut source = String::from("#include <hip/hip_runtime_api.h>\n");
@@ -59,6 +61,10 @@ fn the_bindings_match_the_headers() {
         hipFree: unsafe extern "C" fn(Address) -> Code = "hipError_t(void*)";
         hipMemcpyHtoD: unsafe extern "C" fn(Address, Address, usize) -> Code = "hipError_t(void*, void*, size_t)";
         hipMemcpyDtoH: unsafe extern "C" fn(Address, Address, usize) -> Code = "hipError_t(void*, void*, size_t)";
+        hipModuleLoadData: unsafe extern "C" fn(*mut Module, *const c_void) -> Code = "hipError_t(struct ihipModule_t**, const void*)";
+        hipModuleUnload: unsafe extern "C" fn(Module) -> Code = "hipError_t(struct ihipModule_t*)";
+        hipModuleGetFunction: unsafe extern "C" fn(*mut Kernel, Module, *const c_char) -> Code = "hipError_t(struct ihipModuleSymbol_t**, struct ihipModule_t*, const char*)";
+        hipModuleLaunchKernel: unsafe extern "C" fn(Kernel, u32, u32, u32, u32, u32, u32, u32, Stream, *mut Address, *mut Address) -> Code = "hipError_t(struct ihipModuleSymbol_t*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, struct ihipStream_t*, void**, void**)";
         hipGetErrorName: unsafe extern "C" fn(Code) -> *const c_char = "const char*(hipError_t)";
     };
     for (expression, value) in [
@@ -72,6 +78,19 @@ fn the_bindings_match_the_headers() {
     let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
     fs::write(&file, source).unwrap();
     succeed(Command::new("cc").args(["-fsyntax-only", PLATFORM, &include_flag()]).arg(file.path()));
+}
+
+/// The snapshot that a `[[case]]` proposes.
+fn own_case(subject: &Subject) -> String {
+    let table = "[[case]]\nname = 'a'\nkernel = 'echo'\ngrid = [1, 2]\nblock = [3, 4, 5]\n\
+        args = [{ name = 'y', dtype = 'i32', shape = 3 }, { dtype = 'i32', value = -7 }]";
+    let mut code = own::Code::default();
+    code.insert("a", "echo", own::Image::Binary(b"image\0".into()));
+    fs::write(subject.path("kernel-matrix.toml"), table).unwrap();
+    fs::write(subject.path("code"), serde_json::to_vec(&code).unwrap()).unwrap();
+    let mut outcomes = Vec::new();
+    own::run(Hip, &subject.path("code"), &subject.path(""), &mut |o| outcomes.push(o)).unwrap();
+    outcomes[0].proposal.clone().unwrap_or_else(|| panic!("{outcomes:?}"))
 }
 
 /// Runs itself again with the stand-in runtime loaded ahead of the real one.
@@ -91,6 +110,7 @@ fn cases_run_on_a_stand_in_runtime() {
         let results = subject.run(Hip, Path::new(&env::var("LD_PRELOAD").unwrap()));
         assert_all(&results, status, words);
         assert_eq!(results[0].device.as_deref(), Some("stand-in"));
+        assert!(own_case(&subject).ends_with("y i32 [3]\n[0] 2 5 -7\n"));
         return;
     }
 

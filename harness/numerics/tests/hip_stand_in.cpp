@@ -38,6 +38,25 @@ hipError_t hipMemcpyDtoH(void* to, hipDeviceptr_t from, size_t bytes) {
   return std::memcpy(to, from, bytes), hipSuccess;
 }
 
+hipError_t hipModuleUnload(hipModule_t) { return hipSuccess; }
+
+hipError_t hipModuleLoadData(hipModule_t*, const void* image) {
+  return std::strcmp(static_cast<const char*>(image), "image") ? hipErrorInvalidImage : hipSuccess;
+}
+
+hipError_t hipModuleGetFunction(hipFunction_t*, hipModule_t, const char* name) {
+  return std::strcmp(name, "echo") ? hipErrorNotFound : hipSuccess;
+}
+
+// The one kernel writes some of what it was launched with.
+hipError_t hipModuleLaunchKernel(hipFunction_t, unsigned, unsigned grid_y, unsigned, unsigned,
+                                 unsigned, unsigned block_z, unsigned, hipStream_t,
+                                 void** arguments, void**) {
+  int* const out = *static_cast<int**>(arguments[0]);
+  out[0] = grid_y, out[1] = block_z, out[2] = *static_cast<int*>(arguments[1]);
+  return hipSuccess;
+}
+
 // LAUNCH_ERROR in the environment makes every launch fail as the real runtime words that code.
 template <typename Args>
 static km_status launch(km_status (*on_host)(const Args*), const Args* args, void* stream) {
