@@ -91,7 +91,7 @@ fn each_kind_of_fault_fails_the_cell_with_its_line() {
         (
             "softmax.cu",
             "float sum = 0;",
-            "float sum = 0; while (*(volatile T*)x != 9) {}",
+            "float sum = 0; while (blockIdx.x == 2 && *(volatile T*)x != 9) {}",
             "loop",
             Some(9),
         ),

@@ -34,7 +34,7 @@ fn caught(bugs: [Bug; 3]) {
 fn a_wrong_half_pixel_a_missing_infinity_guard_and_an_unwritten_tail() {
     caught([
         ["deform_attn/footprint.h", "(width), -0.5f)", "(width), 0.0f)", "output["],
-        ["sinkhorn/form.h", "sum == zero() && mass > 0 ? zero() : ", "", "got NaN"],
+        ["sinkhorn/sums.h", "T(-FLT_MAX)", "T(-INFINITY)", "got NaN"],
         [
             "normalize/same_layout.h",
             "at < count; ++at) store",
@@ -78,7 +78,7 @@ fn a_read_past_an_edge_a_copy_not_awaited_and_an_unchecked_alignment() {
 }
 
 #[test]
-fn sums_left_uncleared_a_shift_of_infinity_and_a_write_past_the_end() {
+fn sums_left_uncleared_zero_times_infinity_and_a_write_past_the_end() {
     caught([
         [
             "deform_attn/deform_attn.cu",
@@ -86,7 +86,7 @@ fn sums_left_uncleared_a_shift_of_infinity_and_a_write_past_the_end() {
             "",
             "unwritten memory",
         ],
-        ["sinkhorn/sums.h", "T(-FLT_MAX) : T(-DBL_MAX)", "T(-INFINITY) : T(-INFINITY)", "got NaN"],
+        ["sinkhorn/distance.h", "charged(prices[r][i])", "prices[r][i]", "got NaN"],
         [
             "normalize/same_layout.h",
             "at < count; at += thread_count()",
