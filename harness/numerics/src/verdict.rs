@@ -23,11 +23,23 @@ pub struct Outcome {
     /// Whether it failed only because there is no snapshot to compare with.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unreviewed: bool,
+    /// The outputs of a built-in case, for comparing one executor with another.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Summary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub name: String,
+    /// Changes with any bit.
+    pub digest: u64,
+    /// A few finite elements, each with its tolerance.
+    pub samples: Vec<(f64, f64)>,
 }
 
 impl From<CaseResult> for Outcome {
     fn from(result: CaseResult) -> Self {
-        Self { result, places: Vec::new(), proposal: None, unreviewed: false }
+        Self { result, places: Vec::new(), proposal: None, unreviewed: false, outputs: Vec::new() }
     }
 }
 
@@ -55,6 +67,7 @@ pub(crate) struct Verdict {
     pub(crate) places: Vec<(String, u32)>,
     pub(crate) proposal: Option<String>,
     pub(crate) unreviewed: bool,
+    pub(crate) outputs: Vec<Summary>,
 }
 
 impl Verdict {
@@ -66,6 +79,7 @@ impl Verdict {
             places: Vec::new(),
             proposal: None,
             unreviewed: false,
+            outputs: Vec::new(),
         }
     }
 
@@ -137,11 +151,12 @@ impl Runner {
     }
 
     pub(crate) fn outcome(&self, kernel: &str, case: &str, verdict: Verdict) -> Outcome {
-        let Verdict { status, reason, error_ratio, places, proposal, unreviewed } = verdict;
+        let Verdict { status, reason, error_ratio, places, proposal, unreviewed, outputs } =
+            verdict;
         let (kernel, case, device) = (kernel.to_owned(), case.to_owned(), self.gpu.clone());
         let executor = self.executor;
         let result = CaseResult { kernel, case, executor, status, reason, error_ratio, device };
-        Outcome { result, places, proposal, unreviewed }
+        Outcome { result, places, proposal, unreviewed, outputs }
     }
 }
 

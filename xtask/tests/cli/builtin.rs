@@ -57,8 +57,9 @@ fn a_kernel_that_crashes_fails_its_cell() {
 #[test]
 fn a_run_is_bundled_and_only_its_own_results_are_merged() {
     let project = Project::new(&[]);
-    let run =
-        project.run("matrix builtin --torch 2.10.0 --cuda 12.9 --rocm 7.1 --arch sm_90,gfx942");
+    // In CI, a cell must match its code-generation snapshot too.
+    let cells = "matrix builtin --torch 2.10.0 --cuda 12.9 --rocm 7.1 --arch sm_90,gfx942";
+    let run = project.run_with(cells, &[("CI", "true")]);
     let run = run.outcomes(&["pass", "pass"]).exits(0);
     let cases = count(&run.cells()[0], "cpu", "pass");
     assert!(cases > 100, "{cases}");

@@ -6,6 +6,7 @@ mod cases;
 mod configuration;
 mod feedstock;
 mod fix;
+mod gpu_answers;
 mod own_cases;
 mod planted;
 mod project;

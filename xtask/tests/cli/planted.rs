@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::project::Project;
 
 /// The kernels without their PyTorch binding, which has no part in the numerics.
-const TARGET: &str = "\n[[target]]\nname = 'kernels'\nsources = ['*/*.cu', '*/*_cpu.cpp']\n\
+pub(crate) const TARGET: &str = "\n[[target]]\nname = 'kernels'\nsources = ['*/*.cu', '*/*_cpu.cpp']\n\
     include-dirs = ['include']\ncxx-flags = ['-std=c++17']\nnvcc-flags = ['-std=c++17']\n";
 
 /// A file, the text to replace and its replacement, and words from the reason of a failed case.

@@ -165,3 +165,20 @@ fn hip_code_that_starts_to_spill_warns_at_a_desk_and_fails_in_ci() {
     project.run(cell).exits(0).says("hungry starts to spill registers on gfx942");
     in_ci(&project, cell).outcomes(&["fail:numerics"]).exits(1);
 }
+
+#[test]
+fn a_built_in_snapshot_is_proposed_from_the_reference() {
+    let (project, file) =
+        (Project::copy_of("../kernels"), "snapshots/normalize__nhwc-odd-sizes.snap");
+    let config = project.read(CONFIG) + &crate::planted::TARGET.replace("'*/*.cu', ", "");
+    project.write(CONFIG, &config);
+    let original = project.read(file);
+    project.write("snapshots/normalize__gone.snap", &original);
+    project.replace(file, "[0,1,0] -0.9", "[0,1,0] -0.8");
+    project
+        .run("matrix --torch none --cuda none --gcc 13")
+        .exits(1)
+        .says("normalize__gone.snap is stale");
+    review(&project, "--accept").exits(0).says("absolute error   1.00e-1 at [0,1,0]");
+    assert_eq!(project.read(file), original);
+}

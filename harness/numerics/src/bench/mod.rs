@@ -59,10 +59,10 @@ impl Timer {
             case.arrays.iter().zip(&arrays).map(|(a, memory)| (a.name, self.address(memory))),
         );
         for (_, library) in libraries.iter().filter(|_| case.takes_workspace) {
+            let args = case.args(&addresses);
             // SAFETY: a case makes the struct of its own operation.
-            let (status, bytes) = unsafe {
-                library.workspace_size(case.operation, &case.args(&addresses), self.raw())
-            }?;
+            let answer = unsafe { library.workspace_size(case.operation, &args, self.raw()) };
+            let (status, bytes) = answer?;
             accepted(status)?;
             addresses.workspace_bytes = addresses.workspace_bytes.max(bytes);
         }
@@ -71,12 +71,9 @@ impl Timer {
 
         let (mut graphs, mut first) = (Vec::new(), None);
         for (toolkit, library) in libraries {
+            let args = case.args(&addresses);
             // SAFETY: as above, and the arrays have the sizes that the struct states.
-            let call = || {
-                accepted(unsafe {
-                    library.launch(case.operation, &case.args(&addresses), self.raw())
-                }?)
-            };
+            let call = || accepted(unsafe { library.launch(case.operation, &args, self.raw()) }?);
             for (memory, bytes) in arrays.iter_mut().zip(contents) {
                 self.stream.memcpy_htod(bytes, memory)?;
             }

@@ -1,12 +1,14 @@
 //! Compares every element of a case's outputs with the snapshot.
 
-use kernel_matrix_kernels::{Array, Case, Expected};
+use kernel_matrix_kernels::{Array, Case, Expected, hash};
 
 use crate::guarded::POISON;
-use crate::verdict::Verdict;
+use crate::verdict::{Summary, Verdict};
+
+const SAMPLES: usize = 4;
 
 pub(crate) fn outputs(case: &Case, outputs: &[(Array, Vec<u8>)], snapshot: &[Expected]) -> Verdict {
-    let mut faults = Vec::new();
+    let (mut faults, mut summaries) = (Vec::new(), Vec::new());
     let mut error_ratio = None;
     for (array, bytes) in outputs {
         let expected = snapshot.iter().find(|expected| expected.name() == array.name);
@@ -16,6 +18,7 @@ pub(crate) fn outputs(case: &Case, outputs: &[(Array, Vec<u8>)], snapshot: &[Exp
 
         let mut wrong = 0;
         let mut first = None;
+        let mut samples = Vec::new();
         for (index, (element, &wanted)) in bytes.chunks(dtype.size()).zip(values).enumerate() {
             let got = dtype.decode(element);
             let tolerance = expected.tolerance(index, case.arithmetic, dtype);
@@ -23,11 +26,16 @@ pub(crate) fn outputs(case: &Case, outputs: &[(Array, Vec<u8>)], snapshot: &[Exp
             if ratio.is_finite() && error_ratio.is_none_or(|largest| ratio > largest) {
                 error_ratio = Some(ratio);
             }
+            if got.is_finite() && index % values.len().div_ceil(SAMPLES) == 0 {
+                samples.push((got, tolerance));
+            }
             if ratio > 1.0 {
                 wrong += 1;
                 first.get_or_insert((index, element, tolerance));
             }
         }
+        let (name, digest) = (array.name.to_owned(), hash(bytes.iter().copied()));
+        summaries.push(Summary { name, digest, samples });
         if let Some((index, element, tolerance)) = first {
             let poisoned = element.iter().all(|&byte| byte == POISON);
             faults.push(format!(
@@ -42,7 +50,7 @@ pub(crate) fn outputs(case: &Case, outputs: &[(Array, Vec<u8>)], snapshot: &[Exp
         }
     }
     if faults.is_empty() {
-        Verdict { error_ratio, ..Verdict::pass() }
+        Verdict { error_ratio, outputs: summaries, ..Verdict::pass() }
     } else {
         Verdict { error_ratio, ..Verdict::fail(faults.join("; ")) }
     }
