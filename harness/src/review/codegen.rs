@@ -23,11 +23,11 @@ struct Key {
 
 impl Key {
     fn name(&self) -> String {
-        format!("{}-{}__{}", self.axis, self.series, self.arch)
+        format!("{}-{}-{}", self.axis, self.series, self.arch)
     }
 
     fn parse(name: &str) -> Option<Self> {
-        let (_, axis, series, arch) = regex_captures!(r"^(cuda|rocm)-([\d.]+)__(.+)$", name)?;
+        let (_, axis, series, arch) = regex_captures!(r"^(cuda|rocm)-([\d.]+)-(.+)$", name)?;
         let axis = if axis == "cuda" { Axis::Cuda } else { Axis::Rocm };
         Some(Self { axis, series: series.parse().ok()?, arch: arch.to_owned() })
     }

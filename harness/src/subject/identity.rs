@@ -3,6 +3,7 @@
 use std::{fmt::Write, path::Path};
 
 use anyhow::Result;
+use lazy_regex::regex_is_match;
 
 use super::Subject;
 use crate::files;
@@ -27,6 +28,10 @@ impl Subject {
             format!("{cells}\n{:?} {:?} {:?}\n", self.project, build.requires, build.env);
         let mut names = self.contents(&[])?;
         names.retain(|name| name.extension().is_some_and(|e| SOURCES.iter().any(|s| e == *s)));
+        // An earlier shard's report may be in the subject, with its copies of snapshots.
+        names.retain(|name| {
+            !regex_is_match!(r"(^|/)cells/(snapshots-\w+|[^/]+/outputs)/", &files::text(name))
+        });
         names.sort();
         for name in names.iter().filter(|name| self.root.join(name).is_file()) {
             writeln!(text, "{} {name:?}", files::file_sha256(&self.root.join(name))?)?;

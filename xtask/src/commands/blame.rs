@@ -4,7 +4,9 @@ use kernel_matrix_harness::{blame, write_atomically};
 use kernel_matrix_reports::{Verdict, text};
 
 use super::{
-    feedstock, publish, save, say,
+    feedstock,
+    github::located,
+    publish, save, say,
     selection::{LIST_HELP, Selected, Selection},
 };
 
@@ -28,7 +30,7 @@ pub(crate) fn run(Args { selection, feedstock }: Args) -> Result<Verdict> {
         selection.run(|Selected { subject, session, axes, catalog, cells }| {
             let named: Vec<_> =
                 Axis::ALL.into_iter().filter(|axis| axes.get(*axis).is_some()).collect();
-            Ok(blame(session, subject, cells, catalog, &named))
+            Ok(located(blame(session, subject, cells, catalog, &named), subject))
         })?
     };
     if !report.has_unexpected_failure() {

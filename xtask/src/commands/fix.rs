@@ -10,7 +10,9 @@ use kernel_matrix_harness::{
 use kernel_matrix_reports::{Report, Status, Verdict, text};
 
 use super::{
-    feedstock, save, say,
+    feedstock,
+    github::located,
+    save, say,
     selection::{LIST_HELP, Selected, Selection},
 };
 
@@ -45,8 +47,8 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
             InputError::new("--write needs a folder; use --patch")
         );
         let Attempt { before, rules, after, patch } = fix(session, subject, cells)?;
-        let before = Report::new(subject.name.clone(), before);
-        let after = after.map(|cells| Report::new(subject.name.clone(), cells));
+        let report = |cells| located(Report::new(subject.name.clone(), cells), subject);
+        let (before, after) = (report(before), after.map(report));
         tell(&args, &before, &rules, after.as_ref(), patch.is_some())?;
         let (Some(patch), Some(after)) = (patch, &after) else { return Ok(before.verdict()) };
         match &args.patch {

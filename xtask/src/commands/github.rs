@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use kernel_matrix_harness::Subject;
 use kernel_matrix_reports::{Format, Report, github};
 
 /// Writes the annotations to `log`, and adds the report to the job's summary.
@@ -23,8 +24,14 @@ pub(super) fn announce(report: &Report, log: &mut dyn Write) {
     }
 }
 
+/// The report, with the folder that its annotations' paths start from.
+pub(super) fn located(mut report: Report, subject: &Subject) -> Report {
+    report.folder = subject.users_folder().and_then(within_repository);
+    report
+}
+
 /// The way to `folder` from the top of its repository, or else from the workspace.
-pub(super) fn within_repository(folder: &Path) -> Option<String> {
+fn within_repository(folder: &Path) -> Option<String> {
     let workspace = variable("GITHUB_WORKSPACE").and_then(|path| path.canonicalize().ok());
     let workspace = workspace.filter(|workspace| folder.starts_with(workspace));
     let mut repositories = folder.ancestors().filter(|top| top.join(".git").exists());

@@ -6,7 +6,7 @@ use kernel_matrix_harness::review::Snapshots;
 use kernel_matrix_reports::{Part, Report, Verdict};
 
 use super::{
-    github::within_repository,
+    github::located,
     judgement::Judgement,
     output, publish,
     selection::{LIST_HELP, Selected, Selection},
@@ -49,9 +49,8 @@ fn check(selected: &Selected<'_>, shard: Option<Shard>, out: &Path) -> Result<Re
     };
     let mut cells = session.check(subject, &cells);
     let notes = Snapshots::new(subject, out).settle(&mut cells)?;
-    let mut report = Report::new(subject.name.clone(), cells);
+    let mut report = located(Report::new(subject.name.clone(), cells), subject);
     report.notes = notes;
-    report.folder = subject.users_folder().and_then(within_repository);
     report.shard = part;
     Ok(report)
 }

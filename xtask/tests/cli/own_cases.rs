@@ -210,3 +210,16 @@ fn a_rocm_cell_finds_the_kernel_and_says_that_it_did_not_run_it() {
     project.replace(CONFIG, "\"i32\"", "\"i64\"");
     project.run("matrix --rocm 7.1").exits(3).says("the case gives a scalar of i64");
 }
+
+#[test]
+fn shards_that_leave_proposals_in_the_project_are_still_one_run() {
+    let project = Project::case("softmax");
+    for shard in [1, 2] {
+        project
+            .run(&format!("matrix --cuda 12.9,13.0 --gcc 13 --shard {shard}/2 --out s{shard}"))
+            .exits(3);
+    }
+    project.run("merge s1 s2").outcomes(&["error:numerics", "error:numerics"]);
+    let shown = project.run("review --import --accept --out ../out").exits(0).stdout;
+    assert!(shown.contains("agree: cuda12.9") && shown.contains(", cuda13.0"), "{shown}");
+}

@@ -141,11 +141,11 @@ fn a_toolkit_that_starts_to_spill_shows_in_review() {
     let newer = "matrix --cuda 13.0 --gcc 13";
     in_ci(&project, newer)
         .outcomes(&["fail:numerics"])
-        .says("snapshots/codegen/cuda-13.0__sm_80.snap");
+        .says("snapshots/codegen/cuda-13.0-sm_80.snap");
     project.run(newer).exits(0);
     review(&project, "--skip")
         .exits(1)
-        .says("against cuda-12.9__sm_80")
+        .says("against cuda-12.9-sm_80")
         .says("SPILLS hungry in k.cu");
     project.replace(CONFIG, "[codegen]", "[codegen]\ncuda = '12.9'");
     in_ci(&project, newer).exits(0);
@@ -158,7 +158,7 @@ fn hip_code_that_starts_to_spill_warns_at_a_desk_and_fails_in_ci() {
     review(&project, "--accept").exits(0);
     assert_eq!(
         files(&project),
-        "./snapshots/codegen/rocm-7.1__gfx1100.snap ./snapshots/codegen/rocm-7.1__gfx942.snap"
+        "./snapshots/codegen/rocm-7.1-gfx1100.snap ./snapshots/codegen/rocm-7.1-gfx942.snap"
     );
 
     project.replace("k.hip", "LIVE 4", "LIVE 140");
