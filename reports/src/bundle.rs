@@ -4,7 +4,8 @@ use kernel_matrix_cells::{InputError, Stage, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CaseResult, CaseStatus, CellReport, DeviceBuild, Report, Status, Verdict, model::read_versioned,
+    CaseResult, CaseStatus, CellReport, Coverage, DeviceBuild, Report, Status, Verdict,
+    model::read_versioned,
 };
 
 const FORMAT: u64 = 1;
@@ -110,6 +111,9 @@ fn merge_cell(cell: &mut CellReport, ran: &BundleCell) -> Result<(), InputError>
     if let Some(error) = ran.error.as_ref().filter(|_| before == Status::Pass) {
         (cell.status, cell.stage) = (Status::Error, Some(Stage::Numerics));
         cell.reason = Some(error.clone());
+    }
+    if cell.numerics.iter().all(|case| case.status != CaseStatus::NotRun) {
+        cell.stages.insert(Stage::Numerics, Coverage::Full);
     }
     cell.settle_numerics();
     if cell.status != before {

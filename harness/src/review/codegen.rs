@@ -27,7 +27,7 @@ impl Key {
     }
 
     fn parse(name: &str) -> Option<Self> {
-        let (_, axis, series, arch) = regex_captures!(r"^(cuda|rocm)-([\d.]+)-(.+)$", name)?;
+        let (_, axis, series, arch) = regex_captures!(r"^(cuda|rocm)-([\d.]+)-([\w+-]+)$", name)?;
         let axis = if axis == "cuda" { Axis::Cuda } else { Axis::Rocm };
         Some(Self { axis, series: series.parse().ok()?, arch: arch.to_owned() })
     }
@@ -51,7 +51,10 @@ fn tables(cells: &[CellReport]) -> BTreeMap<Key, Vec<(usize, ResourceTable)>> {
         let Some((axis, version)) = toolkit else { continue };
         for (arch, table) in ResourceTable::by_arch(&cell.codegen) {
             let key = Key { axis, arch, series: version.truncated(2) };
-            tables.entry(key).or_default().push((index, table));
+            // An imported report could name a path.
+            if Key::parse(&key.name()).is_some() {
+                tables.entry(key).or_default().push((index, table));
+            }
         }
     }
     tables

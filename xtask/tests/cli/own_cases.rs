@@ -64,7 +64,9 @@ fn outputs_become_a_snapshot_that_other_toolkits_and_grids_are_held_to() {
     project.shell("tar xzf ../out/bundle.tar.gz");
     assert_eq!(project.shell("CUDA_VISIBLE_DEVICES= kernel-matrix-bundle/run >&2 || echo $?"), "3");
     project.write("results.json", &project.read("results.json").replacen("not-run", "fail", 1));
-    project.run("merge results.json").outcomes(&["fail:numerics", "pass"]).exits(1);
+    let merged = project.run("merge results.json").outcomes(&["fail:numerics", "pass"]).exits(1);
+    let coverage = merged.cells().iter().map(|cell| &cell["stages"]["numerics"]);
+    assert_eq!(Vec::from_iter(coverage), ["full", "partial"]);
 }
 
 #[test]
