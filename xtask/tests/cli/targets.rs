@@ -22,11 +22,20 @@ fn init_writes_a_working_target_and_overwrites_nothing() {
     let text = project.read("kernel-matrix.toml");
     project.run("init").exits(2).says("exists");
     assert_eq!(project.read("kernel-matrix.toml"), text);
-    let is_setting =
-        |line: &&str| line.starts_with('[') || line.contains(" = ") && !line.starts_with("compile");
+    let is_setting = |line: &&str| {
+        line.starts_with(['[', ']']) || line.contains(" = ") && !line.starts_with("compile")
+    };
     let lines = text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
     project.write("kernel-matrix.toml", &lines.collect::<Vec<_>>().join("\n"));
-    project.run(&format!("matrix --torch none {PLAIN_CELL}")).outcomes(&["pass"]);
+    let scale = "template <typename T> __global__ void scale(const T* x, T* y, int n) {\n\
+        const int i = blockIdx.x * blockDim.x + threadIdx.x;\n\
+        if (i < n) y[i] = 2 * x[i];\n}\n\
+        template __global__ void scale(const float*, float*, int);\n";
+    project.write("src/k.cu", scale);
+    let matrix = || project.run(&format!("matrix --torch none {PLAIN_CELL}"));
+    matrix().exits(3).says("no accepted snapshot");
+    project.run("review --accept").exits(0);
+    matrix().outcomes(&["pass"]);
 }
 
 #[test]
