@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 use anyhow::{Context, Result, anyhow, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::Version;
-use kernel_matrix_reports::{Bundle, BundleCell, CaseStatus, Executor, bench::Bench};
+use kernel_matrix_reports::{Bundle, BundleCell, Executor, bench::Bench};
 
 use crate::{Runner, bundle, process};
 
@@ -34,7 +34,7 @@ pub fn run(contents: Bundle, folder: &Path, cases: &Runner, timer: &Runner) -> R
     command.arg(results.path());
     for (version, mut cell) in cells {
         bundle::run(&mut cell, folder, cases);
-        if cell.numerics.iter().any(|case| case.status == CaseStatus::Fail) {
+        if cell.failures().next().is_some() {
             return Ok(Benched::Wrong(cell.into()));
         }
         let unchecked = cell.error.as_deref().unwrap_or_default();

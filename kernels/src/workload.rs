@@ -3,6 +3,7 @@
 use std::ptr::null_mut;
 
 use crate::bindings::abi;
+use crate::deform_attn::backward_args;
 use crate::{Addresses, Array, Case, Dtype, Random};
 
 const LEVELS: [[usize; 2]; 4] = [[100, 150], [50, 75], [25, 38], [13, 19]];
@@ -104,15 +105,7 @@ fn deform_attn(encoder: bool, dtype: Dtype, backward: bool) -> Workload {
     let name =
         |direction| format!("{} {direction} {dtype}", if encoder { "encoder" } else { "decoder" });
     let case = if backward {
-        let args = move |at: &Addresses| abi::km_deform_attn_backward_args {
-            inputs: inputs(at),
-            grad_output: at.of("grad_output"),
-            grad_value: at.of("grad_value"),
-            grad_sampling_locations: at.of("grad_locations"),
-            grad_attention_weights: at.of("grad_weights"),
-            workspace: at.of(Addresses::WORKSPACE),
-            workspace_bytes: at.workspace_bytes,
-        };
+        let args = move |at: &Addresses| backward_args(inputs(at), at);
         Case::new(name("backward"), "km_deform_attn_backward", dtype, arrays, args).with_workspace()
     } else {
         Case::new(name("forward"), "km_deform_attn_forward", dtype, arrays, move |at| {

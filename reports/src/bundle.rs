@@ -33,6 +33,14 @@ pub struct BundleCell {
     pub error: Option<String>,
 }
 
+impl BundleCell {
+    /// A line for each case that failed.
+    pub fn failures(&self) -> impl Iterator<Item = String> {
+        let failed = self.numerics.iter().filter(|case| case.status == CaseStatus::Fail);
+        failed.map(|c| format!("{} {}: {}", c.kernel, c.case, c.reason.as_deref().unwrap_or("")))
+    }
+}
+
 impl Bundle {
     /// The cells of `report` that have device code to run.
     pub fn of(report: &Report) -> Self {

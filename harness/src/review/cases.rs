@@ -26,11 +26,11 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Vec<F
     let mut findings = Vec::new();
     for case in snapshots.subject.config.cases() {
         let candidates = candidates(snapshots, &case, cells);
-        let passed = cells
-            .iter()
-            .flat_map(|cell| results(cell, &case))
-            .any(|r| r.status == CaseStatus::Pass);
-        if candidates.is_empty() && !passed {
+        let file = cases_folder(&snapshots.subject.config).join(format!("{}.snap", case.name));
+        if candidates.is_empty() {
+            let mut all = cells.iter().flat_map(|cell| results(cell, &case));
+            let passed = all.any(|result| result.status == CaseStatus::Pass);
+            findings.extend(passed.then_some(Finding { file, proposal: None, cells: Vec::new() }));
             continue;
         }
         // The outputs that most cells agree with. Most are the very same, and are compared once.
@@ -41,7 +41,7 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Vec<F
                 None => distinct.push((candidate, 1)),
             }
         }
-        let Ok(inputs) = Inputs::of(&case, &snapshots.path("".as_ref())) else { continue };
+        let Ok(inputs) = Inputs::of(&case, &snapshots.subject.folder()) else { continue };
         let support = |(candidate, _): &&(&Candidate, usize)| -> usize {
             let agreeing = distinct
                 .iter()
@@ -51,7 +51,6 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Vec<F
         let proposal = distinct.iter().rev().max_by_key(support).map(|(best, _)| best.text.clone());
         let mut differing: Vec<_> = candidates.iter().map(|candidate| candidate.cell).collect();
         differing.dedup();
-        let file = cases_folder(&snapshots.subject.config).join(format!("{}.snap", case.name));
         findings.push(Finding { file, proposal, cells: differing });
     }
     findings
@@ -67,7 +66,7 @@ pub(super) fn poll(
 ) {
     let case = snapshots.subject.config.cases().into_iter().find(|case| case.name == name);
     let Some(case) = case else { return };
-    let Ok(inputs) = Inputs::of(&case, &snapshots.path("".as_ref())) else { return };
+    let Ok(inputs) = Inputs::of(&case, &snapshots.subject.folder()) else { return };
     let candidates = candidates(snapshots, &case, cells);
     for (index, cell) in cells.iter().enumerate() {
         let own: Vec<_> = candidates.iter().filter(|candidate| candidate.cell == index).collect();

@@ -186,7 +186,7 @@ impl<'a> Snapshots<'a> {
     }
 
     fn path(&self, file: &Path) -> PathBuf {
-        self.subject.root.join(&self.subject.project).join(file)
+        self.subject.folder().join(file)
     }
 
     fn pending_path(&self, file: &Path) -> PathBuf {

@@ -182,7 +182,7 @@ impl Subject {
         }
     }
 
-    fn folder(&self) -> PathBuf {
+    pub(crate) fn folder(&self) -> PathBuf {
         self.root.join(&self.project)
     }
 }

@@ -99,6 +99,19 @@ impl Toolchain {
         }
 
         let gcc_version = cell.gcc.choose(&limits).map_err(Stop::Unsupported)?;
+        let toolchain = Self::around(store, cell, gcc_version, torch, gpu, requires)?;
+        Ok(Self { derived_torch, notes, ..toolchain })
+    }
+
+    /// Fetches the gcc, the Python and the packages that go with a PyTorch and a toolkit.
+    fn around(
+        store: &Store,
+        cell: &Cell,
+        gcc_version: Version,
+        torch: Option<Torch>,
+        gpu: Option<Gpu>,
+        requires: &[String],
+    ) -> Result<Self> {
         let requirements =
             (!requires.is_empty()).then(|| python::requirements(store, &cell.python, requires));
         Ok(Self {
@@ -112,8 +125,8 @@ impl Toolchain {
             gcc_version,
             torch,
             gpu,
-            derived_torch,
-            notes,
+            derived_torch: false,
+            notes: Vec::new(),
             packaged: None,
         })
     }

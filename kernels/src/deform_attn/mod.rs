@@ -151,15 +151,7 @@ impl Spec {
             Array::output("grad_weights", dtypes.weights),
         ]);
         let name = format!("{}/backward/{dtypes}", self.name);
-        let fill_args = move |at: &Addresses| abi::km_deform_attn_backward_args {
-            inputs: input_args(sizes, dtypes, at),
-            grad_output: at.of("grad_output"),
-            grad_value: at.of("grad_value"),
-            grad_sampling_locations: at.of("grad_locations"),
-            grad_attention_weights: at.of("grad_weights"),
-            workspace: at.of(Addresses::WORKSPACE),
-            workspace_bytes: at.workspace_bytes,
-        };
+        let fill_args = move |at: &Addresses| backward_args(input_args(sizes, dtypes, at), at);
         Case::new(name, "km_deform_attn_backward", dtypes.value, arrays, fill_args).with_workspace()
     }
 }
@@ -181,6 +173,21 @@ fn input_arrays(dtypes: Dtypes) -> Vec<Array> {
         Array::input("locations", dtypes.locations),
         Array::input("weights", dtypes.weights),
     ]
+}
+
+pub(crate) fn backward_args(
+    inputs: abi::km_deform_attn_inputs,
+    at: &Addresses,
+) -> abi::km_deform_attn_backward_args {
+    abi::km_deform_attn_backward_args {
+        inputs,
+        grad_output: at.of("grad_output"),
+        grad_value: at.of("grad_value"),
+        grad_sampling_locations: at.of("grad_locations"),
+        grad_attention_weights: at.of("grad_weights"),
+        workspace: at.of(Addresses::WORKSPACE),
+        workspace_bytes: at.workspace_bytes,
+    }
 }
 
 fn input_args(sizes: Sizes, dtypes: Dtypes, at: &Addresses) -> abi::km_deform_attn_inputs {

@@ -9,7 +9,7 @@ use kernel_matrix_harness::{
     write_atomically,
 };
 use kernel_matrix_reports::{
-    Bundle, CaseStatus, REPORT_FILE, Report, Verdict, bench::BENCH_FILE, text::printable,
+    Bundle, REPORT_FILE, Report, Verdict, bench::BENCH_FILE, text::printable,
 };
 
 use super::{DEFAULT_OUT, program, read, runner, say};
@@ -54,10 +54,7 @@ pub(crate) fn run(Args { dir, out }: Args) -> Result<Verdict> {
         }
         Benched::Wrong(cell) => {
             say(&format!("nothing was timed, since {} gives wrong numbers:", cell.id));
-            for case in cell.numerics.iter().filter(|case| case.status == CaseStatus::Fail) {
-                let reason = case.reason.as_deref().unwrap_or_default();
-                say(&printable(&format!("  {} {}: {reason}", case.kernel, case.case)));
-            }
+            cell.failures().for_each(|line| say(&format!("  {}", printable(&line))));
             Ok(Verdict::Broken)
         }
     }

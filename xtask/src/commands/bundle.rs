@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use kernel_matrix_harness::{bundle, write_atomically};
-use kernel_matrix_reports::{Bundle, CaseStatus, REPORT_FILE, Report, Verdict, text};
+use kernel_matrix_reports::{Bundle, REPORT_FILE, Report, Verdict, text};
 
 use super::{DEFAULT_OUT, program, read, runner, say};
 
@@ -44,11 +44,10 @@ fn run_unpacked(folder: &Path, out: &Path) -> Result<Verdict> {
     for cell in &mut results.cells {
         eprint!("{}", text::printable(&bundle::run(cell, folder, &runner()?)));
         say(&cell.id);
-        let failures = cell.numerics.iter().filter(|case| case.status == CaseStatus::Fail);
-        let failures = failures
-            .map(|c| format!("{} {}: {}", c.kernel, c.case, c.reason.as_deref().unwrap_or("")));
         let error = cell.error.iter().map(|error| format!("could not be checked: {error}"));
-        for line in text::numerics_lines(&cell.numerics).into_iter().chain(failures).chain(error) {
+        for line in
+            text::numerics_lines(&cell.numerics).into_iter().chain(cell.failures()).chain(error)
+        {
             say(&format!("  {}", text::printable(&line)));
         }
     }

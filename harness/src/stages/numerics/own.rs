@@ -21,7 +21,7 @@ use crate::{
     stages::{Job, Stop},
 };
 
-/// A kernel is looked for among at most this many, in a message.
+/// A message names at most this many kernels.
 const MOST_LISTED: usize = 12;
 
 /// A kernel of one source file, on one architecture.
@@ -68,7 +68,7 @@ impl Job<'_> {
 
         let (first, snapshots) = (self.report.numerics.len(), &self.gather_cases(cases)?);
         let mut runs = Vec::new();
-        for (arch, code) in codes.into_iter().rev() {
+        for (arch, code) in codes {
             let file = self.folder.join("kernels.json");
             files::create(&file, serde_json::to_vec(&code)?)?;
             let executor = if arch.is_some() { Executor::Ptx } else { gpu };

@@ -12,7 +12,7 @@ use anyhow::Result;
 use kernel_matrix_cells::{Axis, Cell, Toolkit, Version, feedstock::Output};
 
 pub(crate) use self::prefixes::Prefixes;
-use super::{Gpu, Toolchain, Torch, cuda, gcc::Gcc, objection, python};
+use super::{Gpu, Toolchain, Torch, cuda, objection};
 use crate::{Store, stages::Stop};
 
 /// What a toolchain has beyond its compilers when it builds a recipe.
@@ -78,23 +78,8 @@ impl Toolchain {
         if !unused.is_empty() {
             notes.push(format!("listed in `build`, and not installed: {}", unused.join(", ")));
         }
-        let requirements =
-            (!requires.is_empty()).then(|| python::requirements(store, &cell.python, requires));
-        Ok(Self {
-            gcc: Gcc::ensure(store, &gcc_version, &cell.glibc)?,
-            python: python::ensure(
-                store,
-                &cell.python,
-                torch.as_ref().map(|torch| &torch.version),
-            )?,
-            requirements: requirements.transpose()?,
-            gcc_version,
-            torch,
-            gpu,
-            derived_torch: false,
-            notes,
-            packaged: Some(packaged),
-        })
+        let toolchain = Self::around(store, cell, gcc_version, torch, gpu, requires)?;
+        Ok(Self { notes, packaged: Some(packaged), ..toolchain })
     }
 }
 
