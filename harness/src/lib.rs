@@ -8,6 +8,7 @@ pub mod bench;
 mod blame;
 pub mod bundle;
 mod catalog;
+pub mod doctor;
 mod elf;
 mod events;
 pub mod feedstock;

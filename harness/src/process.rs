@@ -67,6 +67,16 @@ pub(crate) fn watch(
     limit: Duration,
     on_output: &mut dyn FnMut(&str),
 ) -> Result<Finished> {
+    supervise(command, limit, on_output, &mut |_| Ok(()))
+}
+
+/// As [`watch`], and keeps asking `guard` about the command's process group. Its error stops that.
+pub(crate) fn supervise(
+    command: &mut Command,
+    limit: Duration,
+    on_output: &mut dyn FnMut(&str),
+    guard: &mut dyn FnMut(Pid) -> Result<()>,
+) -> Result<Finished> {
     let log = tempfile::tempfile().context("cannot make a temporary file")?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
     let program = command.get_program().display().to_string();
@@ -83,6 +93,7 @@ pub(crate) fn watch(
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
+        guard(group)?;
         let size = log.metadata()?.len();
         if started.elapsed() > limit {
             bail!("it was stopped at the time limit of {} s", limit.as_secs());

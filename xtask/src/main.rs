@@ -9,8 +9,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    bench, blame, bundle, codegen, feedstock, fix, init, matrix, merge, plan, report, review,
-    run_cases, time_kernels, toolchains,
+    bench, blame, bundle, cache, codegen, completions, doctor, feedstock, fix, init, matrix, merge,
+    plan, report, review, run_cases, schema, time_kernels, toolchains,
 };
 
 /// Compiles GPU kernels against real CUDA, ROCm, PyTorch and gcc versions, with no GPU.
@@ -35,6 +35,10 @@ enum Command {
     Merge(merge::Args),
     Bench(bench::Args),
     Toolchains(toolchains::Args),
+    Cache(cache::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
+    Schema(schema::Args),
     Codegen(codegen::Args),
     #[command(hide = true)]
     RunCases(run_cases::Args),
@@ -57,6 +61,10 @@ fn main() -> ExitCode {
         Command::Bundle(args) => bundle::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Toolchains(args) => toolchains::run(args),
+        Command::Cache(args) => cache::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Schema(args) => schema::run(args),
         Command::Codegen(args) => codegen::run(args),
         Command::TimeKernels(args) => time_kernels::run(args),
         Command::RunCases(args) => run_cases::run(args),

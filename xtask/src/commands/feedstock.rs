@@ -5,11 +5,10 @@ use kernel_matrix_cells::{
     Catalog, DEFAULT_PROFILE, InputError,
     feedstock::{Feedstock, Request},
 };
-use kernel_matrix_harness::{Home, Session, Store, Subject, catalog, feedstock::Precheck};
+use kernel_matrix_harness::{Session, Store, Subject, catalog, feedstock::Precheck};
 use kernel_matrix_reports::Verdict;
 
 use super::{output, publish, say, selection::Selection};
-use crate::progress;
 
 const HELP: &str = "--torch, --cuda, --gcc, --python and --glibc override the feedstock's pins. A \
     LIST is `2.5,2.6.0`, a range `2.4..2.8`, or `latest`; `--cuda none` selects the CPU variants.
@@ -108,7 +107,7 @@ impl Flags {
             outputs: self.output.clone(),
             axes: selection.flags(),
         };
-        let store = Store::new(Home::from_env()?, progress::observer());
+        let store = selection.registries.store()?;
         let catalog = catalog(&store, &Default::default())?;
         let mut precheck =
             Precheck::plan(&store, feedstock, &request, &catalog, self.source.as_deref())?;

@@ -2,8 +2,12 @@
 
 pub(crate) mod bench;
 pub(crate) mod blame;
+mod building;
 pub(crate) mod bundle;
+pub(crate) mod cache;
 pub(crate) mod codegen;
+pub(crate) mod completions;
+pub(crate) mod doctor;
 pub(crate) mod feedstock;
 pub(crate) mod fix;
 mod github;
@@ -13,9 +17,11 @@ pub(crate) mod matrix;
 pub(crate) mod merge;
 mod output;
 pub(crate) mod plan;
+mod registries;
 pub(crate) mod report;
 pub(crate) mod review;
 pub(crate) mod run_cases;
+pub(crate) mod schema;
 mod selection;
 pub(crate) mod time_kernels;
 pub(crate) mod toolchains;

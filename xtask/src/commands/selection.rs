@@ -1,15 +1,14 @@
 //! The flags that select a subject and its cells.
 
-use std::{env, num::NonZero, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use kernel_matrix_cells::{
     Arch, Axes, Axis, Catalog, Cell, DEFAULT_PROFILE, List, Release, Selector, plan,
 };
-use kernel_matrix_harness::{Home, Options, Session, Store, Subject, catalog};
+use kernel_matrix_harness::{Session, Store, Subject, catalog};
 
-use super::{DEFAULT_OUT, output, program, runner};
-use crate::progress;
+use super::{DEFAULT_OUT, building::Building, output, registries::Registries};
 
 pub(super) const LIST_HELP: &str = "A LIST is `2.5,2.6.0`, a range `2.4..2.8`, or `latest`; `2.5` \
     means its newest patch. --torch, --cuda and --rocm also take `none`, and the path of an \
@@ -50,12 +49,13 @@ pub(super) struct Selection {
     /// An environment variable for the build, which sees none of yours; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     pub(super) env: Vec<(String, String)>,
-    /// Compilers to run at once [default: what the cores and the memory allow]
-    #[arg(long, short, value_name = "N")]
-    jobs: Option<NonZero<usize>>,
     /// The folder for the report and the logs
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub(super) out: PathBuf,
+    #[command(flatten)]
+    pub(super) registries: Registries,
+    #[command(flatten)]
+    building: Building,
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -84,7 +84,7 @@ pub(super) struct Planned {
 impl Selection {
     /// Resolves the flags. It fetches no toolchain, and leaves `--out` alone.
     pub(super) fn plan(&self) -> Result<Planned> {
-        let store = Store::new(Home::from_env()?, progress::observer());
+        let store = self.registries.store()?;
         let mut subject = Subject::open(self.subject.as_deref(), &store)?;
         subject.require(&self.requires, &self.env);
         if self.profile != DEFAULT_PROFILE {
@@ -124,11 +124,7 @@ impl Selection {
         work: impl FnOnce(&Session<'_>) -> Result<T>,
     ) -> Result<T> {
         output::prepare(&self.out)?;
-        let (out, program) = (self.out.clone(), program().to_owned());
-        let result = work(&Session::new(
-            store,
-            Options { jobs: self.jobs, out, runner: runner()?, program },
-        )?);
+        let result = work(&Session::new(store, self.building.options(&self.out)?)?);
         if let Err(error) = subject.save_lock(store.lock(), &self.out) {
             eprintln!("warning: {error:#}");
         }
@@ -154,7 +150,8 @@ impl Selection {
             let names: Vec<_> = arch.iter().map(ToString::to_string).collect();
             words.extend(["--arch".to_owned(), names.join(",")]);
         }
-        words.extend(self.jobs.iter().flat_map(|jobs| ["--jobs".to_owned(), jobs.to_string()]));
+        words.extend(self.registries.arguments());
+        words.extend(self.building.arguments());
         Ok(words)
     }
 

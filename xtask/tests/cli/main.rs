@@ -2,11 +2,17 @@
 
 mod blame;
 mod builtin;
+mod cache;
 mod cases;
 mod configuration;
+mod containment;
+mod cover;
+mod faults;
 mod feedstock;
 mod fix;
 mod gpu_answers;
+mod install;
+mod odd_input;
 mod own_cases;
 mod planted;
 mod project;
@@ -14,5 +20,6 @@ mod reports;
 mod review;
 mod setup_py;
 mod shards;
+mod shortcuts;
 mod subjects;
 mod targets;

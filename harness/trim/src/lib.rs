@@ -1,0 +1,1 @@
+//! Leaves out of preprocessed C++ the library declarations that nothing can reach.

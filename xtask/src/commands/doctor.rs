@@ -1,0 +1,10 @@
+use anyhow::{Result, bail};
+use kernel_matrix_reports::Verdict;
+
+/// Say what this machine can and cannot check
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> Result<Verdict> {
+    bail!("this command is not built yet")
+}

@@ -1,0 +1,1 @@
+//! What a subject can reach, and the limits on its size.

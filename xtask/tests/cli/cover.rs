@@ -1,0 +1,1 @@
+//! Covering a large matrix with fewer cells.

@@ -1,0 +1,1 @@
+//! The machine and the registries misbehave: nothing is lost, and nothing passes.

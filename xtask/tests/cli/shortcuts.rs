@@ -1,0 +1,1 @@
+//! Subjects written to fool each shortcut.
