@@ -8,7 +8,12 @@ const BYTES_A_JOB: u64 = 3 << 30;
 /// One job a core, or fewer where memory is short.
 pub(crate) fn jobs() -> usize {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    within(cores, free_memory(Path::new("/")))
+    within(cores, memory())
+}
+
+/// The bytes that builds may take.
+pub(crate) fn memory() -> Option<u64> {
+    free_memory(Path::new("/"))
 }
 
 fn within(cores: usize, memory: Option<u64>) -> usize {
