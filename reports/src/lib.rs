@@ -37,6 +37,7 @@ pub use deprecations::{BreakingRelease, Deprecation};
 pub use format::{Format, Logs};
 pub use model::{
     CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, Report, Severity, Status,
+    Work,
 };
 pub use numerics::{CaseResult, CaseStatus, Executor};
 pub use shards::{Joined, Part, join};

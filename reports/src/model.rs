@@ -106,6 +106,21 @@ pub struct CellReport {
     /// A command that checks this cell alone.
     pub reproduce: Option<String>,
     pub seconds: f64,
+    pub work: Work,
+}
+
+/// What it took to reach a cell's verdict. No verdict or comparison depends on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// Compile commands that ran.
+    pub compiled: u32,
+    /// Compile commands that the build cache answered.
+    pub reused: u32,
+    /// Failures under a shortcut that were built again exactly.
+    pub confirmed: u32,
+    /// The names of the shortcuts that were taken.
+    pub shortcuts: Vec<String>,
 }
 
 /// How much of a stage was checked.
