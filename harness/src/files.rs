@@ -5,12 +5,15 @@ use std::{
     io::{ErrorKind, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    thread,
 };
 
 use anyhow::{Context, Result};
 use fs_err as fs;
 use rattler_digest::{Sha256, compute_bytes_digest, compute_file_digest};
 use walkdir::WalkDir;
+
+use crate::process;
 
 /// Replaces a file in one step, so that no reader sees a part of it.
 pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
@@ -103,15 +106,16 @@ pub(crate) fn link_missing(from: &Path, to: &Path) -> Result<()> {
 pub(crate) fn lock(path: &Path, on_wait: impl FnOnce()) -> Result<File> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     let file = fs::File::create(path)?.into_parts().0;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => {
-            on_wait();
-            file.lock()
+    let mut on_wait = Some(on_wait);
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => on_wait.take().map_or((), |tell| tell()),
+            Err(error) => return Err(error).context(format!("cannot lock {}", path.display())),
         }
-        other => other.map_err(Into::into),
+        process::unless_interrupted()?;
+        thread::sleep(process::PAUSE);
     }
-    .with_context(|| format!("cannot lock {}", path.display()))?;
-    Ok(file)
 }
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {

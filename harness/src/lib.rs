@@ -31,7 +31,7 @@ pub use events::{Event, Observer};
 pub use files::write_atomically;
 pub use fix::{Attempt, Patch, Rule, fix};
 pub use home::Home;
-pub use process::end_children;
+pub use process::{interrupt, interrupted};
 pub use runner::Runner;
 pub use session::{Options, Session};
 pub use store::{Installed, Store};

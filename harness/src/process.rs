@@ -1,25 +1,30 @@
 //! Child processes: each has a time limit, and takes its own children with it when it ends.
 
+mod children;
+
 use std::{
-    collections::HashSet,
     fs::File,
     os::unix::{
         fs::FileExt,
         process::{CommandExt, ExitStatusExt},
     },
     process::{Command, Stdio},
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::Pid;
+
+pub(crate) use self::children::unless_interrupted;
+pub use self::children::{interrupt, interrupted};
 
 /// Of longer output, this much of the start and of the end is kept.
 const KEPT_BYTES: u64 = 4 << 20;
 /// A command that prints more than this is stopped.
 const MOST_BYTES: u64 = 512 << 20;
+/// The longest that a wait goes without looking whether it is over.
+pub(crate) const PAUSE: Duration = Duration::from_millis(15);
 /// The time limit of the harness's own helpers, such as pip.
 pub(crate) const HELPER_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -79,13 +84,7 @@ pub(crate) fn supervise(
 ) -> Result<Finished> {
     let log = tempfile::tempfile().context("cannot make a temporary file")?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
-    let program = command.get_program().display().to_string();
-    let mut child = {
-        let mut groups = groups();
-        let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
-        groups.insert(Pid::from_child(&child));
-        child
-    };
+    let mut child = children::start(command)?;
     let group = Pid::from_child(&child);
 
     let (started, mut seen) = (Instant::now(), 0);
@@ -103,13 +102,13 @@ pub(crate) fn supervise(
             seen = size;
             on_output(&read(&log, size.saturating_sub(1024), size)?);
         }
-        thread::sleep(Duration::from_millis(15));
+        // A short command is not kept waiting, and a long one is seldom asked.
+        thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(1), PAUSE));
     };
     let status = wait();
-    // This fails only when the group is already empty.
-    let _ = kill_process_group(group, Signal::KILL);
-    groups().remove(&group);
+    children::end(group);
     child.wait()?;
+    unless_interrupted()?;
     let status = status?;
 
     let size = log.metadata()?.len();
@@ -120,20 +119,6 @@ pub(crate) fn supervise(
     };
     let exit = status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code);
     Ok(Finished { exit, output })
-}
-
-/// Ends every running child and blocks new ones for good: the caller is about to exit.
-pub fn end_children() {
-    let groups = groups();
-    for group in groups.iter() {
-        let _ = kill_process_group(*group, Signal::KILL);
-    }
-    std::mem::forget(groups);
-}
-
-fn groups() -> MutexGuard<'static, HashSet<Pid>> {
-    static GROUPS: LazyLock<Mutex<HashSet<Pid>>> = LazyLock::new(Mutex::default);
-    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn read(file: &File, from: u64, to: u64) -> Result<String> {

@@ -1,6 +1,12 @@
 //! How the program ends.
 
-use std::{process::ExitCode, thread};
+use std::{
+    io::{Write, stderr},
+    process::ExitCode,
+    sync::atomic::{AtomicBool, AtomicU8, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use kernel_matrix_cells::InputError;
@@ -14,28 +20,62 @@ pub(crate) const HELP: &str = "Exit codes:
   0  everything checked is as expected
   1  a breakage, or an expected failure that passed
   2  wrong usage or configuration
-  3  something could not be checked, a shard is amiss, or nothing was selected";
+  3  something could not be checked, a shard is amiss, or nothing was selected
+  128+N  interrupted by signal N";
+
+/// The signal that interrupted the program, or zero.
+static SIGNAL: AtomicU8 = AtomicU8::new(0);
+/// Whether the command has results to save after a signal.
+static WINDS_DOWN: AtomicBool = AtomicBool::new(false);
+/// `timeout` and some CI runners send a signal twice: to the process, and to its group.
+const ECHO: Duration = Duration::from_millis(100);
 
 pub(crate) fn code(outcome: Result<Verdict>) -> ExitCode {
-    ExitCode::from(match outcome {
+    // After a hang-up there is no terminal to write to.
+    let tell = |line: &str| drop(writeln!(stderr(), "{}", text::printable(line)));
+    let signal = SIGNAL.load(Ordering::SeqCst);
+    let code = match outcome {
+        Ok(_) if signal != 0 => {
+            tell("interrupted: the report has the cells that were finished");
+            3
+        }
         Ok(Verdict::AsExpected) => 0,
         Ok(Verdict::Broken) => 1,
         Ok(Verdict::Incomplete) => 3,
         Err(error) => {
-            eprintln!("{}", text::printable(&format!("error: {error:#}")));
+            tell(&format!("error: {error:#}"));
             if error.is::<InputError>() { 2 } else { 3 }
         }
-    })
+    };
+    ExitCode::from(if signal == 0 { code } else { 128 + signal })
+}
+
+/// From now on a first signal only interrupts the work, so that the command can save what it has.
+pub(crate) fn wind_down_on_signal() {
+    WINDS_DOWN.store(true, Ordering::SeqCst);
 }
 
 /// Children run in process groups of their own, which Ctrl-C does not reach.
 pub(crate) fn end_children_on_signal() -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let hang_up = (!under_nohup()).then_some(SIGHUP);
+    let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))?;
     thread::spawn(move || {
-        if let Some(signal) = signals.forever().next() {
-            kernel_matrix_harness::end_children();
-            std::process::exit(128 + signal);
+        let mut first = None;
+        for signal in signals.forever() {
+            SIGNAL.store(signal as u8, Ordering::SeqCst);
+            kernel_matrix_harness::interrupt();
+            let again = first.get_or_insert_with(Instant::now).elapsed() > ECHO;
+            if again || !WINDS_DOWN.load(Ordering::SeqCst) {
+                std::process::exit(128 + signal);
+            }
         }
     });
     Ok(())
+}
+
+fn under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }

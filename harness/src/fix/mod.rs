@@ -18,7 +18,7 @@ use similar::TextDiff;
 
 pub use self::rules::Rule;
 use self::{rules::Tree, source::Source};
-use crate::{Session, Subject, files};
+use crate::{Session, Subject, files, process};
 
 /// One error often hides the next, so a copy is mended and built up to this many times.
 const MOST_ROUNDS: usize = 6;
@@ -111,7 +111,8 @@ fn attempt(
         let edits: BTreeMap<_, _> = changed
             .map(|(file, source)| (file.clone(), [originals[file].clone(), source.bytes.clone()]))
             .collect();
-        if edits == patch.0 {
+        // Cells that did not run prove nothing, and would not count as at stake.
+        if edits == patch.0 || process::interrupted() {
             break;
         }
         patch = Patch(edits);

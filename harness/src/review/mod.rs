@@ -21,7 +21,7 @@ use kernel_matrix_reports::{
     review::{Change, Pending},
 };
 
-use crate::{Subject, files};
+use crate::{Subject, files, process};
 
 /// A project's snapshots, beside the results of a run of it.
 pub struct Snapshots<'a> {
@@ -72,7 +72,8 @@ impl<'a> Snapshots<'a> {
     pub fn settle(&self, cells: &mut [CellReport]) -> Result<Vec<String>> {
         codegen::judge(self, cells)?;
         let mut notes = Vec::new();
-        if self.subject.is_users {
+        // The cells that did not run might have disagreed with a proposal.
+        if self.subject.is_users && !process::interrupted() {
             let findings = self.findings(cells)?;
             for finding in &findings {
                 for &index in &finding.cells {

@@ -1,6 +1,6 @@
 //! conda-forge, through rattler.
 
-use std::{collections::HashMap, env, path::Path, sync::Mutex};
+use std::{collections::HashMap, env, mem::ManuallyDrop, path::Path, pin::pin, sync::Mutex};
 
 use anyhow::{Context, Result};
 use kernel_matrix_cells::{Package, Registry, Version, feedstock::Requirement};
@@ -14,10 +14,10 @@ use rattler_conda_types::{
 };
 use rattler_repodata_gateway::{Gateway, RepoData};
 use rattler_solve::{SolverImpl, SolverTask, resolvo::Solver};
-use tokio::runtime::Runtime;
+use tokio::{runtime::Runtime, time::timeout};
 
 use super::Progress;
-use crate::Home;
+use crate::{Home, process};
 
 /// Packages are chosen to run on any machine with this glibc, so that a lock file travels.
 const HOST_GLIBC: &str = "2.28";
@@ -63,7 +63,8 @@ impl CondaRequest {
 }
 
 pub(crate) struct Conda {
-    runtime: Runtime,
+    /// Dropping it would wait for downloads that were given up.
+    runtime: ManuallyDrop<Runtime>,
     gateway: Gateway,
     channel: Channel,
 }
@@ -75,7 +76,7 @@ impl Conda {
             let url = format!("{}/", alias.trim_end_matches('/')).parse();
             config.channel_alias = url.context("conda's channel alias is not an address")?;
         }
-        let runtime = Runtime::new()?;
+        let runtime = ManuallyDrop::new(Runtime::new()?);
         let gateway = Gateway::builder().with_cache_dir(home.index().join("conda")).finish();
         Ok(Self { runtime, gateway, channel: Channel::from_name("conda-forge", &config) })
     }
@@ -175,14 +176,27 @@ impl Conda {
             .with_alternative_target_prefix(prefix)
             .with_execute_link_scripts(false)
             .with_reporter(Downloads { progress, total, bytes: Mutex::default() });
-        self.runtime.block_on(installer.install(root, records))?;
+        self.wait(installer.install(root, records))??;
         Ok(())
+    }
+
+    /// Does `work`, unless the run is interrupted first.
+    fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.runtime.block_on(async {
+            let mut work = pin!(work);
+            loop {
+                process::unless_interrupted()?;
+                if let Ok(done) = timeout(process::PAUSE, &mut work).await {
+                    return Ok(done);
+                }
+            }
+        })
     }
 
     fn query(&self, specs: Vec<MatchSpec>, recursive: bool) -> Result<Vec<RepoData>> {
         let subdirs = [Subdir::Linux64, Subdir::NoArch];
         let query = self.gateway.query([self.channel.clone()], subdirs, specs).recursive(recursive);
-        let output = self.runtime.block_on(query.execute());
+        let output = self.wait(query.execute())?;
         Ok(output.context("cannot read conda-forge's index")?.repodata)
     }
 }

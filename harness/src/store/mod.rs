@@ -19,7 +19,7 @@ pub(crate) use self::{
     conda::{Conda, CondaBuild, CondaRequest},
     pypi::{Pip, unpack_wheel},
 };
-use crate::{Event, Home, Observer, files};
+use crate::{Event, Home, Observer, files, process};
 
 const MANIFEST: &str = "toolchain.json";
 /// Raised whenever a recipe lays its folder out differently, so that old folders are not reused.
@@ -120,6 +120,7 @@ impl Store {
 
     /// The folder of a toolchain, which is made first if need be.
     pub(crate) fn ensure(&self, recipe: &Recipe<'_>) -> Result<PathBuf> {
+        process::unless_interrupted()?;
         // Conda packages hold their own path, so a cache that was moved is made again.
         let basis =
             files::short_digest(format!("{LAYOUT} {:?} {:?}", self.home.root(), recipe.basis));

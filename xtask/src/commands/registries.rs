@@ -3,13 +3,14 @@
 use anyhow::Result;
 use kernel_matrix_harness::{Home, Store};
 
-use crate::progress;
+use crate::{exit, progress};
 
 #[derive(clap::Args)]
 pub(super) struct Registries {}
 
 impl Registries {
     pub(super) fn store(&self) -> Result<Store> {
+        exit::wind_down_on_signal();
         Ok(Store::new(Home::from_env()?, progress::observer()))
     }
 
