@@ -8,8 +8,18 @@ const KERNELS: [&str; 3] = ["deform_attn", "sinkhorn", "normalize"];
 const LOCK: &str = "kernel-matrix.lock";
 const SOURCE_EXTENSIONS: [&str; 13] =
     ["c", "cpp", "cu", "cuh", "h", "hpp", "in", "md", "py", "pyi", "snap", "toml", "typed"];
-const NOT_THE_SUBJECT: [&str; 8] =
-    ["Cargo.toml", "__pycache__", "build", "dist", "kernel-matrix-out", "src", "target", "tests"];
+/// `cargo package` adds the workspace's README, and every way to install must give one subject.
+const NOT_THE_SUBJECT: [&str; 9] = [
+    "Cargo.toml",
+    "README.md",
+    "__pycache__",
+    "build",
+    "dist",
+    "kernel-matrix-out",
+    "src",
+    "target",
+    "tests",
+];
 
 fn main() -> io::Result<()> {
     // Optimised in every profile, because each cell's run evaluates them. Without fused

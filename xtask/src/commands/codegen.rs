@@ -1,6 +1,7 @@
-use std::{env, process::Command};
+use std::{env, path::Path, process::Command};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use kernel_matrix_cells::InputError;
 use kernel_matrix_harness::{Home, Store, libclang};
 use kernel_matrix_reports::Verdict;
 
@@ -16,6 +17,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
+    let is_checkout = |top: &Path| top.join("kernels/src/bin/codegen").is_dir();
+    ensure!(
+        env::current_dir()?.ancestors().any(is_checkout),
+        InputError::new("codegen works only inside a checkout of kernel-matrix")
+    );
     let store = Store::new(Home::from_env()?, progress::observer());
     // bindgen is built only here, to keep the first `cargo xtask` short.
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
