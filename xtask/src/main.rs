@@ -2,11 +2,12 @@
 
 mod commands;
 mod exit;
+mod help;
 mod progress;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
     bench, blame, bundle, cache, codegen, completions, doctor, feedstock, fix, init, matrix, merge,
@@ -15,7 +16,7 @@ use crate::commands::{
 
 /// Compiles GPU kernels against real CUDA, ROCm, PyTorch and gcc versions, with no GPU.
 #[derive(Parser)]
-#[command(name = "kernel-matrix", version, after_help = exit::HELP)]
+#[command(name = "kernel-matrix", version, after_help = format!("{}\n\n{}", exit::HELP, help::EXAMPLE))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -47,7 +48,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let parsed = Cli::from_arg_matches(&help::command_line().get_matches());
+    let command = parsed.unwrap_or_else(|error| error.exit()).command;
     exit::code(exit::end_children_on_signal().and_then(|()| match command {
         Command::Matrix(args) => matrix::run(args),
         Command::Blame(args) => blame::run(args),
