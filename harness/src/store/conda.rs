@@ -1,5 +1,7 @@
 //! conda-forge, through rattler.
 
+mod probe;
+
 use std::{collections::HashMap, env, mem::ManuallyDrop, path::Path, pin::pin, sync::Mutex};
 
 use anyhow::{Context, Result};

@@ -1,10 +1,54 @@
-use anyhow::{Result, bail};
-use kernel_matrix_reports::Verdict;
+use std::io::stdout;
 
-/// Say what this machine can and cannot check
+use anyhow::Result;
+use kernel_matrix_harness::doctor::{Finding, Level, examine};
+use kernel_matrix_reports::{Verdict, text::printable};
+
+use super::{program, say};
+use crate::progress::styled;
+
+/// Say what this machine can and cannot check, and how to mend it
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+#[command(after_help = "It installs nothing, and exits with 3 if no cell can be checked.
 
-pub(crate) fn run(_: Args) -> Result<Verdict> {
-    bail!("this command is not built yet")
+Example:
+  kernel-matrix doctor
+  kernel-matrix doctor --offline")]
+pub(crate) struct Args {
+    /// Ask no registry, and judge by what is in the cache
+    #[arg(long)]
+    offline: bool,
+}
+
+pub(crate) fn run(args: Args) -> Result<Verdict> {
+    let findings = examine(args.offline);
+    findings.iter().for_each(show);
+    let blocking = findings.iter().filter(|finding| finding.level == Level::Blocked);
+    let mut topics: Vec<_> = blocking.map(|finding| finding.topic).collect();
+    topics.dedup();
+    let (text, verdict) = if topics.is_empty() {
+        let subject = if findings.iter().any(Finding::is_project) { "" } else { " builtin" };
+        let next = format!("{} matrix{subject}", program());
+        let offline = if args.offline { " --offline" } else { "" };
+        (format!("Cells can be checked here.\nnext: {next}{offline}"), Verdict::AsExpected)
+    } else {
+        (format!("No cell can be checked here. Mend: {}.", topics.join(", ")), Verdict::Incomplete)
+    };
+    say(&styled(&stdout(), &format!("\n{text}")));
+    Ok(verdict)
+}
+
+fn show(finding: &Finding) {
+    let level = match finding.level {
+        Level::Fine => "ok",
+        Level::Note => "note",
+        Level::Limited => "limited",
+        Level::Blocked => "BLOCKED",
+    };
+    let mend = finding.mend.iter().map(|mend| format!("mend: {mend}"));
+    let mut margin = format!("{level:<8} {:<12}", finding.topic);
+    for line in finding.text.lines().map(str::to_owned).chain(mend) {
+        say(&printable(&format!("{margin:<21} {line}")));
+        margin.clear();
+    }
 }
