@@ -94,20 +94,19 @@ fn exercise(folder: &Path) -> Result<()> {
 
 fn path(root: &Path) -> Option<Finding> {
     let among = |signs: &str| root.to_str()?.chars().find(|sign| signs.contains(*sign));
-    let (level, why) = if root.to_str().is_none() {
-        (Level::Blocked, "is not UTF-8".to_owned())
-    } else if let Some(sign) = among(":\n") {
-        (Level::Blocked, format!("has {sign:?}, which cannot stand in a search path"))
+    let why = if root.to_str().is_none() {
+        "is not UTF-8".to_owned()
     } else if root.as_os_str().len() > LONGEST_PATH {
-        (Level::Blocked, format!("is over {LONGEST_PATH} bytes, too long for conda's packages"))
-    } else if let Some(sign) = among("\"$`\\") {
-        (Level::Limited, format!("has {sign:?}, which nvcc hands to a shell unescaped"))
+        format!("is over {LONGEST_PATH} bytes, too long for conda's packages")
+    } else if let Some(sign) = among(":") {
+        format!("has {sign:?}, which cannot stand in a search path")
+    } else if let Some(sign) = among(" \t\n") {
+        format!("has {sign:?}, at which gcc splits it when it links")
     } else {
-        among(" \t")?;
-        (Level::Limited, "has a space, so feedstocks cannot be checked".to_owned())
+        format!("has {:?}, which nvcc does not escape", among(",\"$`\\")?)
     };
     let mend = "set KERNEL_MATRIX_HOME to a short path of letters, digits and hyphens";
-    Some(level.of("cache", format!("its path {why}")).mend(mend))
+    Some(Level::Blocked.of("cache", format!("its path {why}")).mend(mend))
 }
 
 fn space(free: u64, stocked: bool) -> Finding {
@@ -138,16 +137,17 @@ mod tests {
     #[test]
     fn paths_that_toolchains_cannot_live_in_are_told_apart() {
         let long = "/a".repeat(101);
-        for (root, level) in [
-            ("/home/zoë/.cache".as_bytes(), None),
-            (b"/my cache", Some(Level::Limited)),
-            (b"/a$b", Some(Level::Limited)),
-            (b"/a:b", Some(Level::Blocked)),
-            (b"/\xff", Some(Level::Blocked)),
-            (long.as_bytes(), Some(Level::Blocked)),
+        assert!(path(Path::new("/home/zoë/.cache")).is_none());
+        for (root, why) in [
+            (b"/my cache".as_slice(), "gcc splits"),
+            (b"/a$b", "nvcc"),
+            (b"/a,b", "nvcc"),
+            (b"/a:b", "search path"),
+            (b"/\xff", "UTF-8"),
+            (long.as_bytes(), "too long"),
         ] {
-            let root = Path::new(OsStr::from_bytes(root));
-            assert_eq!(path(root).map(|finding| finding.level), level, "{}", root.display());
+            let found = path(Path::new(OsStr::from_bytes(root))).unwrap();
+            assert!(found.level == Level::Blocked && found.text.contains(why), "{found:?}");
         }
     }
 

@@ -27,7 +27,7 @@ pub(super) fn examine(store: &Store) -> Finding {
         Err(error) if signs.iter().any(|name| here.join(name).exists()) => {
             broken(format!("{error:#}"))
         }
-        Err(_) => Level::Note.of(TOPIC, "this folder is none; name one to `matrix`, or run `init`"),
+        Err(_) => Level::Note.of(TOPIC, "none in this folder; name one to `matrix`, or run `init`"),
     }
 }
 
