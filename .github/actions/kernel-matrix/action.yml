@@ -18,8 +18,11 @@ inputs:
     description: The name under which that folder is uploaded, and by which merge finds the shards
     default: kernel-matrix
   cache:
-    description: Whether to keep the toolchains between runs
+    description: Whether to keep the toolchains and the builds between runs
     default: "true"
+  build-cache:
+    description: The most of the build cache to keep between runs, such as 2G, or false to keep none
+    default: 1G
 
 outputs:
   matrix:
@@ -42,6 +45,7 @@ runs:
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_ARTIFACT: ${{ inputs.artifact }}
         INPUT_CACHE: ${{ inputs.cache }}
+        INPUT_BUILD_CACHE: ${{ inputs.build-cache }}
 
     - id: program
       uses: actions/cache/restore@v5
@@ -65,6 +69,16 @@ runs:
         path: ${{ steps.names.outputs.toolchains }}
         key: ${{ steps.names.outputs.toolchains-prefix }}
         restore-keys: ${{ steps.names.outputs.toolchains-prefix }}
+    - id: builds
+      if: steps.names.outputs.builds != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.names.outputs.builds }}
+        key: ${{ steps.names.outputs.builds-prefix }}
+        # After a change of `args`, an earlier run's builds still serve the cells that stay.
+        restore-keys: |
+          ${{ steps.names.outputs.builds-prefix }}
+          ${{ steps.names.outputs.builds-fallback }}
 
     - if: inputs.command == 'merge'
       uses: actions/download-artifact@v7
@@ -83,7 +97,7 @@ runs:
         INPUT_OUT: ${{ inputs.out }}
         SHARDS: ${{ steps.names.outputs.shards }}
 
-    # A red run keeps its report and its toolchains too.
+    # A red run keeps its report, its toolchains and its builds too.
     - if: ${{ !cancelled() && steps.run.outputs.exit-code != '' && inputs.command != 'plan' }}
       uses: actions/upload-artifact@v6
       with:
@@ -97,3 +111,17 @@ runs:
       with:
         path: ${{ steps.names.outputs.toolchains }}
         key: ${{ steps.names.outputs.toolchains-prefix }}${{ steps.run.outputs.installed }}
+    - id: prune
+      if: ${{ !cancelled() && steps.names.outputs.builds != '' && steps.run.outputs.exit-code != '' }}
+      name: Prune the build cache
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/steps.sh" prune
+      env:
+        INPUT_BUILD_CACHE: ${{ inputs.build-cache }}
+    - if: >-
+        ${{ !cancelled() && steps.prune.outputs.kept != '' &&
+        steps.builds.outputs.cache-matched-key != format('{0}{1}', steps.names.outputs.builds-prefix, steps.prune.outputs.kept) }}
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.names.outputs.builds }}
+        key: ${{ steps.names.outputs.builds-prefix }}${{ steps.prune.outputs.kept }}

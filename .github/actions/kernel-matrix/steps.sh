@@ -8,11 +8,11 @@ program=$RUNNER_TEMP/kernel-matrix-bin/kernel-matrix
 
 output() { echo "$1=${2//$'\n'/ }" >>"$GITHUB_OUTPUT"; }
 digest() { sha256sum | cut -c 1-16; }
+contents() { find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | digest; }
 
 names() {
-  local sources system
-  sources=$(cd "$source" && find Cargo.* harness kernels matrix reports xtask -type f -print0 |
-    LC_ALL=C sort -z | xargs -0 sha256sum | digest)
+  local sources system fallback
+  sources=$(cd "$source" && contents Cargo.* harness kernels matrix reports xtask)
   system=$(getconf GNU_LIBC_VERSION | digest)
   output program "$program"
   output program-key "kernel-matrix-program-$system-$sources"
@@ -22,6 +22,12 @@ names() {
     output toolchains "$home/toolchains"
     # A toolchain holds its own path, so that is a part of the key.
     output toolchains-prefix "kernel-matrix-toolchains-$(digest <<<"$home $INPUT_ARGS $INPUT_SHARD")-"
+    if [[ $INPUT_BUILD_CACHE != false ]]; then
+      fallback="kernel-matrix-builds-$(digest <<<"$INPUT_ARTIFACT $INPUT_SHARD")-"
+      output builds "$home/builds/cache"
+      output builds-fallback "$fallback"
+      output builds-prefix "$fallback$(digest <<<"$INPUT_COMMAND $INPUT_ARGS")-"
+    fi
   fi
 }
 
@@ -61,9 +67,19 @@ run() {
   return "$code"
 }
 
+# GitHub never replaces a cache, so its key ends in a digest of what it holds.
+prune() {
+  "$program" cache prune "--limit=$INPUT_BUILD_CACHE"
+  local builds=$home/builds/cache
+  if [[ -d $builds && -n $(find "$builds" -type f -print -quit) ]]; then
+    output kept "$(cd "$builds" && contents .)"
+  fi
+}
+
 case $1 in
   names) names ;;
   build) build ;;
   run) run ;;
+  prune) prune ;;
   *) echo "error: there is no step $1" >&2 && exit 2 ;;
 esac

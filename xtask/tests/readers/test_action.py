@@ -8,11 +8,26 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 from runs import ENVIRONMENT, PROGRAM
 
 FOLDER = Path(__file__).parents[3] / ".github/actions/kernel-matrix"
 ACTION = yaml.safe_load((FOLDER / "action.yml").read_text())
+
+
+def run_step(step: dict, values: dict[str, str], workspace: Path, **variables: str) -> int:
+    """Gives the exit code of a shell step, and adds its outputs to `values`."""
+    temporary = workspace.parent / "temporary"
+    outputs = temporary / "outputs"
+    outputs.write_text("")
+    environment = {name: values[text[4:-3]] for name, text in step["env"].items()}
+    environment.update(GITHUB_ACTION_PATH=FOLDER, GITHUB_OUTPUT=outputs, RUNNER_TEMP=temporary)
+    command = ["bash", "-ec", step["run"]]
+    code = subprocess.call(command, cwd=workspace, env={**ENVIRONMENT, **environment, **variables})
+    for name, value in (line.split("=", 1) for line in outputs.read_text().splitlines()):
+        values[f"steps.{step['id']}.outputs.{name}"] = value
+    return code
 
 
 def job(workspace, shards=(), **inputs):
@@ -29,16 +44,7 @@ def job(workspace, shards=(), **inputs):
             for shard in shards:
                 shutil.copytree(shard, Path(values["steps.names.outputs.shards"]) / shard.name)
         if "run" in step and "if" not in step:
-            outputs = temporary / "outputs"
-            outputs.write_text("")
-            environment = {name: values[text[4:-3]] for name, text in step["env"].items()}
-            environment.update(
-                GITHUB_ACTION_PATH=FOLDER, GITHUB_OUTPUT=outputs, RUNNER_TEMP=temporary
-            )
-            command = ["bash", "-ec", step["run"]]
-            code = subprocess.call(command, cwd=workspace, env={**ENVIRONMENT, **environment})
-            for name, value in (line.split("=", 1) for line in outputs.read_text().splitlines()):
-                values[f"steps.{step['id']}.outputs.{name}"] = value
+            code = run_step(step, values, workspace)
     return code, values
 
 
@@ -70,3 +76,41 @@ def test_plan_shards_and_merge(tmp_path):
     assert job(workspace, shards[:1], command="merge")[0] == 3
     assert job(workspace, args="'unclosed")[0] != 0
     assert not list(tmp_path.rglob("ran"))
+
+
+def test_the_build_cache_is_bounded_and_keyed_by_its_contents(tmp_path: Path) -> None:
+    if subprocess.run([PROGRAM, "cache", "prune", "--help"], capture_output=True).returncode:
+        pytest.skip("`cache prune` is not built yet")
+    workspace, home = tmp_path / "workspace", tmp_path / "home"
+    workspace.mkdir()
+    (workspace / "kernel-matrix.toml").write_text("[[target]]\nname='k'\nsources=['k.cpp']")
+    (workspace / "k.cpp").write_text("int k() { return 1; }")
+    code, values = job(workspace, args="--cuda none --gcc 13")
+    assert code == 0
+    prefix, fallback = (values[f"steps.names.outputs.builds-{n}"] for n in ("prefix", "fallback"))
+    assert prefix.startswith(fallback)
+    for off in ({"cache": "false"}, {"build-cache": "false"}):
+        assert "steps.names.outputs.builds" not in job(workspace, args="--help", **off)[1]
+
+    # The user's own cache is not pruned: its smallest files are copied.
+    builds = Path(values["steps.names.outputs.builds"])
+    files = (path for path in builds.rglob("*") if path.is_file() and path.stat().st_size)
+    smallest = sorted(files, key=lambda path: path.stat().st_size)[:2]
+    prune = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "prune")
+
+    def kept(limit: str) -> tuple[int, str | None]:
+        outputs = {"inputs.build-cache": limit}
+        code = run_step(prune, outputs, workspace, KERNEL_MATRIX_HOME=str(home))
+        return code, outputs.get("steps.prune.outputs.kept")
+
+    keys = [kept("1G")]
+    for path in smallest:
+        copy = home / "builds/cache" / path.relative_to(builds)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+        keys.append(kept("1G"))
+    assert keys[0] == (0, None)
+    assert len(set(keys)) == 3
+    assert kept("1G") == keys[-1]
+    assert kept("lots") == (2, None)
+    assert kept("0") == (0, None)
