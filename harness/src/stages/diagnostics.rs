@@ -25,13 +25,21 @@ pub(super) fn parse(output: &str) -> Vec<Message> {
     // gcc names the instantiations before the message, and once for all the messages in them.
     let mut required_from = Vec::new();
     for line in output.lines() {
-        // Most lines quote source code, and this spares them every pattern.
-        if line.starts_with(' ') && !line.contains(" at line ") {
-            continue;
-        }
-        if let Some(mut message) = compiler(line).or_else(|| linker(line)).or_else(|| tool(line)) {
-            message.trail.clone_from(&required_from);
+        if line.starts_with(' ') || regex_is_match!(r"^\d+ \|", line) {
+            // Quoted source code may look like anything, but nvcc also indents what led to it.
+            if let (Some(place), Some(last)) = (nvcc_trail(line), messages.last_mut()) {
+                last.trail.push(place);
+            }
+        } else if let Some(message) = gcc(line) {
+            messages.push(Message { trail: required_from.clone(), ..message });
+        } else if let Some(message) = nvcc(line).or_else(|| linker(line)).or_else(|| tool(line)) {
+            required_from.clear();
             messages.push(message);
+        } else if regex_is_match!(r"^[^:]+:\d+:(?:\d+:)? note: ", line) {
+            if let (Some(place), Some(last)) = (gcc_trail(line), messages.last_mut()) {
+                let before_instantiations = last.trail.len().saturating_sub(required_from.len());
+                last.trail.insert(before_instantiations, place);
+            }
         } else if let Some((_, file, row, column)) = regex_captures!(
             r"^(.+?):(\d+):(?:(\d+):)?\s+(?:recursively )?required (?:from|by) ",
             line
@@ -39,20 +47,21 @@ pub(super) fn parse(output: &str) -> Vec<Message> {
             required_from.push(place(file, row, column));
         } else if regex_is_match!(r"^\S.*: (In |At global scope)", line) {
             required_from.clear();
-        } else if let (Some(place), Some(last)) = (trail(line), messages.last_mut()) {
-            let before_instantiations = last.trail.len().saturating_sub(required_from.len());
-            last.trail.insert(before_instantiations, place);
         }
     }
     messages
 }
 
-fn compiler(line: &str) -> Option<Message> {
-    if let Some((_, file, row, column, severity, text)) =
-        regex_captures!(r"^([^:]+):(\d+):(?:(\d+):)? (?:fatal )?([Ee]rror|[Ww]arning): (.*)", line)
-    {
-        return Some(message(severity, Some(place(file, row, column)), text));
-    }
+/// Also clang, which writes as gcc does.
+fn gcc(line: &str) -> Option<Message> {
+    let (_, file, row, column, severity, text) = regex_captures!(
+        r"^([^:]+):(\d+):(?:(\d+):)? (?:fatal )?([Ee]rror|[Ww]arning): (.*)",
+        line
+    )?;
+    Some(message(severity, Some(place(file, row, column)), text))
+}
+
+fn nvcc(line: &str) -> Option<Message> {
     let (_, file, row, severity, text) = regex_captures!(
         r"^([^:]+)\((\d+)\): (?:catastrophic |internal )?([Ee]rror|[Ww]arning)(?: #\d+(?:-D)?)?: (.*)",
         line
@@ -101,14 +110,18 @@ fn tool(line: &str) -> Option<Message> {
     (!only_counts).then(|| message(severity, None, text))
 }
 
-/// A line after a message that tells what led to it.
-fn trail(line: &str) -> Option<Place> {
-    if let Some((_, file, row, column)) = regex_captures!(
+/// A note after a message that tells what led to it.
+fn gcc_trail(line: &str) -> Option<Place> {
+    let (_, file, row, column) = regex_captures!(
         r"^([^:]+):(\d+):(?:(\d+):)? note: (?:in expansion of macro|in instantiation of)",
         line
-    ) {
-        return Some(place(file, row, column));
-    }
+    )?;
+    Some(place(file, row, column))
+}
+
+fn nvcc_trail(line: &str) -> Option<Place> {
+    // Most lines quote source code, and this spares them the pattern.
+    let line = Some(line).filter(|line| line.contains(" at line "))?;
     let (_, row, file) =
         regex_captures!(r"(?:instantiation|generation) of .* at line (\d+) of (.+)$", line)?;
     Some(place(file.trim().trim_matches('"'), row, ""))
@@ -123,6 +136,9 @@ fn message(severity: &str, place: Option<Place>, text: &str) -> Message {
     let severity = if is_warning { Severity::Warning } else { Severity::Error };
     Message { severity, place, text: text.trim_end().to_owned(), trail: Vec::new() }
 }
+
+#[cfg(test)]
+mod properties;
 
 #[cfg(test)]
 mod tests {

@@ -77,8 +77,12 @@ impl<'a> Lexer<'a> {
         self.at = found.map_or(self.text.len(), |offset| self.at + offset + end.len());
     }
 
-    pub(crate) fn skip_line(&mut self) {
-        self.skip_past("\n");
+    /// Moves past any further words between commas.
+    pub(crate) fn skip_options(&mut self) -> Parsed<()> {
+        while self.mark(b',') {
+            self.word()?;
+        }
+        Ok(())
     }
 
     pub(crate) fn next(&mut self) -> Token<'a> {
@@ -87,8 +91,11 @@ impl<'a> Lexer<'a> {
             let start = self.at;
             self.at += 1;
             match (first, self.byte(0)) {
-                (b'/', Some(b'/')) => self.skip_line(),
-                (b'/', Some(b'*')) => self.skip_past("*/"),
+                (b'/', Some(b'/')) => self.skip_past("\n"),
+                (b'/', Some(b'*')) => {
+                    self.at += 1;
+                    self.skip_past("*/");
+                }
                 (b'"', _) => {
                     self.skip_past("\"");
                     return Token::Quoted(self.text[start + 1..self.at].trim_end_matches('"'));
@@ -104,18 +111,18 @@ impl<'a> Lexer<'a> {
     }
 
     fn finish_word(&mut self, first: u8) {
-        let mut decimal = false;
+        let start = self.at - 1;
         while let Some(byte) = self.byte(0) {
-            let exponent = || matches!(self.text.as_bytes()[self.at - 1], b'e' | b'E');
+            let exponent = || {
+                let digits = self.text[start..self.at].strip_suffix(['e', 'E']);
+                digits.is_some_and(|all| all.bytes().all(|b| b.is_ascii_digit() || b == b'.'))
+            };
             self.at += match byte {
                 b'_' | b'$' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => 1,
                 // `.reg.b16` is two directives, but `mov.b16` is one opcode.
-                b'.' if first != b'.' => {
-                    decimal = first.is_ascii_digit();
-                    1
-                }
+                b'.' if first != b'.' => 1,
                 b':' if self.byte(1) == Some(b':') => 2,
-                b'+' | b'-' if decimal && exponent() => 1,
+                b'+' | b'-' if first.is_ascii_digit() && exponent() => 1,
                 _ => break,
             };
         }

@@ -63,7 +63,7 @@ impl Outline {
                 "version" => _ = lexer.word()?,
                 "target" => {
                     self.target = lexer.word()?.to_owned();
-                    lexer.skip_line();
+                    lexer.skip_options()?;
                 }
                 "address_size" if lexer.integer()? == 64 => {}
                 "address_size" => return Err("addresses must have 64 bits".to_owned()),
@@ -73,7 +73,7 @@ impl Outline {
                         Token::Quoted(name) => self.files.insert(number, name.to_owned()),
                         other => return Err(other.instead_of("a file name")),
                     };
-                    lexer.skip_line();
+                    lexer.skip_options()?;
                 }
                 "section" => {
                     lexer.skip_to(b'{');
