@@ -2,12 +2,15 @@
 
 use std::{fmt, path::Path};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, List, Selector};
+use crate::{Arch, Cover, List, Selector};
 
 /// An axis whose values are releases.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Axis {
     Torch,
@@ -42,7 +45,7 @@ impl fmt::Display for Axis {
 }
 
 /// One layer of axis values: the defaults, `[axes]`, a profile or the command line.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Axes {
     pub torch: Option<List<Selector>>,
@@ -52,6 +55,7 @@ pub struct Axes {
     pub python: Option<List<Selector>>,
     pub glibc: Option<List<Selector>>,
     pub arch: Option<List<Arch>>,
+    pub cover: Option<Cover>,
 }
 
 impl Axes {
@@ -81,6 +85,7 @@ impl Axes {
             python: self.python.or(base.python),
             glibc: self.glibc.or(base.glibc),
             arch: self.arch.or(base.arch),
+            cover: self.cover.or(base.cover),
         }
     }
 

@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Dtype, Number, OneOrMore};
+use crate::{
+    Dtype, Number, OneOrMore,
+    limits::{MOST_ARGUMENTS, MOST_CASE_ELEMENTS},
+};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KernelCase {
     /// Also the name of its snapshot.
@@ -25,7 +29,7 @@ pub struct KernelCase {
 }
 
 /// What can run a `__global__` function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CaseExecutor {
     Ptx,
@@ -34,7 +38,7 @@ pub enum CaseExecutor {
 }
 
 /// One entry of `args`, as it is written. [`Argument::form`] says what it is.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Argument {
     pub name: Option<String>,
@@ -57,7 +61,7 @@ pub struct Argument {
     pub nan: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// The kernel must not change it.
@@ -123,9 +127,17 @@ impl KernelCase {
             return Err("`executors` is empty, so it would never run".to_owned());
         }
         let (mut names, mut has_output) = (BTreeSet::new(), false);
+        let (mut arguments, mut elements) = (0, 0usize);
         for (index, argument) in self.args.iter().enumerate() {
             let mut pending = vec![argument];
             while let Some(argument) = pending.pop() {
+                (arguments, elements) =
+                    (arguments + 1, elements.saturating_add(argument.elements()));
+                if arguments > MOST_ARGUMENTS {
+                    return Err(format!("it is over the limit of {MOST_ARGUMENTS} arguments"));
+                } else if elements > MOST_CASE_ELEMENTS {
+                    return Err(format!("it is over the limit of {MOST_CASE_ELEMENTS} elements"));
+                }
                 match argument.form().map_err(|why| format!("argument {}: {why}", index + 1))? {
                     Form::Struct(fields) => pending.extend(fields),
                     Form::Buffer { name, .. } if !names.insert(name) => {
@@ -155,6 +167,14 @@ impl Argument {
             Ok(Form::Null)
         } else {
             self.buffer()
+        }
+    }
+
+    /// As far as the configuration tells.
+    fn elements(&self) -> usize {
+        match &self.shape {
+            Some(shape) => shape.as_slice().iter().copied().fold(1, usize::saturating_mul),
+            None => self.values.as_ref().map_or(0, Vec::len),
         }
     }
 

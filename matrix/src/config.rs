@@ -6,12 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::{JsonSchema, Schema, schema_for};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::{
     Arch, Axes, Axis, Coordinates, InputError, KernelCase, List, Rules, Selector, Stage, Target,
-    Version, error::suggestion, pattern::Pattern,
+    Version,
+    error::suggestion,
+    limits::{MOST_TOML_LEVELS, require_small, too_deep},
+    pattern::Pattern,
 };
 
 pub const CONFIG_FILE: &str = "kernel-matrix.toml";
@@ -19,21 +23,29 @@ pub const DEFAULT_PROFILE: &str = "quick";
 const FORMAT: i64 = 1;
 
 /// A project's configuration. The default is that of a project which has none.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
+    #[schemars(range(min = 1, max = FORMAT))]
     format: Option<i64>,
     /// The subject's name in reports.
     pub name: Option<String>,
+    /// What every profile checks.
     axes: Axes,
+    /// Further axes, each of which `--profile` lays over `axes`.
     profiles: BTreeMap<String, Axes>,
+    /// Cells to leave out.
+    #[schemars(with = "Vec<Pattern>")]
     exclude: Vec<Spanned<Pattern>>,
+    /// Cells that are known to fail. Each table needs a `reason`.
+    #[schemars(with = "Vec<Pattern>")]
     expect_fail: Vec<Spanned<Pattern>>,
     pub build: BuildSettings,
     #[serde(rename = "target")]
     pub targets: Vec<Target>,
     pub numerics: Option<NumericsSettings>,
     #[serde(rename = "case")]
+    #[schemars(with = "Vec<KernelCase>")]
     cases: Vec<Spanned<KernelCase>>,
     /// Set in a project that keeps code-generation snapshots.
     pub codegen: Option<CodegenSettings>,
@@ -41,7 +53,7 @@ pub struct Config {
 }
 
 /// What the subject's build needs.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct BuildSettings {
     /// A compilation database to take the build from, in place of `setup.py`.
@@ -54,7 +66,7 @@ pub struct BuildSettings {
 }
 
 /// Which sources implement the C ABI of the built-in kernels, and where the snapshots are.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NumericsSettings {
     pub host: Vec<PathBuf>,
@@ -63,7 +75,7 @@ pub struct NumericsSettings {
 }
 
 /// The toolkits and architectures whose code-generation snapshots CI insists on: by default, all.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CodegenSettings {
     cuda: Option<List<Selector>>,
@@ -92,10 +104,17 @@ impl CodegenSettings {
 }
 
 impl Config {
+    pub fn schema() -> Schema {
+        schema_for!(Self)
+    }
+
     pub fn parse(text: &str) -> Result<Self, InputError> {
         let config: Self = read_versioned(text, FORMAT)?;
         let refuse = |start: usize, name: &str, why: &str| {
-            let line = text.as_bytes()[..start].iter().filter(|b| **b == b'\n').count();
+            let line = text.trim_start_matches('\u{feff}').as_bytes()[..start]
+                .iter()
+                .filter(|b| **b == b'\n')
+                .count();
             Err(InputError(format!("line {}: this [[{name}]] cannot be used: {why}", line + 1)))
         };
         for (name, tables) in [("exclude", &config.exclude), ("expect-fail", &config.expect_fail)] {
@@ -191,8 +210,14 @@ pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
     text: &str,
     newest: i64,
 ) -> Result<T, InputError> {
-    let table: toml::Table = toml::from_str(text).map_err(explain)?;
-    match table.get("format").and_then(toml::Value::as_integer) {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: Option<i64>,
+    }
+    require_small(text.len())?;
+    let text = text.trim_start_matches('\u{feff}');
+    let explain = |error| explain(error, text);
+    match toml::from_str::<Versioned>(text).map_err(explain)?.format {
         Some(format) if !(1..=newest).contains(&format) => Err(InputError(format!(
             "it has format {format}, and this kernel-matrix reads up to format {newest}"
         ))),
@@ -201,11 +226,21 @@ pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
 }
 
 /// Adds the nearest known key to an error about an unknown one.
-fn explain(error: toml::de::Error) -> InputError {
+fn explain(error: toml::de::Error, text: &str) -> InputError {
+    let start = error.span().map(|span| span.start);
+    let before = start.and_then(|start| text.get(..start));
+    let line = before.map(|before| before.matches('\n').count() + 1);
+    let at = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+    if error.message().contains("recursion") && !error.message().contains('`') {
+        return InputError(at + &too_deep(MOST_TOML_LEVELS));
+    }
+    // The parser quotes the whole line.
+    let is_long = |line| text.lines().nth(line - 1).is_some_and(|line: &str| line.len() > 1000);
+    let message = if line.is_some_and(is_long) { at + error.message() } else { error.to_string() };
     let mut quoted = error.message().split('`').skip(1).step_by(2);
     let hint = match quoted.next() {
         Some(word) if error.message().starts_with("unknown") => suggestion(word, quoted),
         _ => String::new(),
     };
-    InputError(format!("{}{}", error.to_string().trim_end(), hint.replacen(' ', "\n", 1)))
+    InputError(format!("{}{}", message.trim_end(), hint.replacen(' ', "\n", 1)))
 }

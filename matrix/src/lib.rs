@@ -10,9 +10,11 @@ mod case;
 mod cause;
 mod cell;
 mod config;
+mod cover;
 mod dtype;
 mod error;
 pub mod feedstock;
+pub mod limits;
 mod lock;
 mod pattern;
 mod plan;
@@ -31,6 +33,7 @@ pub use cell::{Cell, Coordinates, Gcc, GccLimit, Release, Stage, Toolkit};
 pub use config::{
     BuildSettings, CONFIG_FILE, CodegenSettings, Config, DEFAULT_PROFILE, NumericsSettings,
 };
+pub use cover::{Choice, Cover};
 pub use dtype::{Dtype, Number, OneOrMore};
 pub use error::InputError;
 pub use lock::{LOCK_FILE, Lock, Package, Registry};

@@ -1,11 +1,12 @@
 //! Sets of cells, as `[[exclude]]` and `[[expect-fail]]` describe them.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Axis, Coordinates, InputError, List, Selector, Stage};
 
 /// One `[[exclude]]` or `[[expect-fail]]` table. A cell matches when every named axis does.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pattern {
     torch: Option<List<Selector>>,

@@ -7,6 +7,7 @@ use std::{
 
 use crate::{
     Arch, Axes, Axis, Cell, Config, Gcc, InputError, Release, Rules, Selector, Toolkit, Version,
+    limits::MOST_CELLS,
 };
 
 /// The releases on offer, and the versions of the toolchains that were named by path.
@@ -91,9 +92,12 @@ pub fn plan(axes: &Axes, config: &Config, catalog: &Catalog) -> Result<Vec<Cell>
     let glibcs =
         named(Axis::Glibc)?.map_or_else(|| catalog.versions(Axis::Glibc, &default_glibc), Ok)?;
     let toolkits = toolkits(axes, catalog)?;
+    let torches = catalog.resolve(Axis::Torch, axes.get(Axis::Torch).unwrap_or_default())?;
+    let [gcc, python] = [&gccs, &pythons].map(|named| named.as_ref().map_or(1, Vec::len));
+    require_few([torches.len(), toolkits.len(), gcc, python, glibcs.len()])?;
 
     let mut cells = Vec::new();
-    for torch in catalog.resolve(Axis::Torch, axes.get(Axis::Torch).unwrap_or_default())? {
+    for torch in torches {
         let pythons = match &pythons {
             Some(pythons) => pythons.clone(),
             None => vec![catalog.default_python(torch.as_ref().map(|torch| &torch.version))?],
@@ -118,6 +122,17 @@ pub fn plan(axes: &Axes, config: &Config, catalog: &Catalog) -> Result<Vec<Cell>
     }
     cells.retain_mut(|cell| survives_excludes(cell, config));
     Ok(cells)
+}
+
+fn require_few(sizes: [usize; 5]) -> Result<(), InputError> {
+    let [torch, toolkit, gcc, python, glibc] = sizes;
+    match sizes.into_iter().fold(1, usize::saturating_mul) {
+        cells if cells > MOST_CELLS => Err(InputError(format!(
+            "{torch} torch × {toolkit} toolkit × {gcc} gcc × {python} python × {glibc} glibc come \
+             to {cells} cells, over the limit of {MOST_CELLS}; narrow an axis"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Each back end, with those of the named architectures that are its own.

@@ -1,7 +1,8 @@
 //! The LIST syntax of flags and configuration: versions, ranges, `latest`, `none` and paths.
 
-use std::{fmt, marker::PhantomData, path::PathBuf, str::FromStr};
+use std::{borrow::Cow, fmt, marker::PhantomData, path::PathBuf, str::FromStr};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 
 use crate::{InputError, Version};
@@ -113,6 +114,23 @@ impl<T: FromStr<Err = InputError>> FromStr for List<T> {
 impl<'de, T: FromStr<Err = InputError>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ListVisitor(PhantomData))
+    }
+}
+
+impl<T> JsonSchema for List<T> {
+    fn schema_name() -> Cow<'static, str> {
+        "List".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "A string with commas, or an array. A version with a dot needs quotes.",
+            "anyOf": [
+                {"type": "string", "minLength": 1},
+                {"type": "integer", "minimum": 0},
+                {"type": "array", "items": generator.subschema_for::<Self>()},
+            ],
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use std::{
     str::FromStr,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Cell, Gcc, InputError, Release, Rules, Version};
@@ -14,7 +15,7 @@ use crate::{Cell, Gcc, InputError, Release, Rules, Version};
 const MOST_SHARDS: usize = 10_000;
 
 /// One of the parts of a run, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Shard {
     index: usize,
@@ -22,6 +23,8 @@ pub struct Shard {
 }
 
 impl Shard {
+    pub const WHOLE: Self = Self { index: 1, count: 1 };
+
     pub fn new(index: usize, count: usize) -> Result<Self, InputError> {
         if count > MOST_SHARDS {
             return Err(InputError(format!("a run has at most {MOST_SHARDS} shards")));

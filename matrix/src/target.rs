@@ -1,11 +1,12 @@
 //! `[[target]]`: how to build a project that has no `setup.py`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Toolkit;
 
 /// A kind of cell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum BackEnd {
     Cpu,
@@ -24,7 +25,7 @@ impl From<&Toolkit> for BackEnd {
 }
 
 /// One shared library. Its paths are relative to the configuration.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Target {
     pub name: String,

@@ -4,6 +4,7 @@ use kernel_matrix_cells::{Cause, Stage};
 
 use crate::{
     CaseStatus, CellReport, Executor, Report, Status,
+    verdict::Standing,
     words::{printable, shell_word},
 };
 
@@ -60,7 +61,10 @@ fn about_a_cell(report: &Report) -> Option<(String, &'static str)> {
     again(find(&|cell| report.breaks(cell)), "once its [[expect-fail]] is removed")
         .or_else(|| again(find(&|cell| denied && warns(cell)), "once the deprecated uses are gone"))
         .or_else(|| {
-            again(find(&|cell| cell.status == Status::Error), "try an unchecked cell again")
+            again(find(&|cell| cell.standing() == Standing::Error), "try an unchecked cell again")
+        })
+        .or_else(|| {
+            again(find(&|cell| cell.status == Status::Error), "check a cell that was not run")
         })
 }
 

@@ -87,12 +87,12 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
     }
     let silent = |cell: &&CellReport| cell.errors().count() + cell.failed_cases().count() == 0;
     let others = those(Standing::Fail).filter(silent).chain(those(Standing::Xpass));
-    let others = others.chain(those(Standing::Error));
+    let others = others.chain(those(Standing::Error)).chain(those(Standing::NotRun));
     let why =
         others.map(|c| ((c.standing(), c.reason.as_ref().or(c.expected_failure.as_ref())), c));
     for ((standing, why), cells) in group(why) {
         let rule = match standing {
-            Standing::Error => UNCHECKED,
+            Standing::Error | Standing::NotRun => UNCHECKED,
             Standing::Xpass => XPASS,
             _ => rule_of(cells[0]),
         };

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kernel_matrix_cells::{Axis, Version};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// The `baseline` of a report that was compared with an earlier one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Baseline {
     pub subject: String,
     pub fail_on: FailOn,
@@ -20,7 +21,7 @@ pub struct Baseline {
 }
 
 /// What makes a run a broken one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum FailOn {
     #[default]
@@ -29,7 +30,7 @@ pub enum FailOn {
     Regression,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Trend {
     NewlyBroken,
@@ -67,10 +68,15 @@ impl Report {
         for cell in earlier.cells.iter().filter(|cell| has_verdict(cell)) {
             by_series.entry(series(cell)).or_default().push(cell);
         }
+        let judged = || earlier.cells.iter().filter(|cell| has_verdict(cell));
+        let by_id: HashMap<_, _> = judged().rev().map(|c| ((c.id.clone(), series(c)), c)).collect();
         let mut matched = HashSet::new();
         for cell in &mut self.cells {
-            let peers = by_series.get(&series(cell)).filter(|_| has_verdict(cell));
-            let before = counterparts(cell, peers.map_or(&[], Vec::as_slice));
+            let before = match by_id.get(&(cell.id.clone(), series(cell))) {
+                _ if !has_verdict(cell) => Vec::new(),
+                Some(same) if !cell.id.is_empty() => vec![*same],
+                _ => counterparts(cell, by_series.get(&series(cell)).map_or(&[], Vec::as_slice)),
+            };
             cell.trend = trend(cell, &before);
             matched.extend(before.iter().map(|cell| &cell.id));
         }
@@ -83,7 +89,7 @@ impl Report {
         }
 
         // A shard cannot tell what the others check.
-        let judged = earlier.cells.iter().filter(|cell| has_verdict(cell) && self.shard.is_none());
+        let judged = judged().filter(|_| self.shard.is_none());
         let gone = judged.map(|cell| &cell.id).filter(|id| !matched.contains(id));
         let (subject, no_longer_checked) = (earlier.subject.clone(), gone.cloned().collect());
         self.baseline = Some(Baseline { subject, fail_on, no_longer_checked });
@@ -139,11 +145,8 @@ fn series(cell: &CellReport) -> [Option<Version>; Axis::ALL.len()] {
     Axis::ALL.map(|axis| Some(cell.version(axis)?.truncated(axis.series())))
 }
 
-/// The very same cell, or else those of its series that build for the same architectures.
+/// The cells of its series that build for the same architectures.
 fn counterparts<'a>(cell: &CellReport, peers: &[&'a CellReport]) -> Vec<&'a CellReport> {
-    if let Some(same) = peers.iter().find(|peer| peer.id == cell.id && !cell.id.is_empty()) {
-        return vec![same];
-    }
     // A cell that fails at setup has not come to name any.
     let alike =
         |peer: &&CellReport| peer.arch == cell.arch || peer.arch.is_empty() || cell.arch.is_empty();

@@ -1,11 +1,13 @@
 //! What a bundle lists, what running it gives, and how that joins a report.
 
+use std::collections::HashMap;
+
 use kernel_matrix_cells::{InputError, Stage, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CaseResult, CaseStatus, CellReport, Coverage, DeviceBuild, Report, Status, Verdict,
-    model::read_versioned,
+    findings::group, json::read_versioned,
 };
 
 const FORMAT: u64 = 1;
@@ -83,17 +85,18 @@ impl Report {
         if results.cells.iter().all(|cell| cell.numerics.is_empty() && cell.error.is_none()) {
             return Err(InputError::new("it holds no results; run the bundle to get them"));
         }
+        let by_id = group(self.cells.iter().enumerate().map(|(at, cell)| (cell.id.clone(), at)));
+        let by_id: HashMap<_, _> = by_id.into_iter().collect();
         for ran in &results.cells {
-            let same_build = |cell: &&mut CellReport| {
-                cell.id == ran.id && build_of(cell, ran.own_cases) == Some(&ran.build)
-            };
-            let Some(cell) = self.cells.iter_mut().find(same_build) else {
+            let same_build =
+                |at: &&usize| build_of(&self.cells[**at], ran.own_cases) == Some(&ran.build);
+            let Some(at) = by_id.get(&ran.id).into_iter().flatten().find(same_build) else {
                 return Err(InputError(format!(
                     "its results for {} come from other binaries or snapshots than this report's",
                     ran.id
                 )));
             };
-            merge_cell(cell, ran)?;
+            merge_cell(&mut self.cells[*at], ran)?;
         }
         Ok(self.analysed())
     }

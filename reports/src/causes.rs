@@ -107,13 +107,18 @@ impl Report {
     }
 }
 
-pub(crate) fn causes(cells: &[CellReport]) -> Vec<Cause> {
+/// A `sparse` run is one with a cover, in which few cells differ on one axis alone.
+pub(crate) fn causes(cells: &[CellReport], sparse: bool) -> Vec<Cause> {
     let passing = Passing::of(cells);
-    failure_groups(cells).iter().map(|failing| cause(failing, &passing)).collect()
+    failure_groups(cells).iter().map(|failing| cause(failing, &passing, sparse)).collect()
 }
 
-fn cause<'a>(failing: &[&'a CellReport], passing: &Passing<'a>) -> Cause {
-    let mut axes: Vec<_> = Axis::ALL.iter().filter_map(|a| change(*a, failing, passing)).collect();
+fn cause<'a>(failing: &[&'a CellReport], passing: &Passing<'a>, sparse: bool) -> Cause {
+    let each = Axis::ALL.iter().filter(|_| sparse);
+    let mut axes: Vec<_> = each.filter_map(|a| separation(*a, failing, passing)).collect();
+    if axes.len() != 1 {
+        axes = Axis::ALL.iter().filter_map(|a| change(*a, failing, passing)).collect();
+    }
     let mut confounded = false;
     if axes.is_empty() {
         axes = nearest_difference(failing[0], passing);
@@ -145,6 +150,17 @@ fn change<'a>(axis: Axis, failing: &[&'a CellReport], passing: &Passing<'a>) -> 
             good.extend(passes);
         }
     }
+    between(axis, &bad, &good)
+}
+
+/// The change on an axis none of whose failing releases passes anywhere.
+fn separation(axis: Axis, failing: &[&CellReport], passing: &Passing<'_>) -> Option<Change> {
+    let bad: BTreeSet<_> = failing.iter().map(|cell| cell.version(axis)).collect::<Option<_>>()?;
+    let good = passing.releases(axis);
+    between(axis, &bad, good).filter(|_| !good.is_empty() && good.is_disjoint(&bad))
+}
+
+fn between(axis: Axis, bad: &BTreeSet<&Version>, good: &BTreeSet<&Version>) -> Option<Change> {
     let (first_bad, last_bad) = (bad.first()?, bad.last()?);
     Some(Change {
         axis: Factor::Axis(axis),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use kernel_matrix_cells::{Cause, Factor};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
 };
 
 /// One line of the subject that uses something deprecated.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Deprecation {
     pub file: String,
     pub line: Option<u32>,
@@ -26,7 +27,7 @@ pub struct Deprecation {
     pub new: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BreakingRelease {
     pub axis: Factor,
     pub version: String,

@@ -44,11 +44,13 @@ pub(crate) struct Remark<'a> {
 pub(crate) fn remarks(report: &Report) -> Vec<Remark<'_>> {
     let all = report.cells.iter().flat_map(|cell| {
         let why = match cell.standing() {
-            Standing::Unsupported | Standing::Error => &cell.reason,
-            _ => &cell.expected_failure,
+            Standing::Unsupported | Standing::Error => cell.reason.as_deref(),
+            Standing::NotRun => cell.why_not_run(),
+            _ => cell.expected_failure.as_deref(),
         };
-        let why = why.iter().map(|why| (Some(cell.standing()), why));
-        why.chain(cell.notes.iter().map(|note| (None, note))).map(move |remark| (remark, cell))
+        let why = why.into_iter().map(|why| (Some(cell.standing()), why));
+        why.chain(cell.notes.iter().map(|note| (None, note.as_str())))
+            .map(move |remark| (remark, cell))
     });
     let mut all = group(all);
     all.sort_by_key(|((standing, _), _)| standing.unwrap_or(Standing::Pass));

@@ -1,6 +1,6 @@
 //! A run that is still to be made, as a list, a GitHub job matrix or a Slurm job array.
 
-use kernel_matrix_cells::{Cell, shard};
+use kernel_matrix_cells::{Axis, Cell, shard};
 use serde_json::json;
 
 use crate::{
@@ -10,6 +10,8 @@ use crate::{
 
 pub struct Plan<'a> {
     pub cells: &'a [Cell],
+    /// How many more a cover leaves unchecked.
+    pub left_out: usize,
     pub shards: usize,
     /// The arguments of `matrix` that every shard gets.
     pub arguments: Vec<String>,
@@ -40,13 +42,30 @@ impl Plan<'_> {
         shard::split(self.cells, self.shards).iter().enumerate().map(part).collect()
     }
 
+    /// What the cover leaves unchecked, if anything.
+    pub fn note(&self) -> Option<String> {
+        let all = count(self.cells.len() + self.left_out, "cell");
+        let note = format!("note: the pairwise cover leaves {} of {all} unchecked", self.left_out);
+        (self.left_out > 0).then_some(note)
+    }
+
     pub fn text(&self, program: &str) -> String {
         let (parts, mut text) = (self.parts(), String::new());
+        let varies = |axis: &Axis| {
+            let mut all = parts.iter().flat_map(|(_, cells)| cells).map(|cell| cell.version(*axis));
+            all.next().is_some_and(|first| all.any(|other| other != first))
+        };
+        let varying: Vec<_> = [Axis::Python, Axis::Glibc].into_iter().filter(varies).collect();
+        let hosts = |cell: &CellReport| -> String {
+            let named = |axis: &Axis| Some(format!(", {axis} {}", cell.version(*axis)?));
+            varying.iter().filter_map(named).collect()
+        };
         for (shard, cells) in &parts {
             text += &format!("shard {shard}\n");
-            text.extend(cells.iter().map(|cell| format!("  {}\n", name(cell))));
+            text.extend(cells.iter().map(|cell| format!("  {}{}\n", name(cell), hosts(cell))));
         }
         let built: usize = parts.iter().map(|(_, cells)| cells.len()).sum();
+        text.extend(self.note().map(|note| note + "\n"));
         printable(&format!(
             "{text}{} to build in {}, and {} unsupported\n\
              each shard: {program} matrix {} --shard I/{n} --out shards/I\n\

@@ -9,8 +9,9 @@ use quick_xml::{
 
 use crate::{
     CellReport, Report, Status, Verdict,
+    findings::group,
     verdict::Standing,
-    words::{excerpt, failed_case, numerics_lines, place, printable, title},
+    words::{describe, excerpt, failed_case, numerics_lines, place, printable, title},
 };
 
 struct Case {
@@ -35,7 +36,8 @@ pub(crate) fn document(report: &Report) -> String {
 }
 
 fn write(writer: &mut Writer<Vec<u8>>, report: &Report) -> io::Result<()> {
-    let cells = report.cells.iter().map(|cell| of_cell(report, cell));
+    let cells = report.cells.iter().filter(|cell| cell.standing() != Standing::NotRun);
+    let cells = cells.map(|cell| of_cell(report, cell));
     let cases: Vec<_> = cells.chain(of_run(report)).collect();
     let number = |element| {
         let outcomes = cases.iter().flat_map(|case| &case.outcome);
@@ -107,7 +109,7 @@ fn of_cell(report: &Report, cell: &CellReport) -> Case {
         (Standing::Xpass, true) => Some(("failure", format!("{reason}: {expected}"))),
         (Standing::Xfail, _) => Some(("skipped", format!("failed as expected: {expected}"))),
         (Standing::Unsupported, _) => Some(("skipped", format!("unsupported: {reason}"))),
-        (Standing::Error, _) => Some(("error", reason.to_owned())),
+        (Standing::Error | Standing::NotRun, _) => Some(("error", reason.to_owned())),
     };
     let outcome = outcome.map(|(element, message)| {
         let again = cell.reproduce.iter().filter(|_| cell.status != Status::Unsupported);
@@ -125,7 +127,7 @@ fn of_cell(report: &Report, cell: &CellReport) -> Case {
     Case { name: cell.id.clone(), seconds: cell.seconds, outcome, output }
 }
 
-/// What keeps a run from passing although no cell shows it.
+/// What keeps a run from passing although no cell shows it, and the cells that have no verdict.
 fn of_run(report: &Report) -> Vec<Case> {
     let case = |name: &str, element, message, details| {
         let outcome = Some(Outcome { element, kind: name.to_owned(), message, details });
@@ -138,6 +140,11 @@ fn of_run(report: &Report) -> Vec<Case> {
     if !denied.is_empty() {
         cases.push(case("deprecations", "failure", "deprecated uses are denied".into(), denied));
     }
+    let not_run = report.cells.iter().filter_map(|cell| Some((cell.why_not_run()?, cell)));
+    for (why, cells) in group(not_run) {
+        cases.push(case("not run", "error", why.to_owned(), vec![describe(&cells)]));
+    }
+    cases.extend(report.cover_note().map(|note| case("cover", "skipped", note, Vec::new())));
     if !report.shard_problems.is_empty() {
         let problems = report.shard_problems.clone();
         cases.push(case("shards", "error", problems[0].clone(), problems));

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use kernel_matrix_cells::{Axis, Cause, Coordinates, InputError, Stage, Version};
+use schemars::{JsonSchema, Schema, schema_for};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::{
-    Baseline, CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Part, Trend,
-    causes::causes, deprecations::deprecations,
+    Baseline, CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Part, Sample, Trend,
+    causes::causes, deprecations::deprecations, json::read_versioned,
 };
 
 pub const REPORT_FILE: &str = "report.json";
 const SCHEMA: u64 = 1;
 
 /// The results of one run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
+    #[schemars(range(min = 1, max = SCHEMA))]
     schema: u64,
     /// The version of kernel-matrix that wrote it.
     pub tool: String,
@@ -39,16 +40,18 @@ pub struct Report {
     pub shard_problems: Vec<String>,
     #[serde(default)]
     pub baseline: Option<Baseline>,
+    #[serde(default)]
+    pub cover: Option<Sample>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Lint {
     Deprecated,
 }
 
 /// A cell's verdict.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Pass,
@@ -62,7 +65,7 @@ pub enum Status {
 }
 
 /// The result of one cell.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CellReport {
     /// Unique in its report, and the name of its folder under `cells/`.
@@ -110,7 +113,7 @@ pub struct CellReport {
 }
 
 /// What it took to reach a cell's verdict. No verdict or comparison depends on it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Work {
     /// Compile commands that ran.
@@ -124,7 +127,7 @@ pub struct Work {
 }
 
 /// How much of a stage was checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Coverage {
     Full,
@@ -133,7 +136,7 @@ pub enum Coverage {
 }
 
 /// A cell's device library and the snapshots it is to be checked against.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceBuild {
     pub executor: Executor,
     /// Relative to the report's folder.
@@ -144,7 +147,9 @@ pub struct DeviceBuild {
     pub snapshots_sha256: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -152,7 +157,7 @@ pub enum Severity {
 }
 
 /// One message of a compiler, a linker, `setup.py` or the import check.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnostic {
     pub severity: Severity,
     /// Relative to the subject or, like `<torch>/include/ATen/Dispatch.h`, to a toolchain.
@@ -209,7 +214,7 @@ impl Report {
     pub(crate) fn analysed(mut self) -> Self {
         self.baseline = None;
         self.cells.iter_mut().for_each(|cell| cell.trend = None);
-        let causes = causes(&self.cells);
+        let causes = causes(&self.cells, self.left_out() > 0);
         self.with_causes(causes)
     }
 
@@ -220,6 +225,10 @@ impl Report {
 
     pub(crate) fn denies_deprecations(&self) -> bool {
         self.deny.contains(&Lint::Deprecated)
+    }
+
+    pub fn schema() -> Schema {
+        schema_for!(Self)
     }
 
     pub fn parse(text: &str) -> Result<Self, InputError> {
@@ -272,26 +281,5 @@ impl CellReport {
             (self.status, self.stage) = (Status::Fail, Some(Stage::Numerics));
             self.reason = Some(format!("{failed} of {} cases failed", self.numerics.len()));
         }
-    }
-}
-
-/// Reads a JSON file whose version, under `key`, is at most `newest`.
-pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
-    text: &str,
-    key: &str,
-    newest: u64,
-) -> Result<T, InputError> {
-    let bad = |error: serde_json::Error| InputError(error.to_string());
-    let text = text.trim_start_matches('\u{feff}');
-    let fields = match serde_json::from_str::<BTreeMap<String, &RawValue>>(text) {
-        Err(error) if error.is_data() => BTreeMap::new(),
-        fields => fields.map_err(bad)?,
-    };
-    match fields.get(key).and_then(|version| version.get().parse::<u64>().ok()) {
-        Some(version) if (1..=newest).contains(&version) => serde_json::from_str(text).map_err(bad),
-        Some(version) => Err(InputError(format!(
-            "it has {key} {version}, and this kernel-matrix reads up to {key} {newest}"
-        ))),
-        None => Err(InputError(format!("it has no `{key}` number, so it is another kind of file"))),
     }
 }

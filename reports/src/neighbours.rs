@@ -1,6 +1,9 @@
 //! The passing cells that are most like a failing one, found without going through them all.
 
-use std::{cell::OnceCell, collections::HashMap};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeSet, HashMap},
+};
 
 use kernel_matrix_cells::{Axis, Version};
 
@@ -30,12 +33,19 @@ pub(crate) struct Passing<'a> {
     cells: Vec<&'a CellReport>,
     /// For each mask, made when it is first needed: the positions in `cells` along each line.
     lines: [OnceCell<HashMap<Line<'a>, Vec<usize>>>; MASKS],
+    releases: [BTreeSet<&'a Version>; Axis::ALL.len()],
 }
 
 impl<'a> Passing<'a> {
     pub(crate) fn of(cells: &'a [CellReport]) -> Self {
-        let cells = cells.iter().filter(|cell| cell.status == Status::Pass).collect();
-        Self { cells, lines: std::array::from_fn(|_| OnceCell::new()) }
+        let cells: Vec<_> = cells.iter().filter(|cell| cell.status == Status::Pass).collect();
+        let releases = Axis::ALL.map(|axis| cells.iter().filter_map(|c| c.version(axis)).collect());
+        Self { cells, lines: std::array::from_fn(|_| OnceCell::new()), releases }
+    }
+
+    /// The versions of `axis` that pass in any cell.
+    pub(crate) fn releases(&self, axis: Axis) -> &BTreeSet<&'a Version> {
+        &self.releases[axis as usize]
     }
 
     /// The versions of `axis` that pass where everything else is as in `cell`.

@@ -17,7 +17,8 @@ pub(crate) fn log(report: &Report) -> Value {
         alerts(report).into_iter().partition(|alert| alert.rule == UNCHECKED);
     let faults =
         unchecked.iter().map(|a| json!({"level": "error", "message": message(&a.message)}));
-    let notes = report.notes.iter().map(|note| json!({"level": "note", "message": message(note)}));
+    let notes = report.all_notes();
+    let notes = notes.iter().map(|note| json!({"level": "note", "message": message(note)}));
     let rules = RULES.map(|rule| json!({"id": rule.id, "shortDescription": {"text": rule.title}}));
     let variants = report.cells.iter().flat_map(|cell| {
         cell.variants.iter().map(|name| json!({"name": printable(name), "status": cell.status}))

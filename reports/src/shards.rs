@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kernel_matrix_cells::{InputError, shard::Shard};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{CellReport, Report, findings::group};
 
 /// The `shard` of a report that holds a part of a run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Part {
     pub number: Shard,
     /// A digest of the subject's sources and of all the run's cells, which its shards have in common.
@@ -17,6 +18,9 @@ pub struct Part {
     pub total: usize,
     /// Where each of this report's cells stands among those.
     pub positions: Vec<usize>,
+    /// The same for the cells that its `cover` lists as left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<usize>,
 }
 
 /// Shards joined into one run.
@@ -51,12 +55,14 @@ pub fn join(inputs: Vec<(String, Result<Report, String>)>) -> Result<Joined, Inp
     let (number, total) = (first.part.number, first.part.total);
     let mut report = Report::new(first.report.subject.clone(), Vec::new());
     (report.tool, report.folder) = (first.report.tool.clone(), first.report.folder.clone());
+    report.cover = first.report.cover.clone();
     let mut copies: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for piece in pieces.into_iter().filter(|piece| piece.run() == run) {
         copies.entry(piece.index()).or_default().push(piece);
     }
 
     let (mut cells, mut notes, mut whole) = (Vec::new(), Vec::new(), true);
+    let mut left_out = BTreeMap::new();
     for shard in number.all() {
         let copies = copies.remove(&shard.index()).unwrap_or_default();
         if copies.len() > 1 {
@@ -72,12 +78,23 @@ pub fn join(inputs: Vec<(String, Result<Report, String>)>) -> Result<Joined, Inp
             continue;
         };
         cells.extend(part.positions.into_iter().zip(own.cells).map(|(at, cell)| (at, input, cell)));
+        left_out
+            .extend(part.left_out.into_iter().zip(own.cover.into_iter().flat_map(|c| c.left_out)));
         notes.extend(own.notes);
         report.deny.extend(own.deny);
         report.deny.dedup();
     }
-    cells.sort_by_key(|(position, ..)| *position);
-    if whole && !cells.iter().map(|(position, ..)| *position).eq(0..total) {
+    cells.sort_by_key(|(position, _, cell)| (*position, cell.standing()));
+    if let Some(cover) = &mut report.cover {
+        // Several shards may take the same left-out cell in place of an unsupported one.
+        cells.dedup_by_key(|(position, ..)| *position);
+        cells.iter().for_each(|(position, ..)| _ = left_out.remove(position));
+        cover.left_out = left_out.values().cloned().collect();
+        cover.unchecked = if whole { left_out.len() } else { cover.unchecked };
+    }
+    let mut held: Vec<_> = cells.iter().map(|(at, ..)| *at).chain(left_out.into_keys()).collect();
+    held.sort_unstable();
+    if whole && !held.into_iter().eq(0..total) {
         problems.push(format!("the shards do not hold each of the run's {total} cells once"));
     }
 

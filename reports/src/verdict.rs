@@ -34,6 +34,8 @@ pub(crate) enum Standing {
     Fail,
     Xpass,
     Error,
+    /// The run ended before it, as after `--fail-fast` or Ctrl-C.
+    NotRun,
     Xfail,
     Pass,
     Unsupported,
@@ -45,6 +47,7 @@ impl Standing {
             Self::Fail => "failed",
             Self::Xpass => "expected to fail, but passed",
             Self::Error => "could not be checked",
+            Self::NotRun => "not run",
             Self::Xfail => "failed as expected",
             Self::Pass => "passed",
             Self::Unsupported => "unsupported",
@@ -60,8 +63,13 @@ impl CellReport {
             (Status::Fail, false) => Standing::Xfail,
             (Status::Fail, true) => Standing::Fail,
             (Status::Unsupported, _) => Standing::Unsupported,
+            (Status::Error, _) if self.why_not_run().is_some() => Standing::NotRun,
             (Status::Error, _) => Standing::Error,
         }
+    }
+
+    pub(crate) fn why_not_run(&self) -> Option<&str> {
+        self.reason.as_deref().filter(|_| self.status == Status::Error)?.strip_prefix("not run: ")
     }
 
     /// Whether it passed with a part of some stage left unchecked.
@@ -74,7 +82,10 @@ impl Report {
     pub fn verdict(&self) -> Verdict {
         let has = |status| self.cells.iter().any(|cell| cell.status == status);
         // Whether the whole run checked anything is for the merge to say.
-        let is_part = self.shard.as_ref().is_some_and(|part| part.total > self.cells.len());
+        let is_part = self
+            .shard
+            .as_ref()
+            .is_some_and(|part| part.total > self.cells.len() + part.left_out.len());
         let checked = has(Status::Pass) || has(Status::Fail) || is_part && has(Status::Unsupported);
         if self.denied().next().is_some() || self.cells.iter().any(|cell| self.breaks(cell)) {
             Verdict::Broken
@@ -118,6 +129,7 @@ impl Report {
         let (errors, denied) = (those(Standing::Error).count(), self.denied().count());
         let passed = self.cells.iter().filter(|cell| cell.status == Status::Pass).count();
         let (known, foreseen) = (those(Standing::Fail).count(), those(Standing::Xfail).count());
+        let (not_run, left_out) = (those(Standing::NotRun).count(), self.left_out());
         let newly = if self.regressions_only() { "newly " } else { "" };
 
         let said = |clauses: &[(usize, String)]| {
@@ -130,6 +142,7 @@ impl Report {
             (surprises, format!("{} passed against expectation", count(surprises, "cell"))),
             (denied, format!("{} denied", count(denied, &format!("{newly}deprecated use")))),
             (errors, format!("{} could not be checked", count(errors, "cell"))),
+            (not_run, format!("{} not run", count(not_run, "cell"))),
             (self.shard_problems.len(), "the shards do not add up to one run".to_owned()),
         ]);
         let good = || {
@@ -139,6 +152,7 @@ impl Report {
                 (known, format!("{known} failed as in the baseline")),
             ])
         };
-        faults.or_else(good).unwrap_or_else(|| "there was no cell to check".to_owned())
+        let text = faults.or_else(good).unwrap_or_else(|| "there was no cell to check".to_owned());
+        if left_out == 0 { text } else { format!("{text}; {left_out} more left unchecked") }
     }
 }

@@ -9,6 +9,7 @@ use super::{Feedstock, Output, Variant, requirement::leading_version};
 use crate::{
     Axes, Axis, Catalog, Cell, Coordinates, Gcc, InputError, Rules, Selector, Toolkit, Version,
     error::suggestion,
+    limits::{MOST_VARIANTS, require_few_variants},
 };
 
 /// conda-forge's CUDA packages need this glibc from this release on.
@@ -47,7 +48,7 @@ impl Feedstock {
     pub fn builds(&self, request: &Request, catalog: &Catalog) -> Result<Builds, InputError> {
         let mut plan = Builds::default();
         let (mut skipped, mut idle, mut names) = (Vec::new(), BTreeMap::new(), Vec::new());
-        let mut unknown = BTreeSet::new();
+        let (mut unknown, mut on_cell) = (BTreeSet::new(), BTreeMap::new());
         for (variant, forced) in self.selected(request, catalog, &mut plan.notes)? {
             let outputs = self.render(&variant)?;
             skipped.extend(outputs.is_empty().then(|| variant.name.clone()));
@@ -62,11 +63,14 @@ impl Feedstock {
                     continue;
                 }
                 let cell = cell(&mut output, &variant, &forced, &request.axes, catalog)?;
-                match plan.builds.iter_mut().find(|b| b.cell == cell && b.output == output) {
+                let peers: &mut Vec<usize> = on_cell.entry(cell.clone()).or_default();
+                let same = peers.iter().find(|at| plan.builds[**at].output == output);
+                match same.map(|at| &mut plan.builds[*at]) {
                     Some(same) if same.variants.iter().any(|v| v.name == variant.name) => {}
                     Some(same) => same.variants.push(variant.clone()),
                     None => {
                         let overridden = forced.moved;
+                        peers.push(plan.builds.len());
                         plan.builds.push(Build {
                             variants: vec![variant.clone()],
                             output,
@@ -162,7 +166,8 @@ impl Feedstock {
             let releases = catalog.resolve(axis, selectors)?.into_iter();
             let each =
                 releases.flat_map(|release| moved(&selected, axis, release.map(|r| r.version)));
-            selected = each.collect();
+            selected = each.take(MOST_VARIANTS + 1).collect();
+            require_few_variants(selected.len())?;
         }
         Ok(selected)
     }

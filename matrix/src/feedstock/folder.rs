@@ -12,7 +12,10 @@ use super::{
     v1,
     variant::{Values, keys, suffix},
 };
-use crate::{Axis, InputError};
+use crate::{
+    Axis, InputError,
+    limits::{require_few_variants, require_small},
+};
 
 const V1: &str = "recipe.yaml";
 const META: &str = "meta.yaml";
@@ -82,10 +85,11 @@ impl Feedstock {
                 Some(platform) => platform == "linux-64",
                 None => stem.starts_with("linux_64") || stem == "linux_",
             });
+            require_few_variants(self.variants.len() + all.len())?;
+            let varies = |key: &&String| all.iter().any(|other| other[*key] != all[0][*key]);
+            let varying: Vec<_> = pins.columns.keys().filter(varies).collect();
             for values in &all {
-                let varying = values
-                    .iter()
-                    .filter(|(key, value)| all.iter().any(|other| other[*key] != **value));
+                let varying = varying.iter().map(|key| (*key, &values[*key]));
                 let name =
                     varying.fold(stem.clone(), |name, (key, value)| name + &suffix(key, value));
                 self.variants.push(Variant {
@@ -93,8 +97,8 @@ impl Feedstock {
                     values: values.clone(),
                     original: values.clone(),
                 });
-                self.zips.extend(pins.zips.iter().cloned());
             }
+            self.zips.extend(pins.zips.iter().filter(|_| !all.is_empty()).cloned());
         }
         if self.variants.is_empty() {
             return Err(InputError(format!("{} has no variant for linux-64", folder.display())));
@@ -243,8 +247,9 @@ fn read<T>(
     parse: impl FnOnce(&str) -> Result<T, InputError>,
 ) -> Result<T, InputError> {
     let text = |bytes| String::from_utf8(bytes).ok().filter(|text: &String| !text.contains('\0'));
-    let bytes = fs::read(path).map_err(|error| InputError(error.to_string()));
-    bytes
+    let size = fs::metadata(path).map_or(0, |file| file.len().try_into().unwrap_or(usize::MAX));
+    require_small(size)
+        .and_then(|()| fs::read(path).map_err(|error| InputError(error.to_string())))
         .and_then(|bytes| {
             text(bytes).ok_or_else(|| InputError::new("it is not UTF-8 text; save it as UTF-8"))
         })

@@ -1,6 +1,7 @@
 //! The names and functions that recipes and selectors may use, for a native linux-64 build.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
 };
@@ -14,12 +15,14 @@ use minijinja_contrib::pycompat;
 
 use super::{
     Variant,
+    guards::{Bounded, check_tag, check_tags},
     requirement::{leading_version, satisfies},
 };
-use crate::{Axis, InputError};
+use crate::{
+    Axis, InputError,
+    limits::{MOST_JINJA_STEPS, MOST_RENDERED_BYTES},
+};
 
-/// Ends a template that would loop for minutes.
-const FUEL: u64 = 5_000_000;
 const TRUE_HERE: &str = "linux linux64 unix x86 x86_64 py3k";
 const FALSE_HERE: &str = "linux32 osx win win32 win64 arm arm64 aarch64 armv6l armv7l ppc64le \
                           s390x riscv64 emscripten wasi wasm32 py2k nomkl";
@@ -57,6 +60,7 @@ pub(super) struct Jinja {
     /// The same, where an unknown name is false and no error.
     conditions: Environment<'static>,
     asked: Arc<Asked>,
+    written: Cell<usize>,
 }
 
 /// The context of conditions. It defines nothing, and keeps the names that they look up.
@@ -74,7 +78,7 @@ impl Jinja {
     /// `variables` are those of the process that renders the recipe.
     pub(super) fn new(dialect: Dialect, variant: &Variant, variables: &[(&str, &str)]) -> Self {
         let mut environment = Environment::new();
-        environment.set_fuel(Some(FUEL));
+        environment.set_fuel(Some(MOST_JINJA_STEPS));
         environment.set_unknown_method_callback(pycompat::unknown_method_callback);
         let mut syntax = SyntaxConfig::builder();
         syntax.keep_trailing_newline(true);
@@ -87,7 +91,7 @@ impl Jinja {
         add_functions(&mut environment, variant);
         let conditions = environment.clone();
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-        Self { environment, conditions, asked: Arc::default() }
+        Self { environment, conditions, asked: Arc::default(), written: Cell::default() }
     }
 
     pub(super) fn define(&mut self, name: &str, value: Value) {
@@ -97,10 +101,18 @@ impl Jinja {
 
     /// Renders text that begins on `line` of its file.
     pub(super) fn render(&self, text: &str, line: usize) -> Result<String, InputError> {
-        self.environment.render_str(text, ()).map_err(|error| explain(&error, text, line))
+        check_tags(text, line)?;
+        let mut rendered = Vec::new();
+        let into = Bounded { text: &mut rendered, written: &self.written };
+        let template = self.environment.template_from_str(text);
+        template
+            .and_then(|template| template.render_captured_to((), into))
+            .map_err(|error| explain(&error, text, line))?;
+        Ok(String::from_utf8_lossy(&rendered).into_owned())
     }
 
     pub(super) fn holds(&self, condition: &str, line: usize) -> Result<bool, InputError> {
+        check_tag(condition).map_err(|why| InputError(format!("line {line}: {why}")))?;
         let value = self.conditions.compile_expression_owned(condition.to_owned());
         let value = value
             .and_then(|expression| expression.eval(Value::from_dyn_object(self.asked.clone())));
@@ -148,11 +160,18 @@ fn explain(error: &Error, text: &str, first_line: usize) -> InputError {
     let within = error.line().unwrap_or(1).saturating_sub(1);
     let what = match (error.kind(), error.detail()) {
         (ErrorKind::UnknownFunction, Some(detail)) => format!("unknown Jinja function: {detail}"),
+        (ErrorKind::OutOfFuel, _) => {
+            format!("its Jinja is over the limit of {MOST_JINJA_STEPS} steps")
+        }
+        (ErrorKind::WriteFailure, _) => {
+            let limit = MOST_RENDERED_BYTES >> 20;
+            return InputError(format!("what its Jinja writes is over the limit of {limit} MiB"));
+        }
         (kind, Some(detail)) => format!("{kind}: {detail}"),
         (kind, None) => kind.to_string(),
     };
     let source = text.lines().nth(within).unwrap_or_default().trim();
-    InputError(format!("line {}: {what}, in `{source}`", first_line + within))
+    InputError(format!("line {}: {what}, in `{source:.200}`", first_line + within))
 }
 
 fn add_names(

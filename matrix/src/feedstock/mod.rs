@@ -4,6 +4,7 @@
 
 mod builds;
 mod folder;
+mod guards;
 mod jinja;
 mod listing;
 mod meta;

@@ -12,10 +12,8 @@ use super::{
     variant::Values,
     yaml::Node,
 };
-use crate::InputError;
+use crate::{InputError, limits::require_few_variants};
 
-/// More combinations than this come from a mistake in `zip_keys`.
-const MOST_VARIANTS: usize = 2000;
 /// Keys that hold settings, and no values to build with.
 const SETTINGS: [&str; 6] =
     ["zip_keys", "pin_run_as_build", "extend_keys", "ignore_version", "migrator_ts", "__migrator"];
@@ -155,18 +153,14 @@ impl Pins {
                     self.columns[odd].len()
                 )));
             }
-            let mut rows: Vec<Values> = Vec::new();
+            let (mut rows, mut seen) = (Vec::new(), BTreeSet::new());
             for index in 0..length {
-                let row = group
+                let row: Values = group
                     .iter()
                     .map(|key| (key.clone(), self.columns[key][index].clone()))
                     .collect();
-                rows.extend((!rows.contains(&row)).then_some(row));
-            }
-            if all.len() * rows.len() > MOST_VARIANTS {
-                return Err(InputError(format!(
-                    "the pins come to more than {MOST_VARIANTS} variants"
-                )));
+                rows.extend(seen.insert(row.clone()).then_some(row));
+                require_few_variants(all.len() * rows.len())?;
             }
             let join = |values: &Values, row: &Values| {
                 values.clone().into_iter().chain(row.clone()).collect()

@@ -1,10 +1,13 @@
 //! YAML as conda's tools read it: every scalar is text, and the last of two equal keys counts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
-use crate::InputError;
+use crate::{
+    InputError,
+    limits::{MOST_BYTES, MOST_LEVELS, MOST_YAML_VALUES, require_small, too_deep},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum Node {
@@ -19,28 +22,73 @@ pub(super) enum Node {
     Map(Vec<(String, Node)>),
 }
 
+/// What a document has come to so far. A few aliases of aliases can stand for gigabytes.
+#[derive(Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+}
+
+impl Size {
+    /// Counts `node` and all that it holds. It stands inside `level` collections.
+    fn add(&mut self, node: &Node, level: usize) -> Result<(), String> {
+        self.values += 1;
+        self.bytes += node.text().map_or(0, str::len);
+        if self.values > MOST_YAML_VALUES || self.bytes > MOST_BYTES {
+            return Err(format!(
+                "with its aliases expanded, it is over the limit of {MOST_YAML_VALUES} values and {} MiB",
+                MOST_BYTES >> 20
+            ));
+        }
+        match node {
+            Node::List(_) | Node::Map(_) if level >= MOST_LEVELS => Err(too_deep(MOST_LEVELS)),
+            Node::List(items) => items.iter().try_for_each(|item| self.add(item, level + 1)),
+            Node::Map(entries) => entries.iter().try_for_each(|(key, value)| {
+                self.bytes += key.len();
+                self.add(value, level + 1)
+            }),
+            Node::Null | Node::Text { .. } => Ok(()),
+        }
+    }
+}
+
 impl Node {
     pub(super) fn parse(text: &str) -> Result<Self, InputError> {
+        require_small(text.len())?;
+        let mut size = Size::default();
         // The collections that are still open: whether each is a map, its anchor, and its items.
         let mut open = vec![(false, 0, Vec::new())];
         let mut anchors: HashMap<usize, Self> = HashMap::new();
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
-                InputError(format!("line {}: {}", error.marker().line(), error.info()))
+                let why = match error.info() {
+                    "recursion limit exceeded" => too_deep(MOST_LEVELS),
+                    other => other.to_owned(),
+                };
+                InputError(format!("line {}: {why}", error.marker().line()))
             })?;
+            let mut count = |node: &Self, level: usize| {
+                let refusal = |why| InputError(format!("line {}: {why}", span.start.line()));
+                size.add(node, level).map_err(refusal)
+            };
+            let level = open.len() - 1;
             let (anchor, node) = match event {
                 Event::Scalar(text, style, anchor, _) => {
                     let quoted = style != ScalarStyle::Plain;
-                    match &*text {
-                        "" | "~" | "null" if !quoted => (anchor, Self::Null),
-                        _ => (
-                            anchor,
-                            Self::Text { text: text.into(), quoted, line: span.start.line() },
-                        ),
-                    }
+                    let node = match &*text {
+                        "" | "~" | "null" if !quoted => Self::Null,
+                        _ => Self::Text { text: text.into(), quoted, line: span.start.line() },
+                    };
+                    count(&node, level)?;
+                    (anchor, node)
                 }
-                Event::Alias(anchor) => (0, anchors.get(&anchor).cloned().unwrap_or_default()),
+                Event::Alias(anchor) => {
+                    let node = anchors.get(&anchor).unwrap_or(&Self::Null);
+                    count(node, level)?;
+                    (0, node.clone())
+                }
                 Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                    count(&Self::List(Vec::new()), level)?;
                     open.push((matches!(event, Event::MappingStart(..)), anchor, Vec::new()));
                     continue;
                 }
@@ -51,6 +99,7 @@ impl Node {
                 _ => continue,
             };
             if anchor != 0 {
+                count(&node, 0)?;
                 anchors.insert(anchor, node.clone());
             }
             if let Some((_, _, items)) = open.last_mut() {
@@ -77,11 +126,10 @@ impl Node {
                 key => own.push((key.to_owned(), value)),
             }
         }
-        let mut entries: Vec<(String, Self)> = Vec::new();
-        for (key, value) in merged.into_iter().chain(own) {
-            entries.retain(|(earlier, _)| *earlier != key);
-            entries.push((key, value));
-        }
+        let mut later = HashSet::new();
+        let entries = merged.into_iter().chain(own).rev();
+        let mut entries: Vec<_> = entries.filter(|(key, _)| later.insert(key.clone())).collect();
+        entries.reverse();
         Self::Map(entries)
     }
 

@@ -88,7 +88,7 @@ pub(super) fn of(report: &Report, logs: Logs<'_>) -> Value {
         "headline": report.headline(),
         "totals": Value::from_iter(totals),
         "problems": report.shard_problems,
-        "notes": report.notes,
+        "notes": report.all_notes(),
         "changes": Value::from_iter(changes),
         "causes": Value::from_iter(causes),
         "remarks": Value::from_iter(remarks),

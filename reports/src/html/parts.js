@@ -8,6 +8,7 @@ const STANDINGS = {
   fail: { sign: "✕", word: "fail" },
   xpass: { sign: "!", word: "unexpected pass" },
   error: { sign: "?", word: "error" },
+  notrun: { sign: "…", word: "not run" },
   xfail: { sign: "⊘", word: "expected fail" },
   pass: { sign: "✓", word: "pass" },
   unsupported: { sign: "–", word: "unsupported" },

@@ -34,7 +34,8 @@ pub(crate) fn comment(report: &Report) -> String {
     let changes = changes.iter().map(|c| format!("- **{}**: {}\n", c.label, prose(&c.what)));
     let causes = report.explained();
     let numerics = numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics));
-    let variants = report.cells.iter().flat_map(|cell| {
+    let variants = report.cells.iter().filter(|cell| cell.standing() != Standing::NotRun);
+    let variants = variants.flat_map(|cell| {
         cell.variants.iter().map(move |v| format!("- {}: {}\n", outcome(&[cell]), prose(v)))
     });
     let remarks = remarks(report);
@@ -45,7 +46,10 @@ pub(crate) fn comment(report: &Report) -> String {
     let warnings = warnings.filter(|d| d.severity == Severity::Warning && !d.is_deprecation());
 
     let explains_verdict = report.verdict() == Verdict::Incomplete
-        || report.cells.iter().any(|c| matches!(c.standing(), Standing::Error | Standing::Xpass));
+        || report
+            .cells
+            .iter()
+            .any(|c| matches!(c.standing(), Standing::Error | Standing::NotRun | Standing::Xpass));
     let sections = [
         format!("## {sign} {}: {}", prose(&title(report)), report.headline()),
         within(SMALL, report.shard_problems.iter().map(item)),
@@ -54,7 +58,7 @@ pub(crate) fn comment(report: &Report) -> String {
         headed("Matrix", grid(report)),
         headed("Variants", within(SMALL, variants)),
         headed("Numerics", within(SMALL / 2, numerics.iter().map(item))),
-        headed("Notes", within(SMALL, report.notes.iter().map(item))),
+        headed("Notes", within(SMALL, report.all_notes().iter().map(item))),
         folded("Deprecated uses", report.denied().next().is_some(), deprecations(report)),
         folded("Warnings", false, within(SMALL / 2, warnings.map(|d| block(&excerpt(d)) + "\n"))),
         folded("Remarks on cells", explains_verdict, within(SMALL, remarks)),

@@ -43,6 +43,7 @@ pub(super) fn outcome(cells: &[&CellReport]) -> String {
         Standing::Fail => format!("❌ **fail{stage}**"),
         Standing::Xpass => "❗ **unexpected pass**".to_owned(),
         Standing::Error => format!("⚠️ error{stage}"),
+        Standing::NotRun => "⏭️ not run".to_owned(),
         Standing::Xfail => format!("✖️ expected{stage}"),
         Standing::Pass | Standing::Unsupported => format!("✅ pass{}", dagger(&tried)),
     };
@@ -68,7 +69,9 @@ pub(crate) fn support_table(report: &Report) -> String {
     let legend = legend.collect::<Vec<_>>().join(" · ");
     let partial = report.shard.is_some() || !report.shard_problems.is_empty();
     let partial = if partial { " Only a part of the run is shown." } else { "" };
-    format!("{table}\n\n{legend}. Checked by kernel-matrix {}.{partial}\n", prose(&report.tool))
+    let cover = report.cover_note().map(|note| format!(" Note that {note}.")).unwrap_or_default();
+    let tool = prose(&report.tool);
+    format!("{table}\n\n{legend}. Checked by kernel-matrix {tool}.{partial}{cover}\n")
 }
 
 /// Whether it works, whatever was expected. A mixed square says with what it does.
@@ -101,6 +104,8 @@ fn support(cells: &[&CellReport]) -> String {
         let decides = !names.is_empty() && series(&good).is_disjoint(&series(&bad));
         decides.then(|| format!("{mark} only with {axis} {}", names.join(", ")))
     });
+    // A cell that has no verdict may well pass.
+    let only = only.filter(|_| bad.iter().all(|cell| cell.status == Status::Fail));
     only.unwrap_or_else(|| format!("{} of {} pass", good.len(), tried.len()))
 }
 

@@ -30,7 +30,7 @@ fn label_style(label: &str) -> Option<&'static str> {
     match label {
         "error" | "Broken" => Some(RED),
         "Passed" | "newly fixed" => Some(GREEN),
-        "warning" | "could not be checked" | "Incomplete" => Some(YELLOW),
+        "warning" | "could not be checked" | "not run" | "Incomplete" => Some(YELLOW),
         "cause" | "next" => Some(BOLD),
         _ if label.starts_with("newly broken") => Some(RED),
         _ if label.trim_start_matches("newly ").starts_with("deprecated") => Some(YELLOW),

@@ -8,7 +8,7 @@ use std::{
 use kernel_matrix_cells::{Axis, Version};
 
 use super::outcome;
-use crate::{CellReport, words::toolkit};
+use crate::{CellReport, verdict::Standing, words::toolkit};
 
 /// A row is a PyTorch release, and also a gcc, Python or glibc where cells differ in nothing else.
 pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
@@ -20,8 +20,14 @@ pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
     let mut rows: BTreeMap<Vec<_>, BTreeMap<_, Vec<_>>> = BTreeMap::new();
     for cell in cells {
         let row = row_axes.iter().map(|axis| cell.version(*axis)).collect();
-        rows.entry(row).or_default().entry(toolkit(cell)).or_default().push(outcome(cell));
+        rows.entry(row).or_default().entry(toolkit(cell)).or_default().push(cell);
     }
+    // A run that was cut short would have a row for each cell that it never came to.
+    rows.retain(|_, row| {
+        let has = |of: fn(Standing) -> bool| row.values().flatten().any(|c| of(c.standing()));
+        has(|of| !matches!(of, Standing::NotRun | Standing::Unsupported))
+            || !has(|of| of == Standing::NotRun)
+    });
 
     let heading = |part: fn(&(Axis, &Version)) -> String, cpu: &str| {
         let names = columns.iter().map(|column| column.as_ref().map_or(cpu.to_owned(), part));
@@ -34,9 +40,8 @@ pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
             None => format!("no {axis}"),
         });
         let mut line = vec![name.collect::<Vec<_>>().join(", ")];
-        line.extend(
-            columns.iter().map(|c| entries.get(c).map(|e| e.join(" ")).unwrap_or_default()),
-        );
+        let square = |column| entries.get(column).into_iter().flatten().map(|cell| outcome(cell));
+        line.extend(columns.iter().map(|column| Vec::from_iter(square(column)).join(" ")));
         table.push(line);
     }
 
@@ -52,7 +57,8 @@ pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
 /// Whether two cells of one PyTorch and toolkit differ on `axis`.
 fn splits(cells: &[CellReport], axis: Axis) -> bool {
     let mut first = BTreeMap::new();
-    cells.iter().any(|cell| {
+    // A cell that was never set up has not chosen its gcc.
+    cells.iter().filter(|cell| cell.version(axis).is_some()).any(|cell| {
         *first.entry((&cell.torch, toolkit(cell))).or_insert(cell.version(axis))
             != cell.version(axis)
     })

@@ -9,10 +9,10 @@ use std::fmt::{self, Write};
 pub use self::{causes::bug_report, colour::coloured};
 pub use crate::words::{numerics_lines, printable};
 use crate::{
-    CellReport, Diagnostic, Report, Severity,
+    CellReport, Diagnostic, Report, Severity, Work,
     findings::{Finding, Remark, failed_cases, findings, group, remarks},
     verdict::Standing,
-    words::{describe, failed_case, name, title, totals},
+    words::{count, describe, failed_case, name, title, totals},
 };
 
 /// The report holds every message; the terminal shows this many of each kind.
@@ -42,7 +42,7 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     writeln!(out, "{}", title(report))?;
     grid::write(out, &report.cells)?;
     writeln!(out)?;
-    for cell in &report.cells {
+    for cell in report.cells.iter().filter(|cell| cell.standing() != Standing::NotRun) {
         for variant in &cell.variants {
             writeln!(out, "{:<14} {variant}", outcome(cell))?;
         }
@@ -56,8 +56,23 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
         writeln!(out, "{}: {}", change.label, change.what)?;
     }
     report.shard_problems.iter().try_for_each(|problem| writeln!(out, "error: {problem}"))?;
+    report.cover_note().iter().try_for_each(|note| writeln!(out, "note: {note}"))?;
+    write_work(out, &report.cells)?;
     writeln!(out, "{}", totals(report))?;
     writeln!(out, "{}: {}", report.verdict().word(), report.headline())
+}
+
+fn write_work(out: &mut String, cells: &[CellReport]) -> fmt::Result {
+    let sum = |of: fn(&Work) -> u32| cells.iter().map(|cell| of(&cell.work) as usize).sum();
+    let (compiled, reused): (usize, usize) = (sum(|work| work.compiled), sum(|work| work.reused));
+    if compiled + reused == 0 {
+        return Ok(());
+    }
+    write!(out, "compiled {}, reused {reused}", count(compiled, "file"))?;
+    match sum(|work| work.confirmed) {
+        0 => writeln!(out),
+        again => writeln!(out, ", built {} again exactly", count(again, "failure")),
+    }
 }
 
 fn write_errors(out: &mut String, errors: &[&Finding<'_>]) -> fmt::Result {
@@ -149,6 +164,7 @@ fn outcome(cell: &CellReport) -> String {
         Standing::Xfail => format!("xfail{stage}"),
         Standing::Fail => format!("FAIL{stage}"),
         Standing::Unsupported => "-".to_owned(),
+        Standing::NotRun => "not-run".to_owned(),
         Standing::Error => format!("ERROR{stage}"),
     }
 }

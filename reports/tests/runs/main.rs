@@ -4,6 +4,7 @@ mod baseline;
 mod causes;
 mod formats;
 mod shards;
+mod unchecked;
 
 use kernel_matrix_cells::Stage;
 use kernel_matrix_reports::{CellReport, Diagnostic, Report, Severity, Status};

@@ -7,7 +7,8 @@ const CELLS: [&str; 3] = ["2.5 12.9 13 pass", "2.6 12.9 13 pass", "2.7 12.9 13 p
 fn shard(number: &str, positions: &[usize], cells: &[&str]) -> Report {
     let mut report = run(&positions.iter().map(|at| cells[*at]).collect::<Vec<_>>());
     let (number, positions) = (number.parse().unwrap(), positions.to_vec());
-    report.shard = Some(Part { number, run: "a".into(), total: cells.len(), positions });
+    report.shard =
+        Some(Part { number, run: "a".into(), total: cells.len(), positions, left_out: Vec::new() });
     report
 }
 

@@ -1,15 +1,18 @@
 use std::path::Path;
 
 use anyhow::Result;
-use kernel_matrix_cells::shard::{self, Shard};
+use kernel_matrix_cells::{
+    Choice, Cover,
+    shard::{self, Shard},
+};
 use kernel_matrix_harness::review::Snapshots;
-use kernel_matrix_reports::{Part, Report, Verdict};
+use kernel_matrix_reports::{Part, Report, Sample, Status, Verdict};
 
 use super::{
     github::located,
     judgement::Judgement,
     output, publish,
-    selection::{LIST_HELP, Selected, Selection},
+    selection::{Covering, LIST_HELP, Selected, Selection},
 };
 
 /// Build a subject on many toolchains, check its numbers, and print what works
@@ -18,6 +21,8 @@ use super::{
 pub(crate) struct Args {
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    covering: Covering,
     /// Check only the I-th of N parts of the cells, for `merge` to join
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -25,32 +30,42 @@ pub(crate) struct Args {
     judgement: Judgement,
 }
 
-pub(crate) fn run(Args { selection, shard, judgement }: Args) -> Result<Verdict> {
+pub(crate) fn run(Args { selection, covering, shard, judgement }: Args) -> Result<Verdict> {
     let judge = judgement.load(Some(&selection.out));
     output::remove_reports(&selection.out)?;
     let judge = judge?;
-    let mut report = selection.run(|selected| check(&selected, shard, &selection.out))?;
+    let mut report = selection.run(|selected| {
+        let cover = covering.named(selected.axes).unwrap_or_default();
+        check(&selected, cover, shard, &selection.out)
+    })?;
     judge.apply(&mut report);
     publish(&report, &selection.out)
 }
 
-/// Checks the selected cells, or one shard of them.
-fn check(selected: &Selected<'_>, shard: Option<Shard>, out: &Path) -> Result<Report> {
+/// Checks the selected cells that `cover` takes, or one shard of them.
+fn check(
+    selected: &Selected<'_>,
+    cover: Cover,
+    shard: Option<Shard>,
+    out: &Path,
+) -> Result<Report> {
     let Selected { subject, session, cells, .. } = selected;
-    let part = |number: Shard| -> Result<Part> {
-        let positions = shard::split(cells, number.count()).swap_remove(number.index() - 1);
-        let run = subject.digest(&shard::outline(cells))?;
-        Ok(Part { number, run, total: cells.len(), positions })
-    };
-    let part = shard.map(part).transpose()?;
-    let cells = match &part {
-        Some(part) => part.positions.iter().map(|at| cells[*at].clone()).collect(),
-        None => cells.to_vec(),
-    };
-    let mut cells = session.check(subject, &cells);
-    let notes = Snapshots::new(subject, out).settle(&mut cells)?;
-    let mut report = located(Report::new(subject.name.clone(), cells), subject);
+    let (choice, is_sample) = (Choice::new(cells, cover), cover != Cover::All);
+    let outline = || shard::outline(cells) + if is_sample { "pairwise" } else { "" };
+    let run = shard.map(|_| subject.digest(&outline())).transpose()?;
+    let (own, listed) = choice.share(shard.unwrap_or(Shard::WHOLE));
+
+    let check = |cells: &[_]| session.check(subject, cells);
+    let results = choice.check(&own, check, |cell| cell.status == Status::Unsupported);
+    let left_out: Vec<_> = listed.iter().copied().filter(|at| !results.contains_key(at)).collect();
+    let (positions, mut results): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+    let sample = is_sample.then(|| Sample::new(cells, &choice, &positions, &left_out));
+
+    let notes = Snapshots::new(subject, out).settle(&mut results)?;
+    let report = Report::new(subject.name.clone(), results).with_cover(sample);
+    let mut report = located(report, subject);
     report.notes = notes;
-    report.shard = part;
+    let part = |(number, run)| Part { number, run, total: cells.len(), positions, left_out };
+    report.shard = shard.zip(run).map(part);
     Ok(report)
 }

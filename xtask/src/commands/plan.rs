@@ -2,7 +2,7 @@ use std::{env, num::NonZero, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use kernel_matrix_cells::{
-    InputError,
+    Choice, InputError,
     shard::{Shard, needs_building},
 };
 use kernel_matrix_reports::{
@@ -13,7 +13,7 @@ use kernel_matrix_reports::{
 use super::{
     judgement::Judgement,
     program, say,
-    selection::{LIST_HELP, Selection},
+    selection::{Covering, LIST_HELP, Selection},
 };
 
 const CELLS_A_SHARD: usize = 8;
@@ -27,6 +27,8 @@ const MOST_GITHUB_JOBS: usize = 256;
 pub(crate) struct Args {
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    covering: Covering,
     /// How many shards, at most one for each cell to build [default: one for every 8]
     #[arg(long, value_name = "N")]
     shards: Option<NonZero<usize>>,
@@ -46,7 +48,9 @@ enum Engine {
     Slurm,
 }
 
-pub(crate) fn run(Args { selection, shards, format, judgement }: Args) -> Result<Verdict> {
+pub(crate) fn run(
+    Args { selection, covering, shards, format, judgement }: Args,
+) -> Result<Verdict> {
     let merge = judgement.comparison();
     ensure!(
         merge.is_empty() || format == Engine::Slurm,
@@ -58,7 +62,10 @@ pub(crate) fn run(Args { selection, shards, format, judgement }: Args) -> Result
     );
     judgement.load(None)?;
     let planned = selection.plan()?;
-    let work = planned.cells.iter().filter(|cell| needs_building(cell)).count();
+    let cover = covering.named(&planned.axes);
+    let choice = Choice::new(&planned.cells, cover.unwrap_or_default());
+    let cells = choice.cells_at(&choice.chosen);
+    let work = cells.iter().filter(|cell| needs_building(cell)).count();
     ensure!(work > 0, "nothing was selected: upstream has none of these combinations");
     let usual = work.div_ceil(CELLS_A_SHARD).min(MOST_GITHUB_JOBS);
     let shards = Shard::new(1, shards.map_or(usual, NonZero::get).min(work))?.count();
@@ -68,8 +75,12 @@ pub(crate) fn run(Args { selection, shards, format, judgement }: Args) -> Result
     );
 
     let mut arguments = selection.pinned_arguments(&planned)?;
+    arguments.extend(cover.iter().flat_map(|cover| ["--cover".to_owned(), cover.to_string()]));
     arguments.extend(judgement.denials());
-    let plan = Plan { cells: &planned.cells, shards, arguments };
+    let plan = Plan { cells: &cells, left_out: choice.left_out.len(), shards, arguments };
+    if let Some(note) = plan.note().filter(|_| format != Engine::Text) {
+        eprintln!("{note}");
+    }
     say(&match format {
         Engine::Text => plan.text(program()),
         Engine::Github => plan.github(),

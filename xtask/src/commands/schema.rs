@@ -1,10 +1,28 @@
-use anyhow::{Result, bail};
-use kernel_matrix_reports::Verdict;
+use anyhow::Result;
+use kernel_matrix_cells::Config;
+use kernel_matrix_reports::{Report, Verdict};
+
+use super::say;
 
 /// Print the JSON Schema of the configuration or the report
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+#[command(after_help = "Example:\n  kernel-matrix schema config > kernel-matrix.schema.json")]
+pub(crate) struct Args {
+    file: File,
+}
 
-pub(crate) fn run(_: Args) -> Result<Verdict> {
-    bail!("this command is not built yet")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum File {
+    /// kernel-matrix.toml
+    Config,
+    /// report.json
+    Report,
+}
+
+pub(crate) fn run(Args { file }: Args) -> Result<Verdict> {
+    say(&serde_json::to_string_pretty(&match file {
+        File::Config => Config::schema(),
+        File::Report => Report::schema(),
+    })?);
+    Ok(Verdict::AsExpected)
 }

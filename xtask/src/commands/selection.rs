@@ -4,7 +4,7 @@ use std::{env, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use kernel_matrix_cells::{
-    Arch, Axes, Axis, Catalog, Cell, DEFAULT_PROFILE, List, Release, Selector, plan,
+    Arch, Axes, Axis, Catalog, Cell, Cover, DEFAULT_PROFILE, List, Release, Selector, plan,
 };
 use kernel_matrix_harness::{Session, Store, Subject, catalog};
 
@@ -58,6 +58,20 @@ pub(super) struct Selection {
     building: Building,
 }
 
+#[derive(clap::Args)]
+pub(super) struct Covering {
+    /// `all` the cells, or `pairwise`: a few in which every pair of versions occurs [default: all]
+    #[arg(long, value_name = "WHICH")]
+    cover: Option<Cover>,
+}
+
+impl Covering {
+    /// What the flag says, or else the configuration.
+    pub(super) fn named(&self, axes: &Axes) -> Option<Cover> {
+        self.cover.or(axes.cover)
+    }
+}
+
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
     pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
@@ -77,7 +91,7 @@ pub(super) struct Planned {
     pub(super) subject: Subject,
     pub(super) cells: Vec<Cell>,
     store: Store,
-    axes: Axes,
+    pub(super) axes: Axes,
     catalog: Catalog,
 }
 
@@ -164,6 +178,7 @@ impl Selection {
             python: self.python.clone(),
             glibc: self.glibc.clone(),
             arch: self.arch.clone(),
+            cover: None,
         }
     }
 }

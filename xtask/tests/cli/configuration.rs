@@ -104,3 +104,31 @@ fn wrong_usage_exits_with_2_and_leaves_no_earlier_report() {
     project.run("matrix").exits(2).says("kernel-matrix.toml").says("quotes");
     Project::new(&[]).run("matrix").exits(2).says("has no setup.py");
 }
+
+#[test]
+fn usual_spellings_and_windows_files_are_understood() {
+    let project = plain("");
+    let plan = |flags: &str| project.run(&format!("plan {flags}")).exits(0).stdout;
+    let expected = plan("--torch 2.6.0,2.10 --cuda 12.9");
+    assert!(expected.contains("--torch 2.6.0,2.10.0 --cuda 12.9."), "{expected}");
+    assert_eq!(plan("--torch 2.6.0+cu124,v2.10 --cuda cu129"), expected);
+    let axes = "[axes]\ntorch = ['2.6.0+cu124', 'v2.10']\ncuda = 'cu129'\n";
+    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    project.write("kernel-matrix.toml", &saved(&format!("{TARGET}{axes}")));
+    assert_eq!(plan(""), expected);
+
+    project.write("report.json", &saved(include_str!("../../../reports/tests/runs/schema-1.json")));
+    project.run("report report.json --format text --baseline report.json").says("still broken");
+}
+
+#[test]
+fn the_committed_schemas_are_current() {
+    for name in ["config", "report"] {
+        let file = format!("docs/schema/{name}.json");
+        let committed =
+            std::fs::read_to_string(format!("{}/../{file}", env!("CARGO_MANIFEST_DIR")));
+        let printed = Project::new(&[]).run(&format!("schema {name}")).exits(0).stdout;
+        let is_current = committed.is_ok_and(|committed| committed == printed);
+        assert!(is_current, "{file} is stale; run `cargo xtask schema {name} > {file}`");
+    }
+}

@@ -12,6 +12,7 @@ mod feedstock;
 mod fix;
 mod gpu_answers;
 mod install;
+mod limits;
 mod odd_input;
 mod own_cases;
 mod planted;

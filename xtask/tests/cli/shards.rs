@@ -11,9 +11,11 @@ use crate::{
 
 const CELLS: &str = "--cuda 12.9,13.0 --gcc 12,13";
 
-/// A report without the times, which no two runs share.
-fn timeless(mut report: Value) -> Value {
-    report["cells"].as_array_mut().unwrap().iter_mut().for_each(|cell| cell["seconds"] = 0.into());
+/// A report without the times and the work, which no two runs share.
+pub(crate) fn timeless(mut report: Value) -> Value {
+    for cell in report["cells"].as_array_mut().unwrap() {
+        (cell["seconds"], cell["work"]) = (Value::Null, Value::Null);
+    }
     report
 }
 

@@ -2,7 +2,9 @@
 
 use std::{fs, path::Path};
 
-use kernel_matrix_cells::{Argument, Contents, Dtype, Form, KernelCase, Role};
+use kernel_matrix_cells::{
+    Argument, Contents, Dtype, Form, KernelCase, Role, limits::MOST_CASE_ELEMENTS,
+};
 use kernel_matrix_kernels::{Random, hash};
 
 use super::npy;
@@ -10,6 +12,8 @@ use crate::snapshot::{Array, element::Value};
 
 /// A snapshot is text that people review, and the PTX executor is far slower than a GPU.
 const MOST_ELEMENTS: usize = 1 << 22;
+/// The widest elements, and room for a header.
+const MOST_NPY_BYTES: u64 = 8 * MOST_ELEMENTS as u64 + (1 << 16);
 const POINTER: usize = 8;
 
 pub struct Inputs {
@@ -84,6 +88,12 @@ impl Inputs {
             }
             Form::Buffer { name, role, contents } => {
                 let array = fill(name, argument, contents, folder)?;
+                let others: usize = self.buffers.iter().map(|other| other.array.capacity()).sum();
+                if others + array.capacity() > MOST_CASE_ELEMENTS {
+                    return Err(format!(
+                        "the case is over the limit of {MOST_CASE_ELEMENTS} elements"
+                    ));
+                }
                 let pointer = Parameter::pointer(Some((self.buffers.len(), array.dtype)));
                 let parameter = match argument.accessor {
                     Some(32) => pointer.with_extents(Dtype::I32, &array.shape)?,
@@ -156,6 +166,12 @@ fn fill(
 ) -> Result<Array, String> {
     let mut file = None;
     if let Some(Contents::Npy(path)) = contents {
+        if fs::metadata(folder.join(path)).is_ok_and(|file| file.len() > MOST_NPY_BYTES) {
+            return Err(format!(
+                "{} is over the limit of {MOST_ELEMENTS} elements",
+                path.display()
+            ));
+        }
         let bytes = fs::read(folder.join(path)).map_err(|error| error.to_string());
         let array = bytes.and_then(|bytes| npy::parse(name, &bytes));
         file = Some(array.map_err(|why| format!("{}: {why}", path.display()))?);
