@@ -63,7 +63,7 @@ mod tests {
 
     /// Whether these words start a command that is not built yet, and so takes nothing.
     fn is_placeholder(words: &[String]) -> bool {
-        let name = words.first().filter(|name| ["cache", "schema"].contains(&name.as_str()));
+        let name = words.first().filter(|name| *name == "cache");
         let command = name.and_then(|name| Cli::command().find_subcommand(name).cloned());
         command.is_some_and(|c| c.get_arguments().count() == 0 && !c.has_subcommands())
     }
