@@ -9,6 +9,7 @@ to make an extension's objects and library. Those are recorded, and leave an emp
 import importlib
 import json
 import os
+import re
 import runpy
 import shlex
 import subprocess
@@ -157,6 +158,7 @@ def is_ours(error: BaseException | None) -> bool:
         if (
             type(error).__name__ == "NotInStandIn"
             or isinstance(error, ImportError | MemoryError | subprocess.CalledProcessError)
+            or (isinstance(error, UnicodeEncodeError) and "surrogates" in error.reason)
             or (absent_program and ran_popen)
             or (isinstance(error, OSError) and not isinstance(error, FileNotFoundError))
         ):
@@ -179,7 +181,11 @@ def main() -> None:
             traceback.print_exc()
             recorder.capture.failure = describe(error, tree)
     recorder.note_hipified_files()
-    out.write_text(json.dumps(asdict(recorder.capture)))
+    text = json.dumps(asdict(recorder.capture), ensure_ascii=False)
+    if recorder.capture.failure is None and re.search("[\udc80-\udcff]", text):
+        failure = Failure("the build names a file that is not UTF-8; rename it", True, None, None)
+        text = json.dumps(asdict(Capture(failure=failure)))
+    out.write_text(text, encoding="utf-8", errors="replace")
 
 
 if __name__ == "__main__":

@@ -1,25 +1,37 @@
 """Unpacks a source archive or a project's source distribution, or downloads a recipe's source.
 
-Usage: fetch_source.py FOLDER archive FILE
-       fetch_source.py FOLDER pypi REQUIREMENT
-       fetch_source.py FILE url ALGORITHM DIGEST URL...
+Usage: fetch_source.py LIMITS FOLDER archive FILE
+       fetch_source.py LIMITS FOLDER pypi REQUIREMENT
+       fetch_source.py LIMITS FILE url ALGORITHM DIGEST URL...
 
-Exits with 2 when the user's input is at fault. `pip download` would run the project's setup.py,
-so pip is asked only to find the file and to fetch it.
+LIMITS is JSON. Exits with 2 when the user's input is at fault. `pip download` would run the
+project's setup.py, so pip is asked only to find the file and to fetch it.
 """
 
 import hashlib
 import http.client
 import importlib
-import os
+import json
+import lzma
 import re
+import resource
 import sys
 import tarfile
+import time
+import urllib.error
 import urllib.request
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Iterable
+from gzip import BadGzipFile
+from pathlib import Path, PurePosixPath
 from typing import Any, NoReturn
+
+LIMITS: dict[str, int] = json.loads(sys.argv[1])
+# An archive's own headers are read whole, and may state any size.
+MEMORY = 1 << 30
+TRIES = 3
+DAMAGE = (tarfile.TarError, zipfile.BadZipFile, BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
 
 
 def refuse(message: str) -> NoReturn:
@@ -27,21 +39,70 @@ def refuse(message: str) -> NoReturn:
     sys.exit(2)
 
 
+def vet(entries: Iterable[tuple[str, int]]) -> None:
+    """Holds an archive's names and sizes to the limits, before any of it is written."""
+    total = 0
+    for count, (name, size) in enumerate(entries, 1):
+        total += max(size, 0)
+        path = PurePosixPath(name)
+        if path.is_absolute() or ".." in path.parts:
+            refuse(f"{name!r} would be unpacked outside the destination")
+        if count > LIMITS["entries"]:
+            refuse(f"it has more than {LIMITS['entries']} entries")
+        if total > LIMITS["size"]:
+            refuse(f"it unpacks to more than {LIMITS['size'] >> 30} GiB")
+        if len(path.parts) > LIMITS["depth"]:
+            refuse(f"it has more than {LIMITS['depth']} levels of folders")
+
+
 def unpack(archive: Path, folder: Path) -> None:
+    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    if not 0 <= ceiling < MEMORY:
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, ceiling))
     try:
         if tarfile.is_tarfile(archive):
             with tarfile.open(archive) as tar:
+                vet((member.name, member.size) for member in tar)
+                # tarfile takes an archive that is cut short between two files for a whole one.
+                stream: Any = tar.fileobj
+                stream.seek(tar.offset)
+                if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                    refuse("it cannot be unpacked: it is cut short or damaged")
+                # The checksum of a compressed one follows its padding.
+                stream.read(1 << 20)
                 tar.extractall(folder, filter="data")
         elif zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:
+                vet((member.filename, member.file_size) for member in zipped.infolist())
                 zipped.extractall(folder)
         else:
             refuse("it is neither a tar nor a zip archive")
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except DAMAGE as error:
         refuse(f"it cannot be unpacked: {error}")
+    except MemoryError:
+        refuse(f"its headers need more than {MEMORY >> 30} GiB of memory")
 
 
-def from_index(text: str) -> bytes:
+def save(stream: Any, length: str | None, file: Path) -> None:
+    written = 0
+    with file.open("wb") as out:
+        while chunk := stream.read(1 << 20):
+            written += out.write(chunk)
+            if max(written, int(length or 0)) > LIMITS["size"]:
+                sys.exit(f"the download is larger than {LIMITS['size'] >> 30} GiB")
+    if length and written != int(length):
+        raise ConnectionError(f"the download ended after {written} of {length} bytes")
+
+
+def digest_of(file: Path, algorithm: str) -> str:
+    digest = hashlib.new(algorithm)
+    with file.open("rb") as stream:
+        while chunk := stream.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def from_index(text: str, file: Path) -> None:
     requirements: Any = importlib.import_module("pip._vendor.packaging.requirements")
     try:
         wanted = requirements.Requirement(text)
@@ -59,61 +120,68 @@ def from_index(text: str) -> bytes:
             if not known:
                 sys.exit("pip found no source distribution of that project, or no index")
             refuse(f"it has no source distribution; there are {', '.join(map(str, known))}")
-        response = session.get(
-            best.link.url_without_fragment, headers={"Accept-Encoding": "identity"}, stream=True
-        )
-        response.raise_for_status()
-        data: bytes = response.raw.read()
+        try:
+            response = session.get(
+                best.link.url_without_fragment, headers={"Accept-Encoding": "identity"}, stream=True
+            )
+            response.raise_for_status()
+            save(response.raw, response.headers.get("Content-Length"), file)
+        except Exception as error:
+            sys.exit(f"the download failed: {error}")
 
-    if best.link.hash and hashlib.new(best.link.hash_name, data).hexdigest() != best.link.hash:
+    if best.link.hash and digest_of(file, best.link.hash_name) != best.link.hash:
         sys.exit("the download does not have the digest that the index gives")
-    return data
 
 
-def from_mirrors(urls: list[str]) -> tuple[str, bytes]:
-    """The first address that answers, and its file."""
+def from_mirrors(urls: list[str], file: Path) -> str:
+    """Saves the file of the first address that answers, and gives that address."""
     failures = []
     for url in urls:
-        try:
-            request = urllib.request.Request(url, headers={"User-Agent": "kernel-matrix"})
-            with urllib.request.urlopen(request, timeout=60) as response:
-                return url, response.read()
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            failures.append(f"{url}: {error}")
+        for attempt in range(1, TRIES + 1):
+            try:
+                request = urllib.request.Request(url, headers={"User-Agent": "kernel-matrix"})
+                with urllib.request.urlopen(request, timeout=LIMITS["silence"]) as response:
+                    save(response, response.headers.get("Content-Length"), file)
+                    return url
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                is_busy = isinstance(error, urllib.error.HTTPError) and error.code >= 500
+                may_pass = isinstance(error, ConnectionError | TimeoutError) or is_busy
+                if attempt == TRIES or not may_pass:
+                    failures.append(f"{url}: {error}")
+                    break
+                time.sleep(attempt / 2)
 
     # Recipes name source distributions by an address that the index's mirrors do not serve.
     sdist = re.search(r"/packages/source/./([^/]+)/[^/]+-([^-/]+)\.(tar\.gz|zip)$", urls[0])
     if sdist:
         try:
-            data = from_index(f"{sdist[1]}=={sdist[2]}")
+            from_index(f"{sdist[1]}=={sdist[2]}", file)
         except SystemExit:
             failures.append("nor did pip find it")
         else:
             print("note: the source's address did not answer, so pip's index supplied the file")
-            return urls[0], data
+            return urls[0]
     sys.exit("; ".join(failures))
 
 
 def download(file: Path, algorithm: str, digest: str, urls: list[str]) -> None:
-    url, data = from_mirrors(urls)
-    found = hashlib.new(algorithm, data).hexdigest()
+    draft = file.with_suffix(".draft")
+    url = from_mirrors(urls, draft)
+    found = digest_of(draft, algorithm)
     if not digest:
         print(f"note: the recipe gives no checksum for its source, whose {algorithm} is {found}")
     elif found != digest:
         refuse(f"wrong checksum: the recipe's {algorithm} is {digest}, but {url} has {found}")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(f".{os.getpid()}")
-    draft.write_bytes(data)
     draft.replace(file)
 
 
 def main() -> None:
-    target, kind, name = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
+    target, kind, name = Path(sys.argv[2]), sys.argv[3], sys.argv[4]
     if kind == "url":
-        download(target, name, sys.argv[4], sys.argv[5:])
+        download(target, name, sys.argv[5], sys.argv[6:])
     elif kind == "pypi":
         archive = target.with_name("download")
-        archive.write_bytes(from_index(name))
+        from_index(name, archive)
         unpack(archive, target)
     else:
         unpack(Path(name), target)

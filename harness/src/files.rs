@@ -27,6 +27,7 @@ pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -
         let folder = path.parent().context("it has no folder")?;
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::Builder::new()
+            .prefix(".kernel-matrix-draft-")
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder)?;
         fill(draft.as_file_mut())?;
@@ -49,11 +50,22 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
 /// Removes a file, link or folder, if it is there.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_dir() => Ok(fs::remove_dir_all(path)?),
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            open_up(path);
+            Ok(fs::remove_dir_all(path)?)
+        }),
         Ok(_) => Ok(fs::remove_file(path)?),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+/// A build may leave folders that their owner cannot write to.
+fn open_up(folder: &Path) {
+    // The removal that follows tells of what could not be done.
+    let _ = set_mode(folder, 0o700);
+    let below = entries(folder).into_iter().filter(|(_, path)| path.is_dir() && !path.is_symlink());
+    below.for_each(|(_, path)| open_up(&path));
 }
 
 /// Leaves an empty folder at `path`.

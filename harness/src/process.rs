@@ -1,6 +1,7 @@
 //! Child processes: each has a time limit, and takes its own children with it when it ends.
 
 mod children;
+mod room;
 
 use std::{
     fs::File,
@@ -90,7 +91,7 @@ pub(crate) fn supervise(
     let (started, mut seen) = (Instant::now(), 0);
     let mut wait = || loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(status);
+            return anyhow::Ok(status);
         }
         guard(group)?;
         let size = log.metadata()?.len();
@@ -110,6 +111,7 @@ pub(crate) fn supervise(
     child.wait()?;
     unless_interrupted()?;
     let status = status?;
+    room::check(&log, command.get_current_dir(), status.success())?;
 
     let size = log.metadata()?.len();
     let output = if size > 2 * KEPT_BYTES {

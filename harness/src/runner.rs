@@ -14,11 +14,29 @@ use kernel_matrix_numerics::{Outcome, builtin, own};
 use kernel_matrix_reports::{CaseResult, CaseStatus, Executor};
 use rustix::process::Signal;
 
-use crate::process::{self, Exit};
+use crate::{
+    process::{self, Exit},
+    secrets,
+    stages::gaps,
+};
 
-/// A GPU's driver, and tools such as compute-sanitizer, are found through variables like these.
-const PASSED_ON: [&str; 9] =
-    ["CUDA_", "NVIDIA_", "NV_", "HIP_", "HSA_", "ROCR_", "AMD_", "LD_LIBRARY_PATH", "LD_PRELOAD"];
+/// The starts of the variables through which a GPU's driver, and tools such as compute-sanitizer,
+/// are found and set.
+const FOR_A_GPU: [&str; 13] = [
+    "CUDA_",
+    "NVIDIA_VISIBLE_",
+    "NVIDIA_DRIVER_",
+    "NVIDIA_PROCESS_INJECTION_",
+    "NV_SANITIZER_",
+    "NV_COMPUTE_",
+    "NV_NSIGHT_",
+    "HIP_",
+    "HSA_",
+    "ROCR_",
+    "AMD_LOG_",
+    "AMD_SERIALIZE_",
+    "LD_PRELOAD",
+];
 const FAULTS: [Signal; 6] =
     [Signal::SEGV, Signal::BUS, Signal::FPE, Signal::ILL, Signal::ABORT, Signal::TRAP];
 
@@ -44,10 +62,15 @@ pub(crate) struct Suite<'a> {
 impl Runner {
     /// The program, with no more of the environment than a GPU needs.
     pub(crate) fn command(&self) -> Command {
+        self.with_variables(&FOR_A_GPU)
+    }
+
+    fn with_variables(&self, starts: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
-        let passed_on =
-            |name: &OsString| PASSED_ON.iter().any(|p| name.to_string_lossy().starts_with(p));
-        command.env_clear().envs(env::vars_os().filter(|(name, _)| passed_on(name)));
+        let passed_on = |name: &str| is_passed_on(name, starts);
+        command
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed_on)));
         command.args(&self.arguments);
         command
     }
@@ -55,7 +78,8 @@ impl Runner {
     /// An outcome for every case, and what the child printed. A case that crashes has failed.
     pub(crate) fn run(&self, suite: &Suite<'_>, limit: Duration) -> Result<(Vec<Outcome>, String)> {
         let (executor, file) = (suite.executor, tempfile::NamedTempFile::new()?);
-        let mut command = self.command();
+        let on_gpu = matches!(executor, Executor::Cuda | Executor::Hip);
+        let mut command = if on_gpu { self.command() } else { self.with_variables(&[]) };
         command.arg(executor.to_string());
         command.args([suite.code, suite.snapshots, file.path()]).args(suite.own.then_some("--own"));
         command.args(suite.ptx.iter().flat_map(|file| ["--ptx".as_ref(), file.as_os_str()]));
@@ -70,7 +94,11 @@ impl Runner {
             Exit::Code(0) => {
                 ensure!(outcomes.len() == cases.len(), "the {executor} cases stopped early")
             }
-            Exit::Signal(signal) if FAULTS.iter().any(|fault| fault.as_raw() == signal) => {
+            // A program aborts when it is refused memory, too.
+            Exit::Signal(signal)
+                if FAULTS.iter().any(|fault| fault.as_raw() == signal)
+                    && gaps::sign_of_fault(&finished.output).is_none() =>
+            {
                 ensure!(outcomes.len() < cases.len(), "the {executor} runner crashed as it ended");
                 let mut next = (CaseStatus::Fail, format!("it crashed with signal {signal}"));
                 for (kernel, case) in cases.into_iter().skip(outcomes.len()) {
@@ -88,6 +116,12 @@ impl Runner {
     }
 }
 
+fn is_passed_on(name: &str, starts: &[&str]) -> bool {
+    let is_listed = starts.iter().any(|start| name.starts_with(start));
+    // This program may itself need a library from there.
+    name == "LD_LIBRARY_PATH" || (is_listed && !secrets::is_secret(name))
+}
+
 impl Suite<'_> {
     /// The kernel and name of each case, in order.
     fn cases(&self) -> Result<Vec<(String, String)>> {
@@ -96,5 +130,41 @@ impl Suite<'_> {
         }
         let (_, cases) = own::read(self.code, self.snapshots)?;
         Ok(cases.into_iter().map(|case| (case.kernel, case.name)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(script: &str, limit: Duration) -> Result<(Vec<Outcome>, String)> {
+        let runner =
+            Runner { program: "/bin/sh".into(), arguments: vec!["-c".into(), script.into()] };
+        let (code, snapshots) = (Path::new("library"), Path::new("snapshots"));
+        runner.run(&Suite { executor: Executor::Cpu, own: false, code, ptx: &[], snapshots }, limit)
+    }
+
+    #[test]
+    fn only_a_kernels_own_crash_fails_its_case() {
+        let (outcomes, _) = run("ulimit -c 0; kill -s SEGV $$", process::HELPER_LIMIT).unwrap();
+        assert_eq!(outcomes[0].result.status, CaseStatus::Fail);
+        let refused = "ulimit -c 0; echo memory allocation of 9 bytes failed; kill -s ABRT $$";
+        for script in ["kill -s KILL $$", refused, "exit 0"] {
+            assert!(run(script, process::HELPER_LIMIT).is_err(), "{script}");
+        }
+        let error = run("sleep 1000", Duration::from_millis(20)).err().unwrap();
+        assert!(format!("{error:#}").contains("time limit"), "{error:#}");
+    }
+
+    #[test]
+    fn a_kernel_gets_what_a_gpu_needs_and_no_secret() {
+        let names = "CUDA_VISIBLE_DEVICES CUDA_API_TOKEN NVIDIA_API_KEY NV_NGC AMD_LICENSE \
+            HSA_XNACK HOME LD_PRELOAD LD_LIBRARY_PATH";
+        let passed = |starts| -> Vec<_> {
+            names.split_whitespace().filter(|name| is_passed_on(name, starts)).collect()
+        };
+        let for_a_gpu = ["CUDA_VISIBLE_DEVICES", "HSA_XNACK", "LD_PRELOAD", "LD_LIBRARY_PATH"];
+        assert_eq!(passed(&FOR_A_GPU), for_a_gpu);
+        assert_eq!(passed(&[]), ["LD_LIBRARY_PATH"]);
     }
 }

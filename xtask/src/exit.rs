@@ -3,16 +3,20 @@
 use std::{
     io::{Write, stderr},
     process::ExitCode,
-    sync::atomic::{AtomicBool, AtomicU8, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU8, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use kernel_matrix_cells::InputError;
+use kernel_matrix_harness::without_credentials;
 use kernel_matrix_reports::{Verdict, text};
 use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGTERM},
+    consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
     iterator::Signals,
 };
 
@@ -36,14 +40,14 @@ pub(crate) fn code(outcome: Result<Verdict>) -> ExitCode {
     let signal = SIGNAL.load(Ordering::SeqCst);
     let code = match outcome {
         Ok(_) if signal != 0 => {
-            tell("interrupted: the report has the cells that were finished");
+            tell("interrupted: only what was finished by then has been checked");
             3
         }
         Ok(Verdict::AsExpected) => 0,
         Ok(Verdict::Broken) => 1,
         Ok(Verdict::Incomplete) => 3,
         Err(error) => {
-            tell(&format!("error: {error:#}"));
+            tell(&without_credentials(&format!("error: {error:#}")));
             if error.is::<InputError>() { 2 } else { 3 }
         }
     };
@@ -70,6 +74,8 @@ pub(crate) fn end_children_on_signal() -> Result<()> {
             }
         }
     });
+    // Beyond a limit on the size of files, a write then fails, and the program can say so.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     Ok(())
 }
 

@@ -15,7 +15,9 @@ use super::{Precheck, source::Fault};
 use crate::{
     Session, Store, files,
     process::{self, HELPER_LIMIT},
+    stages::gaps,
     store::{CondaRequest, Recipe, Source, Staging},
+    subject::confine,
 };
 
 /// A change to a recipe's patches, to see what comes of it.
@@ -57,7 +59,12 @@ pub(super) fn apply(store: &Store, patch: &Path, folder: &Path) -> Result<(), Fa
     let binary = bytes.contains(&b'\r') && run(&["--dry-run", "--binary"])?.succeeded();
     let finished = run(if binary { &["--binary"] } else { &[] })?;
     if finished.succeeded() {
-        return Ok(());
+        // A patch can make a link.
+        return confine(folder)
+            .map_err(|error| Fault::Unchecked(format!("the patch {name}: {error:#}")));
+    }
+    if let Some(fault) = gaps::machine_fault(&finished) {
+        return Err(Fault::Unchecked(format!("applying the patch {name}: {fault}")));
     }
     if finished.output.contains("previously applied") || finished.output.contains("already exists")
     {

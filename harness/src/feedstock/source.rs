@@ -2,8 +2,8 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsStr,
     path::{Path, PathBuf},
-    process::Command,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -22,10 +22,10 @@ use super::{
 };
 use crate::{
     Store, files,
-    process::{self, Exit, HELPER_LIMIT},
+    process::Exit,
     stages::Stop,
-    subject::{FETCH_SOURCE, clone, copy_tree, unpack},
-    toolchain::python,
+    subject::{self, copy_tree, fetch_source, unpack},
+    without_credentials,
 };
 
 /// A folder of sources, and what a report should say of how it came about.
@@ -172,13 +172,14 @@ impl Sources {
             Origin::Git { url, revision } => {
                 let local = recipe.join(url);
                 let url = if local.exists() { files::text(&local) } else { url.clone() };
-                clone(&url, revision.as_deref(), &into).map_err(|error| {
-                    match error.is::<InputError>() {
+                let origin = subject::Origin::Git { url: &url, revision: revision.as_deref() };
+                let root = subject::fetch(&origin, store).map_err(|error| {
+                    match error.is::<InputError>() && error.to_string().contains("no revision") {
                         true => faulty(error.to_string()),
                         false => error.into(),
                     }
                 })?;
-                Ok(Tree { root: into, notes: Vec::new() })
+                Ok(Tree { root, notes: Vec::new() })
             }
             Origin::Url { mirrors, checksum, file } => {
                 let (download, notes) =
@@ -214,17 +215,22 @@ fn download(
         None => scratch.with_extension("download"),
     };
     let remarks = file.with_extension("notes");
-    if !file.exists() {
+    // The notes end with the digest of the file as it was when its checksum was compared.
+    let seal = || Ok::<_, anyhow::Error>(format!("\nsha256: {}", files::file_sha256(&file)?));
+    let _lock = files::lock(&file.with_extension("lock"), || {
+        store.notice("waiting for another run to finish fetching the source");
+    })?;
+    let is_intact = |notes: String| seal().is_ok_and(|seal| notes.ends_with(&seal));
+    if !fs::read_to_string(&remarks).is_ok_and(is_intact) {
+        if !mirrors.iter().all(|url| url.starts_with("file:")) {
+            store.may_fetch(&without_credentials(&mirrors[0]))?;
+        }
         store.notice(&format!("fetching {}", mirrors[0]));
-        let mut command = Command::new(python::for_tools(store)?);
-        command
-            .args(["-I", "-c", FETCH_SOURCE])
-            .arg(&file)
-            .args(["url", algorithm, digest])
-            .args(mirrors);
-        let finished = process::run(&mut command, HELPER_LIMIT)?;
+        let words =
+            ["url", algorithm, digest].into_iter().chain(mirrors.iter().map(String::as_str));
+        let finished = fetch_source(store, &file, words.map(OsStr::new))?;
         match finished.exit {
-            Exit::Code(0) => files::write_atomically(&remarks, finished.output)?,
+            Exit::Code(0) => files::write_atomically(&remarks, finished.output + &seal()?)?,
             Exit::Code(2) => return Ok(Err(finished.tail())),
             _ => anyhow::bail!(
                 "cannot fetch the source: {}; --source takes a copy that you have",
@@ -243,13 +249,11 @@ fn open(store: &Store, file: &Path, name: &str, into: PathBuf) -> Result<PathBuf
     if name.ends_with(".whl") {
         return keep(file, name, into);
     }
-    match unpack(store, &into, "archive", &files::text(file)) {
-        Err(error) if error.is::<InputError>() && !is_archive => keep(file, name, into),
-        Err(error) => Err(error),
-        Ok(()) => Ok(match files::entries(&into).as_slice() {
-            [(_, only)] if only.is_dir() => only.clone(),
-            _ => into,
-        }),
+    match unpack(store, &into, "archive", file.as_ref()) {
+        Err(error) if !is_archive && error.to_string().contains("neither a tar nor a zip") => {
+            keep(file, name, into)
+        }
+        other => other,
     }
 }
 

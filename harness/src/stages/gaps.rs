@@ -6,29 +6,51 @@ use lazy_regex::{regex_captures, regex_find, regex_is_match};
 use crate::process::{Exit, Finished};
 
 /// What went wrong with the machine or the compiler itself, if a failed command shows that.
-pub(super) fn machine_fault(finished: &Finished) -> Option<String> {
-    const SIGNS: [&str; 11] = [
+pub(crate) fn machine_fault(finished: &Finished) -> Option<String> {
+    sign_of_fault(&finished.output).or_else(|| match finished.exit {
+        Exit::Signal(signal) => Some(format!("the command was ended by signal {signal}")),
+        // A shell's codes for a program that it cannot start, and for one ended by a signal.
+        Exit::Code(126..=192) => Some(finished.tail()),
+        // A compiler says what it objects to, unless it could not even write that.
+        Exit::Code(1..) if finished.output.trim().is_empty() => Some(finished.tail()),
+        Exit::Code(_) => None,
+    })
+}
+
+/// The line of some output that tells of such a fault.
+pub(crate) fn sign_of_fault(output: &str) -> Option<String> {
+    const SIGNS: [&str; 26] = [
         "signal terminated program",
         "died due to signal",
         "failed due to signal",
         "terminated with signal",
         "internal compiler error",
+        "Segmentation fault",
+        "Bus error",
         "No space left on device",
         "Disk quota exceeded",
-        "virtual memory exhausted",
-        "out of memory",
-        "Cannot allocate memory",
+        "File size limit exceeded",
+        "File too large",
+        "Read-only file system",
         "Input/output error",
+        "Stale file handle",
+        "memory exhausted",
+        "out of memory",
+        "Out of memory",
+        "Cannot allocate memory",
+        "Memory allocation failure",
+        "memory allocation of",
+        "instance of 'std::bad_alloc'",
+        "Too many open files",
+        "Resource temporarily unavailable",
+        "Cannot fork",
+        "cannot execute '",
+        "error while loading shared libraries",
     ];
-    let mut own_lines = finished.output.lines().filter(|line| !line.starts_with(' '));
-    let sign = |line: &&str| *line == "Killed" || SIGNS.iter().any(|sign| line.contains(sign));
-    match (own_lines.find(sign), finished.exit) {
-        (Some(line), _) => Some(line.to_owned()),
-        (None, Exit::Signal(signal)) => Some(format!("the command was ended by signal {signal}")),
-        // A shell's codes for a program that it cannot start, and for one ended by a signal.
-        (None, Exit::Code(126..=192)) => Some(finished.tail()),
-        (None, Exit::Code(_)) => None,
-    }
+    let mut own_lines = output.lines().filter(|line| !line.starts_with(' '));
+    let was_killed = |line: &str| regex_is_match!(r"^(.*: line \d+: +\d+ )?Killed( |$)", line);
+    let sign = |line: &&str| was_killed(line) || SIGNS.iter().any(|sign| line.contains(sign));
+    own_lines.find(sign).map(str::to_owned)
 }
 
 /// The header or library that an error misses.
@@ -94,6 +116,12 @@ mod tests {
         };
         assert!(fault(1, "g++: fatal error: Killed signal terminated program cc1plus").is_some());
         assert!(fault(137, "").is_some());
+        assert!(fault(1, "").is_some());
+        assert!(
+            fault(1, "g++: fatal error: cannot execute 'cc1plus': execvp: No such file").is_some()
+        );
+        assert!(fault(1, "build.sh: line 3: 77 Killed   python gen.py").is_some());
+        assert_eq!(fault(1, "a.c:1:1: error: 'bad_alloc' is not a member of 'std'"), None);
         assert_eq!(fault(1, "a.c:1:1: error: no\n    1 | puts(\"out of memory\")"), None);
     }
 

@@ -12,6 +12,8 @@ use crate::files::text;
 
 /// A longer source line is cut.
 const LONGEST_LINE: usize = 240;
+/// No line is shown of a larger file.
+const LARGEST_SOURCE: u64 = 16 << 20;
 
 pub(super) struct Places {
     /// The cell's copy of the subject.
@@ -51,8 +53,16 @@ impl Places {
     /// Sets the file, line and source text of a diagnostic.
     pub(super) fn locate(&self, diagnostic: &mut Diagnostic, file: &Path, line: Option<u32>) {
         let lines = |path: &Path| -> Vec<String> {
-            let bytes = fs::read(path).unwrap_or_default();
-            String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect()
+            // `#line` can name any file, such as a device.
+            let is_source = path
+                .metadata()
+                .is_ok_and(|f| f.is_file() && (1..LARGEST_SOURCE).contains(&f.len()));
+            let bytes = is_source.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
+            String::from_utf8_lossy(&bytes)
+                .trim_start_matches('\u{feff}')
+                .lines()
+                .map(str::to_owned)
+                .collect()
         };
         let original = self.original(file);
         let source = lines(&original);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use kernel_matrix_cells::{Arch, BackEnd, Target};
 
 use super::{
@@ -55,7 +55,16 @@ impl Job<'_> {
     fn expand(&self, target: &Target) -> Result<Vec<String>> {
         let project = self.project();
         let mut sources = Vec::new();
+        // A glob passes over these without a word.
+        let mut unnamed = files::files_below(&project)?;
+        unnamed.retain(|file| file.to_str().is_none());
         for pattern in &target.sources {
+            let wanted = glob::Pattern::new(pattern.trim_start_matches("./"));
+            if let Some(file) =
+                unnamed.iter().find(|f| wanted.as_ref().is_ok_and(|w| w.matches(&text(f))))
+            {
+                bail!("the name of {} is not UTF-8; rename it", file.display());
+            }
             let found: Vec<_> = match project.join(pattern) {
                 file if file.is_file() => vec![file],
                 _ => glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(&text(&project))))?

@@ -2,24 +2,26 @@
 
 mod probe;
 
-use std::{collections::HashMap, env, mem::ManuallyDrop, path::Path, pin::pin, sync::Mutex};
+use std::{env, mem::ManuallyDrop, path::Path, pin::pin, sync::Mutex, time::Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use kernel_matrix_cells::{Package, Registry, Version, feedstock::Requirement};
-use rattler::{
-    install::{Installer, Reporter, Transaction},
-    package_cache::PackageCache,
-};
+use rattler::{install::Installer, package_cache::PackageCache};
 use rattler_conda_types::{
     Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, PackageName, PackageRecord,
-    ParseStrictness, PrefixRecord, RepoDataRecord, Subdir,
+    ParseStrictness, RepoDataRecord, Subdir,
 };
-use rattler_repodata_gateway::{Gateway, RepoData};
+use rattler_repodata_gateway::{Gateway, RepoData, fetch::CacheAction};
 use rattler_solve::{SolverImpl, SolverTask, resolvo::Solver};
+use reqwest_middleware::ClientWithMiddleware;
 use tokio::{runtime::Runtime, time::timeout};
 
-use super::Progress;
-use crate::{Home, process};
+use super::{Progress, client, downloads::Downloads};
+use crate::{
+    Home,
+    process::{self, HELPER_LIMIT},
+    without_credentials,
+};
 
 /// Packages are chosen to run on any machine with this glibc, so that a lock file travels.
 const HOST_GLIBC: &str = "2.28";
@@ -69,18 +71,27 @@ pub(crate) struct Conda {
     runtime: ManuallyDrop<Runtime>,
     gateway: Gateway,
     channel: Channel,
+    client: ClientWithMiddleware,
+    offline: bool,
 }
 
 impl Conda {
-    pub(super) fn new(home: &Home) -> Result<Self> {
+    pub(super) fn new(home: &Home, offline: bool) -> Result<Self> {
         let mut config = ChannelConfig::default_with_root_dir(home.root().to_owned());
         if let Some(alias) = channel_alias() {
             let url = format!("{}/", alias.trim_end_matches('/')).parse();
             config.channel_alias = url.context("conda's channel alias is not an address")?;
         }
         let runtime = ManuallyDrop::new(Runtime::new()?);
-        let gateway = Gateway::builder().with_cache_dir(home.index().join("conda")).finish();
-        Ok(Self { runtime, gateway, channel: Channel::from_name("conda-forge", &config) })
+        let client = client::new()?;
+        let mut sources = rattler_repodata_gateway::ChannelConfig::default();
+        if offline {
+            sources.default.cache_action = CacheAction::ForceCacheOnly;
+        }
+        let gateway = Gateway::builder().with_client(client.clone()).with_channel_config(sources);
+        let gateway = gateway.with_cache_dir(home.index().join("conda")).finish();
+        let channel = Channel::from_name("conda-forge", &config);
+        Ok(Self { runtime, gateway, channel, client, offline })
     }
 
     /// The plain release numbers of a package.
@@ -174,6 +185,7 @@ impl Conda {
         let total = records.iter().filter_map(|record| record.package_record.size).sum();
         let installer = Installer::new()
             .with_package_cache(PackageCache::new(scratch.join("packages")))
+            .with_download_client(self.client.clone())
             .with_target_platform(Subdir::Linux64)
             .with_alternative_target_prefix(prefix)
             .with_execute_link_scripts(false)
@@ -182,12 +194,14 @@ impl Conda {
         Ok(())
     }
 
-    /// Does `work`, unless the run is interrupted first.
+    /// Does `work`, unless the run is interrupted first or a trickle outlasts the time limit.
     fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         self.runtime.block_on(async {
-            let mut work = pin!(work);
+            let (mut work, started) = (pin!(work), Instant::now());
             loop {
                 process::unless_interrupted()?;
+                let limit = HELPER_LIMIT.as_secs();
+                ensure!(started.elapsed() < HELPER_LIMIT, "conda-forge took more than {limit} s");
                 if let Ok(done) = timeout(process::PAUSE, &mut work).await {
                     return Ok(done);
                 }
@@ -199,7 +213,9 @@ impl Conda {
         let subdirs = [Subdir::Linux64, Subdir::NoArch];
         let query = self.gateway.query([self.channel.clone()], subdirs, specs).recursive(recursive);
         let output = self.wait(query.execute())?;
-        Ok(output.context("cannot read conda-forge's index")?.repodata)
+        let output = output.map_err(|e| anyhow!(without_credentials(&format!("{:#}", anyhow!(e)))));
+        let from = if self.offline { " from the cache, as --offline demands" } else { "" };
+        Ok(output.with_context(|| format!("cannot read conda-forge's index{from}"))?.repodata)
     }
 }
 
@@ -240,60 +256,4 @@ fn channel_alias() -> Option<String> {
         let text = std::fs::read_to_string(file.or(env::home_dir().map(|h| h.join(".condarc")))?);
         serde_yaml::from_str::<Condarc>(&text.ok()?).ok()?.channel_alias
     })
-}
-
-/// Adds up the progress of an installation's downloads.
-struct Downloads {
-    progress: Progress,
-    total: u64,
-    bytes: Mutex<HashMap<usize, u64>>,
-}
-
-impl Reporter for Downloads {
-    fn on_download_progress(&self, download: usize, bytes: u64, _: Option<u64>) {
-        if let Ok(mut all) = self.bytes.lock() {
-            all.insert(download, bytes);
-            (self.progress)(all.values().sum(), self.total);
-        }
-    }
-
-    fn on_populate_cache_start(&self, operation: usize, _: &RepoDataRecord) -> usize {
-        operation
-    }
-
-    fn on_download_start(&self, entry: usize) -> usize {
-        entry
-    }
-
-    fn on_validate_start(&self, entry: usize) -> usize {
-        entry
-    }
-
-    fn on_unlink_start(&self, operation: usize, _: &PrefixRecord) -> usize {
-        operation
-    }
-
-    fn on_link_start(&self, operation: usize, _: &RepoDataRecord) -> usize {
-        operation
-    }
-
-    fn on_post_link_start(&self, _: &str, _: &str) -> usize {
-        0
-    }
-
-    fn on_pre_unlink_start(&self, _: &str, _: &str) -> usize {
-        0
-    }
-
-    fn on_transaction_start(&self, _: &Transaction<PrefixRecord, RepoDataRecord>) {}
-    fn on_transaction_operation_start(&self, _: usize) {}
-    fn on_validate_complete(&self, _: usize) {}
-    fn on_download_completed(&self, _: usize) {}
-    fn on_populate_cache_complete(&self, _: usize) {}
-    fn on_unlink_complete(&self, _: usize) {}
-    fn on_link_complete(&self, _: usize) {}
-    fn on_transaction_operation_complete(&self, _: usize) {}
-    fn on_transaction_complete(&self) {}
-    fn on_post_link_complete(&self, _: usize, _: bool) {}
-    fn on_pre_unlink_complete(&self, _: usize, _: bool) {}
 }

@@ -1,25 +1,32 @@
 //! The toolchain store: packages are fetched, verified and laid out beside their final folder,
 //! which then appears in one rename. A folder's name is a digest of all that went into it.
 
+mod client;
 mod conda;
+mod downloads;
+mod inventory;
+mod make;
+mod policy;
 mod pypi;
 
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use fs_err as fs;
-use kernel_matrix_cells::{Lock, Package, Registry, Version};
+use kernel_matrix_cells::{LOCK_FILE, Lock, Package, Version};
 use serde::{Deserialize, Serialize};
 
+pub use self::policy::Policy;
+use self::policy::held;
 pub(crate) use self::{
     conda::{Conda, CondaBuild, CondaRequest},
     pypi::{Pip, unpack_wheel},
 };
-use crate::{Event, Home, Observer, files, process};
+use crate::{Event, Home, Observer, files, process, without_credentials};
 
 const MANIFEST: &str = "toolchain.json";
 /// Raised whenever a recipe lays its folder out differently, so that old folders are not reused.
@@ -57,7 +64,7 @@ pub(crate) struct Staging<'a> {
 }
 
 /// A toolchain in the store.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Installed {
     pub name: String,
     basis: String,
@@ -74,11 +81,12 @@ impl Installed {
     }
 }
 
-type Outcome = Arc<OnceLock<Result<PathBuf, String>>>;
+type Outcome = Arc<OnceLock<Result<Installed, String>>>;
 
 pub struct Store {
     pub(crate) home: Home,
     pub(crate) observer: Observer,
+    pub(crate) policy: Policy,
     conda: OnceLock<Result<Conda, String>>,
     lock: Mutex<Lock>,
     /// Each toolchain is tried once in a run, however many cells need it.
@@ -87,193 +95,128 @@ pub struct Store {
 
 impl Store {
     pub fn new(home: Home, observer: Observer) -> Self {
-        let (conda, lock, outcomes) = Default::default();
-        Self { home, observer, conda, lock, outcomes }
-    }
-
-    /// The store that makes each toolchain named in `lock` from exactly those packages.
-    pub fn locked(self, lock: Lock) -> Self {
-        Self { lock: Mutex::new(lock), outcomes: Mutex::default(), ..self }
-    }
-
-    /// The lock it was given, with every toolchain that has been used since.
-    pub fn lock(&self) -> Lock {
-        self.lock.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        let (policy, conda, lock, outcomes) = Default::default();
+        Self { home, observer, policy, conda, lock, outcomes }
     }
 
     pub fn installed(&self) -> Vec<Installed> {
+        self.starting_with("").collect()
+    }
+
+    /// The installed toolchains whose names start so.
+    fn starting_with(&self, start: &str) -> impl Iterator<Item = Installed> {
         let read = |(_, folder): (String, PathBuf)| {
             let manifest = serde_json::from_slice(&fs::read(folder.join(MANIFEST)).ok()?).ok()?;
             Some(Installed { folder, ..manifest })
         };
-        files::entries(&self.home.toolchains()).into_iter().filter_map(read).collect()
+        let folders = files::entries(&self.home.toolchains()).into_iter();
+        folders.filter(move |(name, _)| name.starts_with(start)).filter_map(read)
+    }
+
+    /// The installed toolchains, less those that were made before the cache was moved.
+    pub(crate) fn usable(&self) -> impl Iterator<Item = Installed> {
+        let plain = self.basis(&[]);
+        let is_derived = |have: &Installed| have.name.contains("rocm");
+        self.starting_with("").filter(move |have| have.basis == plain || is_derived(have))
     }
 
     pub(crate) fn conda(&self) -> Result<&Conda> {
-        let conda = self.conda.get_or_init(|| Conda::new(&self.home).map_err(|e| format!("{e:#}")));
-        conda.as_ref().map_err(|message| anyhow!("{message}"))
+        let new = || Conda::new(&self.home, self.policy.offline).map_err(|e| format!("{e:#}"));
+        self.conda.get_or_init(new).as_ref().map_err(|message| anyhow!("{message}"))
     }
 
     pub(crate) fn notice(&self, text: &str) {
-        (self.observer)(Event::Notice(text));
+        (self.observer)(Event::Notice(&without_credentials(text)));
     }
 
-    /// The folder of a toolchain, which is made first if need be.
+    /// The folder of a toolchain that builds a cell, which is made first if need be.
     pub(crate) fn ensure(&self, recipe: &Recipe<'_>) -> Result<PathBuf> {
+        let is_covered =
+            || recipe.sources.is_empty() || held(&self.lock).toolchains.contains_key(&recipe.name);
+        ensure!(
+            !self.policy.locked || is_covered(),
+            "{} is not in {LOCK_FILE}; a run without --locked adds it",
+            recipe.name
+        );
+        let Installed { name, packages, folder, .. } = self.obtain(recipe)?;
+        if !packages.is_empty() {
+            held(&self.lock).toolchains.entry(name).or_insert(packages);
+        }
+        Ok(folder)
+    }
+
+    /// As [`Self::ensure`], but the lock need not name it, and does not gain it.
+    pub(crate) fn obtain(&self, recipe: &Recipe<'_>) -> Result<Installed> {
         process::unless_interrupted()?;
-        // Conda packages hold their own path, so a cache that was moved is made again.
-        let basis =
-            files::short_digest(format!("{LAYOUT} {:?} {:?}", self.home.root(), recipe.basis));
-        let outcome = {
-            let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
-            outcomes.entry((recipe.name.clone(), basis.clone())).or_default().clone()
-        };
+        let basis = self.basis(&recipe.basis);
+        let key = (recipe.name.clone(), basis.clone());
+        let outcome = held(&self.outcomes).entry(key).or_default().clone();
         let provide = || {
-            let installed = self.provide(recipe, basis);
-            let installed =
-                installed.map_err(|e| format!("cannot set up {}: {e:#}", recipe.name))?;
-            if !installed.packages.is_empty() {
-                let mut lock = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
-                lock.toolchains.insert(installed.name, installed.packages);
-            }
-            Ok(installed.folder)
+            let failed = |e| without_credentials(&format!("cannot set up {}: {e:#}", recipe.name));
+            self.provide(recipe, basis).map_err(failed)
         };
         outcome.get_or_init(provide).clone().map_err(|message| anyhow!(message))
     }
 
+    /// Conda packages hold their own path, so a cache that was moved is made again.
+    fn basis(&self, parts: &[String]) -> String {
+        files::short_digest(format!("{LAYOUT} {:?} {parts:?}", self.home.root()))
+    }
+
     fn provide(&self, recipe: &Recipe<'_>, basis: String) -> Result<Installed> {
         let name = recipe.name.as_str();
-        let pinned = self.lock().toolchains.remove(name).map(|mut packages| {
-            packages.sort();
-            packages
-        });
-        let find = || {
-            self.installed().into_iter().find(|have| {
+        let mut pinned = held(&self.lock).toolchains.get(name).cloned();
+        pinned.iter_mut().for_each(|packages| packages.sort());
+        let find = || -> Result<_> {
+            let found = self.starting_with(name).find(|have| {
                 let as_pinned = pinned.as_ref().is_none_or(|pinned| *pinned == have.packages);
                 have.name == name && have.basis == basis && as_pinned
-            })
+            });
+            found.map(|have| Ok((inventory::damage(&have.folder)?, have))).transpose()
         };
-        if let Some(installed) = find() {
+        // Another run may be replacing the folder, so only what is seen under the lock counts.
+        if let Ok(Some((None, installed))) = find() {
             return Ok(installed);
         }
         let staging = self.home.toolchains().join(".staging");
         let _lock = files::lock(&staging.join(format!("{name}.lock")), || {
             self.notice(&format!("waiting for another run to finish fetching {name}"));
         })?;
-        if let Some(installed) = find() {
-            return Ok(installed);
+        match find()? {
+            Some((None, installed)) => Ok(installed),
+            Some((Some(damage), Installed { folder, packages, .. })) => {
+                let damage = format!("{} is damaged, as {damage}", folder.display());
+                self.notice(&format!("{damage}; making it again"));
+                let made = self.stage(recipe, basis, Some(&packages), &staging.join(name));
+                made.with_context(|| {
+                    format!("{damage}; a run that reaches the registries mends it")
+                })
+            }
+            None => self.stage(recipe, basis, pinned.as_deref(), &staging.join(name)),
         }
-
-        let staging = staging.join(name);
-        files::clear(&staging)?;
-        (self.observer)(Event::Fetching { name, bytes: 0, total: 0 });
-        let made = self.make(recipe, basis.clone(), pinned.as_deref(), &staging);
-        (self.observer)(Event::Fetched { name });
-        files::remove(&staging)?;
-        made
     }
 
-    fn make(
+    /// Makes a toolchain in `staging`, and leaves nothing there.
+    fn stage(
         &self,
         recipe: &Recipe<'_>,
         basis: String,
         pinned: Option<&[Package]>,
         staging: &Path,
     ) -> Result<Installed> {
-        let (root, scratch) = (staging.join("root"), staging.join("scratch"));
-        fs::create_dir_all(&root)?;
-        let (name, observer) = (recipe.name.clone(), self.observer.clone());
-        let progress: Progress =
-            Arc::new(move |bytes, total| observer(Event::Fetching { name: &name, bytes, total }));
-
-        let Chosen { mut packages, records, wheels } =
-            self.first_available(&recipe.sources, pinned, &scratch, &progress)?;
-        packages.sort();
-
-        let digest = files::short_digest(format!("{basis} {}", serde_json::to_string(&packages)?));
-        let folder = self.home.toolchains().join(format!("{}-{digest}", recipe.name));
-        fs::create_dir_all(&scratch)?;
-        if !records.is_empty() {
-            self.conda()?.install(records, &root, &folder, &scratch, progress)?;
+        if !recipe.sources.is_empty() {
+            self.may_fetch(if pinned.is_some() { "that very build" } else { "it" })?;
         }
-        (recipe.finish)(&Staging { root: &root, wheels: &wheels, scratch: &scratch })?;
-
-        let installed = Installed { name: recipe.name.clone(), basis, packages, folder };
-        fs::write(root.join(MANIFEST), serde_json::to_vec_pretty(&installed)?)?;
-        // A folder of this name can be there only if it has lost its manifest.
-        files::remove(&installed.folder)?;
-        fs::rename(&root, &installed.folder)?;
-        Ok(installed)
-    }
-
-    /// The packages of the first source that can supply them. The error tells of every attempt.
-    fn first_available(
-        &self,
-        sources: &[Source],
-        pinned: Option<&[Package]>,
-        scratch: &Path,
-        progress: &Progress,
-    ) -> Result<Chosen> {
-        if sources.is_empty() {
-            return Ok(Chosen::default());
-        }
-        let usable =
-            |source: &&Source| pinned.is_none_or(|pins| pins.iter().all(|p| source.serves(p)));
-        let mut failures = Vec::new();
-        for source in sources.iter().filter(usable) {
-            files::clear(scratch)?;
-            match self.choose(source, pinned, scratch, progress) {
-                Ok(chosen) => return Ok(chosen),
-                Err(error) => failures.push(format!("{error:#}")),
-            }
-        }
-        ensure!(
-            !failures.is_empty(),
-            "its entry in the lock file names packages of the wrong registry"
-        );
-        Err(anyhow!(failures.join("; then: ")))
-    }
-
-    fn choose(
-        &self,
-        source: &Source,
-        pinned: Option<&[Package]>,
-        scratch: &Path,
-        progress: &Progress,
-    ) -> Result<Chosen> {
-        match source {
-            Source::Conda(request) => {
-                let conda = self.conda()?;
-                let records =
-                    pinned.map_or_else(|| conda.solve(request), |pins| conda.find(pins))?;
-                let packages = records.iter().map(conda::package).collect::<Result<_>>()?;
-                Ok(Chosen { packages, records, wheels: Vec::new() })
-            }
-            Source::Wheels { requirements, python, dependencies } => {
-                let pip = Pip::new(self)?;
-                let (wheels, packages) = match pinned {
-                    Some(pins) => pip.download_pinned(pins, python, scratch, progress)?,
-                    None => pip.download(requirements, python, *dependencies, scratch, progress)?,
-                };
-                Ok(Chosen { packages, records: Vec::new(), wheels })
-            }
-        }
-    }
-}
-
-impl Source {
-    fn serves(&self, package: &Package) -> bool {
-        matches!(self, Self::Conda(_)) == (package.from == Registry::CondaForge)
+        let name = recipe.name.as_str();
+        files::clear(staging)?;
+        (self.observer)(Event::Fetching { name, bytes: 0, total: 0 });
+        let made = self.make(recipe, basis, pinned, staging);
+        (self.observer)(Event::Fetched { name });
+        // Downloads that were given up may still be writing, and the next attempt clears it too.
+        let _ = files::remove(staging);
+        made
     }
 }
 
 /// Told the bytes fetched so far, and the total.
 type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
-
-/// The packages of a toolchain: conda's still to be fetched, or wheels that already are.
-#[derive(Default)]
-struct Chosen {
-    packages: Vec<Package>,
-    records: Vec<rattler_conda_types::RepoDataRecord>,
-    wheels: Vec<PathBuf>,
-}

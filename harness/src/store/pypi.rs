@@ -1,21 +1,25 @@
 //! PyPI, through pip. pip sees the user's environment, so their index and proxy settings apply.
 
 use std::{
-    io::{self, BufReader, BufWriter, Write},
-    path::{Path, PathBuf},
+    io::{self, BufReader, BufWriter, Read, Write},
+    path::{Component, Path, PathBuf},
     process::Command,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::{Package, Registry, Version};
 
 use super::{Progress, Store};
 use crate::{
     files,
+    limits::{TREE_BYTES, TREE_ENTRIES},
     process::{self, HELPER_LIMIT},
     toolchain::python,
+    without_credentials,
 };
+
+const WHEELS_ONLY: &str = include_str!("../../python/wheels_only.py");
 
 pub(crate) struct Pip {
     python: PathBuf,
@@ -33,6 +37,7 @@ impl Pip {
         let mut command = self.command(["index", "versions", project]);
         command.args(["--only-binary=:all:", "--python-version", python]);
         let output = process::run(&mut command, HELPER_LIMIT)?.checked();
+        let output = output.map_err(|error| anyhow!(without_credentials(&error.to_string())));
         let output =
             output.with_context(|| format!("pip cannot list the releases of {project}"))?;
         let list = output.lines().find_map(|line| line.strip_prefix("Available versions:"));
@@ -91,8 +96,8 @@ impl Pip {
     }
 
     fn command<const N: usize>(&self, arguments: [&str; N]) -> Command {
-        let mut command = Command::new(&self.python);
-        command.args(["-I", "-u", "-m", "pip", "--no-cache-dir", "--no-input"]);
+        let mut command = python::fetching(&self.python);
+        command.args(["-u", "-c", WHEELS_ONLY, "--no-cache-dir", "--no-input"]);
         command.args(["--disable-pip-version-check", "--no-color"]).args(arguments);
         command.env("PIP_REQUIRE_VIRTUALENV", "0");
         command
@@ -120,18 +125,25 @@ pub(crate) fn unpack_wheel(
     const BUFFER: usize = 1 << 18;
     let mut archive =
         zip::ZipArchive::new(BufReader::with_capacity(BUFFER, fs::File::open(wheel)?))?;
-    let mut unpacked = Vec::new();
+    ensure!(archive.len() <= TREE_ENTRIES, "a wheel has more than {TREE_ENTRIES} entries");
+    let (mut unpacked, mut bytes) = (Vec::new(), 0u64);
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         let name = entry.enclosed_name().context("a wheel holds a path that leads out of it")?;
         let Some(target) = name.to_str().and_then(&place).filter(|_| entry.is_file()) else {
             continue;
         };
-        let target = root.join(target);
+        let stays = Path::new(target).components().all(|part| matches!(part, Component::Normal(_)));
+        ensure!(stays, "a wheel holds a path that leads out of it");
+        let (target, size) = (root.join(target), entry.size());
+        bytes = bytes.saturating_add(size);
+        ensure!(bytes <= TREE_BYTES, "a wheel unpacks to more than {} GiB", TREE_BYTES >> 30);
         fs::create_dir_all(target.parent().unwrap_or(root))?;
         let mut file = BufWriter::with_capacity(BUFFER, fs::File::create(&target)?);
-        io::copy(&mut entry, &mut file)
+        // One byte more reaches the end, where the checksum is compared.
+        let copied = io::copy(&mut (&mut entry).take(size + 1), &mut file)
             .with_context(|| format!("cannot unpack {}", name.display()))?;
+        ensure!(copied == size, "{} is not of the size that its wheel states", name.display());
         file.flush()?;
         if entry.unix_mode().is_some_and(|mode| mode & 0o100 != 0) {
             files::set_mode(&target, 0o755)?;

@@ -6,17 +6,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fs_err as fs;
+use kernel_matrix_cells::InputError;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Subject;
-use crate::files;
+use crate::{
+    files,
+    limits::{TREE_BYTES, TREE_DEPTH, TREE_ENTRIES},
+};
 
 impl Subject {
     /// Its files and folders, as [`contents`] gives them.
     pub(crate) fn contents(&self, except: &[&Path]) -> Result<Vec<PathBuf>> {
-        contents(&self.root, except)
+        contents(&self.root, &[except, &[&self.cache]].concat())
     }
 
     /// Copies its contents, with its edits.
@@ -27,18 +31,38 @@ impl Subject {
 }
 
 /// The files and folders below `root`, relative to it and through links. Caches, earlier builds
-/// and the folders in `except` are left out.
-fn contents(root: &Path, except: &[&Path]) -> Result<Vec<PathBuf>> {
+/// and the folders in `except` are left out. A tree beyond the limits is refused.
+pub(super) fn contents(root: &Path, except: &[&Path]) -> Result<Vec<PathBuf>> {
     let wanted = |entry: &DirEntry| {
         entry.depth() == 0 || !(is_litter(entry) || except.contains(&entry.path()))
     };
-    let mut contents = Vec::new();
+    let (mut contents, mut bytes) = (Vec::new(), 0u64);
     for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(wanted) {
-        match entry {
-            Err(e) if e.loop_ancestor().is_some() => {}
-            Err(e) if e.io_error().is_some_and(|e| e.kind() == ErrorKind::NotFound) => {}
-            entry => contents.push(entry?.path().strip_prefix(root)?.to_owned()),
+        let entry = match entry {
+            Err(e) if e.loop_ancestor().is_some() => continue,
+            // A link that leads nowhere, or to itself.
+            Err(e) if e.path().is_some_and(|path| path.is_symlink() && !path.exists()) => continue,
+            Err(e) if e.io_error().is_some_and(|e| e.kind() == ErrorKind::NotFound) => continue,
+            entry => entry?,
+        };
+        let name = entry.path().strip_prefix(root)?;
+        let beyond = |limit: String| {
+            InputError(format!(
+                "the subject has more than {limit}, reached at {}; a folder that holds a file \
+                 named CACHEDIR.TAG is left out",
+                name.display()
+            ))
+        };
+        if entry.file_type().is_file() {
+            bytes = bytes.saturating_add(entry.metadata().map_or(0, |file| file.len()));
         }
+        ensure!(bytes <= TREE_BYTES, beyond(format!("{} GiB", TREE_BYTES >> 30)));
+        ensure!(entry.depth() <= TREE_DEPTH, beyond(format!("{TREE_DEPTH} levels of folders")));
+        ensure!(
+            contents.len() <= TREE_ENTRIES,
+            beyond(format!("{TREE_ENTRIES} files and folders"))
+        );
+        contents.push(name.to_owned());
     }
     Ok(contents)
 }

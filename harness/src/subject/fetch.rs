@@ -1,25 +1,27 @@
 //! Subjects that are not a folder of the user's: each is brought into `builds/subjects/`.
 
 use std::{
+    ffi::OsStr,
     path::{Path, PathBuf},
-    process::Command,
 };
 
-use anyhow::{Context, Result, anyhow};
-use fs_err as fs;
+use anyhow::{Result, anyhow};
 use kernel_matrix_cells::InputError;
+use lazy_regex::regex_is_match;
 
+use super::{git, kept::Slot, links::confine};
 use crate::{
-    Store, files,
-    process::{self, Exit, HELPER_LIMIT},
+    Store, files, limits,
+    process::{self, Exit, Finished, HELPER_LIMIT},
     toolchain::python,
+    without_credentials,
 };
 
-pub(crate) const FETCH_SOURCE: &str = include_str!("../../python/fetch_source.py");
+const FETCH_SOURCE: &str = include_str!("../../python/fetch_source.py");
 
 /// What a SUBJECT argument names, without its `#subdirectory=`.
 #[derive(Debug, PartialEq)]
-pub(super) enum Origin<'a> {
+pub(crate) enum Origin<'a> {
     Builtin,
     Pypi(&'a str),
     Git {
@@ -56,94 +58,96 @@ impl<'a> Origin<'a> {
 }
 
 /// Fetches a subject, and returns its folder, whose name suits the subject.
-pub(super) fn fetch(origin: &Origin<'_>, store: &Store) -> Result<PathBuf> {
-    let subjects = store.home.builds().join("subjects");
-    fs::create_dir_all(&subjects)?;
-    let scratch = tempfile::tempdir_in(&subjects)?;
-    let into = scratch.path().join("tree");
-    fs::create_dir(&into)?;
-    let name = match origin {
+pub(crate) fn fetch(origin: &Origin<'_>, store: &Store) -> Result<PathBuf> {
+    let (key, never_changes, is_remote) = match origin {
+        Origin::Builtin => ("builtin".to_owned(), false, false),
+        Origin::Pypi(text) => {
+            (format!("pypi:{text}"), regex_is_match!(r"^[\w.-]+ *===? *[\w.!+-]+$", text), true)
+        }
+        Origin::Path(archive) => {
+            (format!("{} {:?}", files::file_sha256(archive)?, archive.file_name()), true, false)
+        }
+        Origin::Git { url, revision } => {
+            let key = format!("{}@{}", without_credentials(url), revision.unwrap_or("HEAD"));
+            let is_commit = regex_is_match!(r"@[0-9a-f]{40}$", &key);
+            (key, is_commit, !git::is_local(url))
+        }
+    };
+    let slot = Slot::of(store, &key)?;
+    let out_of_reach = is_remote && store.policy.offline;
+    if let Some(kept) = (never_changes || out_of_reach).then(|| slot.kept()).flatten() {
+        if !never_changes {
+            store.notice(&format!("--offline: using {key} as it was last fetched"));
+        }
+        return Ok(kept);
+    }
+    if is_remote {
+        store.may_fetch(&key)?;
+    }
+    slot.fill(|into| bring(origin, store, into))
+}
+
+/// Puts a subject's files below `into`, and returns its name and its top folder.
+fn bring(origin: &Origin<'_>, store: &Store, into: &Path) -> Result<(String, PathBuf)> {
+    let (name, tree) = match origin {
         Origin::Builtin => {
             for (name, bytes) in kernel_matrix_kernels::FILES {
                 files::create(&into.join(name), bytes)?;
             }
-            "builtin"
+            ("builtin", into.to_owned())
         }
         Origin::Pypi(requirement) => {
-            unpack(store, &into, "pypi", requirement).map(|()| *requirement)?
+            (*requirement, unpack(store, into, "pypi", requirement.as_ref())?)
         }
         Origin::Path(archive) => {
-            unpack(store, &into, "archive", &files::text(archive))?;
-            archive
-                .file_stem()
-                .and_then(|stem| stem.to_str())
-                .unwrap_or("archive")
-                .trim_end_matches(".tar")
+            let stem = archive.file_stem().and_then(|stem| stem.to_str()).unwrap_or("archive");
+            (stem.trim_end_matches(".tar"), unpack(store, into, "archive", archive.as_ref())?)
         }
         Origin::Git { url, revision } => {
-            clone(url, *revision, &into)?;
-            let last = url.trim_end_matches('/').rsplit(['/', ':']).next();
-            last.unwrap_or(url).trim_end_matches(".git")
+            git::clone(store, url, *revision, into)?;
+            let path = url.split('?').next().unwrap_or(url).trim_end_matches('/');
+            let last = path.rsplit(['/', ':', '@']).next().unwrap_or(path);
+            (last.trim_end_matches(".git"), into.to_owned())
         }
     };
-    let is_archive = matches!(origin, Origin::Pypi(_) | Origin::Path(_));
-    let (name, tree) = match files::entries(&into).as_slice() {
-        [(top, only)] if is_archive && only.is_dir() => (top.clone(), only.clone()),
-        _ => (name.replace(['/', '.'], "_"), into),
-    };
-
-    // The same sources get the same folder, and so the same build folders.
-    let kept = subjects.join(&files::tree_sha256(&tree)?[..10]).join(name);
-    fs::create_dir_all(kept.parent().unwrap_or(&subjects))?;
-    match fs::rename(tree, &kept) {
-        Err(error) if !kept.is_dir() => Err(error.into()),
-        _ => Ok(kept),
-    }
+    let top = tree.file_name().filter(|_| tree != into).map(|top| files::text(top.as_ref()));
+    Ok((top.unwrap_or_else(|| name.replace(['/', '.'], "_")), tree))
 }
 
-pub(crate) fn unpack(store: &Store, into: &Path, kind: &str, name: &str) -> Result<()> {
-    let mut command = Command::new(python::for_tools(store)?);
-    command.args(["-I", "-c", FETCH_SOURCE]).arg(into).args([kind, name]);
-    let finished = process::run(&mut command, HELPER_LIMIT)?;
+/// Unpacks an archive, and returns its one top folder, or else `into`.
+pub(crate) fn unpack(store: &Store, into: &Path, kind: &str, name: &OsStr) -> Result<PathBuf> {
+    let finished = fetch_source(store, into, [kind.as_ref(), name])?;
+    let name = without_credentials(&name.to_string_lossy());
     match finished.exit {
-        Exit::Code(0) => Ok(()),
-        Exit::Code(2) => Err(InputError(format!("{name}: {}", finished.tail())).into()),
-        _ => Err(anyhow!("cannot fetch {name}: {}", finished.tail())),
+        Exit::Code(0) => {}
+        Exit::Code(2) => return Err(InputError(format!("{name}: {}", finished.tail())).into()),
+        _ => return Err(anyhow!("cannot fetch {name}: {}", finished.tail())),
     }
+    let top = match files::entries(into).as_slice() {
+        [(_, only)] if only.is_dir() && !only.is_symlink() => only.clone(),
+        _ => into.to_owned(),
+    };
+    confine(&top)?;
+    Ok(top)
 }
 
-/// Checks out a revision with its submodules, through the user's own git and its settings.
-pub(crate) fn clone(url: &str, revision: Option<&str>, into: &Path) -> Result<()> {
-    let git = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        git.args(arguments).current_dir(into).env("GIT_TERMINAL_PROMPT", "0");
-        for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-            git.env_remove(name);
-        }
-        process::run(&mut git, HELPER_LIMIT)?.checked()
-    };
-    let revision = revision.unwrap_or("HEAD");
-    git(&["init", "--quiet"])?;
-    git(&["remote", "add", "--", "origin", url])?;
-    let commit = match git(&["fetch", "--quiet", "--depth=1", "--", "origin", revision]) {
-        Ok(_) => "FETCH_HEAD".to_owned(),
-        // An abbreviated commit cannot be asked for by name.
-        Err(_) => {
-            git(&["fetch", "--quiet", "--tags", "origin"])
-                .context("cannot fetch the repository")?;
-            let found = git(&[
-                "rev-parse",
-                "--verify",
-                "--end-of-options",
-                &format!("{revision}^{{commit}}"),
-            ]);
-            found.map_err(|_| InputError(format!("the repository has no revision `{revision}`")))?
-        }
-    };
-    git(&["checkout", "--quiet", "--detach", commit.trim()])?;
-    git(&["submodule", "update", "--quiet", "--init", "--recursive"])
-        .context("cannot fetch its submodules")?;
-    files::remove(&into.join(".git"))
+/// Runs `fetch_source.py`.
+pub(crate) fn fetch_source<'a>(
+    store: &Store,
+    target: &Path,
+    arguments: impl IntoIterator<Item = &'a OsStr>,
+) -> Result<Finished> {
+    let limits = serde_json::json!({
+        "size": limits::TREE_BYTES,
+        "entries": limits::TREE_ENTRIES,
+        "depth": limits::TREE_DEPTH,
+        "silence": limits::silence().as_secs(),
+    });
+    let mut command = python::fetching(&python::for_tools(store)?);
+    command.args(["-c", FETCH_SOURCE, &limits.to_string()]).arg(target).args(arguments);
+    let mut finished = process::run(&mut command, HELPER_LIMIT)?;
+    finished.output = without_credentials(&finished.output);
+    Ok(finished)
 }
 
 #[cfg(test)]

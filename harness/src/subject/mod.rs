@@ -2,7 +2,10 @@
 
 mod copy;
 mod fetch;
+mod git;
 mod identity;
+mod kept;
+mod links;
 mod requirements;
 mod starter;
 
@@ -20,14 +23,14 @@ use kernel_matrix_cells::{
     feedstock::Feedstock,
 };
 
-use self::fetch::Origin;
 pub use self::starter::write_starter;
 pub(crate) use self::{
     copy::copy_tree,
-    fetch::{FETCH_SOURCE, clone, unpack},
+    fetch::{Origin, fetch, fetch_source, unpack},
+    links::confine,
     requirements::imported_helpers,
 };
-use crate::{Store, feedstock::Variant, files, stages::database::Database};
+use crate::{Store, feedstock::Variant, files, stages::database::Database, without_credentials};
 
 /// Where a compilation database is looked for, in a project that has no other build.
 const DATABASES: [&str; 2] = ["compile_commands.json", "build/compile_commands.json"];
@@ -39,6 +42,8 @@ pub struct Subject {
     pub config: Config,
     /// The folder that is copied for each cell.
     pub(crate) root: PathBuf,
+    /// The cache, which a CI job may keep inside `root`.
+    pub(crate) cache: PathBuf,
     /// The folder of `setup.py` or the configuration, relative to `root`.
     pub(crate) project: PathBuf,
     pub(crate) build: Build,
@@ -62,18 +67,20 @@ pub(crate) enum Build {
 
 impl Subject {
     /// Opens what a SUBJECT argument names or, with none, the project in the current folder.
+    /// From then on, `store` keeps to its lock file.
     pub fn open(argument: Option<&str>, store: &Store) -> Result<Self> {
         let here = files::text(&current_project()?);
         let text = argument.unwrap_or(&here);
         let (text, project) = text.split_once("#subdirectory=").unwrap_or((text, ""));
         let project = PathBuf::from(project.trim_matches('/'));
-        let (root, is_users) = match Origin::parse(text) {
+        let (origin, text) = (Origin::parse(text), without_credentials(text));
+        let (root, is_users) = match origin {
             Origin::Path(path) if path.is_dir() => (fs::canonicalize(path)?, true),
             Origin::Path(path) if !path.exists() => {
                 let kinds = "a folder, an archive, a git URL, pypi:NAME==VERSION or `builtin`";
                 return Err(InputError(format!("there is no {text}; a subject is {kinds}")).into());
             }
-            origin => (fetch::fetch(&origin, store)?, false),
+            origin => (fetch(&origin, store)?, false),
         };
         let inside = project.components().all(|part| matches!(part, Component::Normal(_)));
         let folder = root.join(&project);
@@ -81,6 +88,7 @@ impl Subject {
             return Err(InputError(format!("{text} has no folder {}", project.display())).into());
         }
 
+        store.read_lock(&folder)?;
         let mut config = read(&folder.join(CONFIG_FILE), Config::parse)?.unwrap_or_default();
         let build = Build::of(&root, &folder, &config)?;
         if let Build::SetupPy = build {
@@ -89,8 +97,9 @@ impl Subject {
         let folder_name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let name =
             config.name.clone().filter(|name| !name.trim().is_empty()).unwrap_or_else(folder_name);
-        let arguments = argument.map(str::to_owned).into_iter().collect();
-        Ok(Self {
+        let arguments = argument.map(without_credentials).into_iter().collect();
+        let subject = Self {
+            cache: store.home.root().to_owned(),
             name,
             config,
             root,
@@ -100,7 +109,10 @@ impl Subject {
             arguments,
             is_users,
             variant: None,
-        })
+        };
+        // One that is too large is refused before any toolchain is fetched.
+        subject.contents(&[])?;
+        Ok(subject)
     }
 
     pub(crate) fn of_feedstock(variant: Variant) -> Self {
@@ -108,6 +120,7 @@ impl Subject {
             name: variant.build.output.name.clone(),
             config: Config::default(),
             root: variant.root().to_owned(),
+            cache: PathBuf::new(),
             project: PathBuf::new(),
             build: Build::SetupPy,
             edits: BTreeMap::new(),
@@ -128,11 +141,12 @@ impl Subject {
     pub fn require(&mut self, requires: &[String], variables: &[(String, String)]) {
         for requirement in requires {
             self.config.build.requires.push(requirement.clone());
-            self.arguments.extend(["--requires".to_owned(), requirement.clone()]);
+            self.arguments.extend(["--requires".to_owned(), without_credentials(requirement)]);
         }
         for (name, value) in variables {
             self.config.build.env.insert(name.clone(), value.clone());
-            self.arguments.extend(["--env".to_owned(), format!("{name}={value}")]);
+            self.arguments
+                .extend(["--env".to_owned(), without_credentials(&format!("{name}={value}"))]);
         }
     }
 
@@ -167,19 +181,29 @@ impl Subject {
         Ok(read(&self.folder().join(LOCK_FILE), Lock::parse)?.unwrap_or_default())
     }
 
-    /// Writes the lock beside the configuration, or into `out` for a subject that has none.
+    /// Writes the lock beside the configuration, or into `out` for a subject that has none or
+    /// cannot be written to.
     pub fn save_lock(&self, mut lock: Lock, out: &Path) -> Result<()> {
+        let in_out = |lock: &Lock| files::write_atomically(&out.join(LOCK_FILE), lock.to_string());
         if !self.is_users || !self.folder().join(CONFIG_FILE).exists() {
-            return files::write_atomically(&out.join(LOCK_FILE), lock.to_string());
+            return in_out(&lock);
         }
-        // Another run may have added to it meanwhile.
+        // Another run may be adding to it. Not every file system can lock a folder.
+        let folder = std::fs::File::open(self.folder());
+        let _turn = folder.and_then(|folder| folder.lock().map(|()| folder));
         let saved = self.lock()?;
         lock.toolchains.extend(saved.toolchains.clone());
         if lock == saved {
-            Ok(())
-        } else {
-            files::write_atomically(&self.folder().join(LOCK_FILE), lock.to_string())
+            return Ok(());
         }
+        // One that is a link stays a link.
+        let file = self.folder().join(LOCK_FILE);
+        let file =
+            file.canonicalize().ok().filter(|real| real.ends_with(LOCK_FILE)).unwrap_or(file);
+        files::write_atomically(&file, lock.to_string()).or_else(|error| {
+            in_out(&lock)?;
+            Err(error.context(format!("the lock was written to {} instead", out.display())))
+        })
     }
 
     pub(crate) fn folder(&self) -> PathBuf {
@@ -214,7 +238,10 @@ impl Build {
 }
 
 /// Parses a file that need not be there.
-fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, InputError>) -> Result<Option<T>> {
+pub(crate) fn read<T>(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<T, InputError>,
+) -> Result<Option<T>> {
     let parsed = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => String::from_utf8(bytes?)

@@ -6,7 +6,7 @@ use lazy_regex::{regex, regex_is_match};
 
 /// Those of `pyproject.toml`, and the usual helpers that `setup.py` imports without declaring.
 pub(super) fn implied(project: &Path) -> Vec<String> {
-    let text = fs::read_to_string(project.join("pyproject.toml")).unwrap_or_default();
+    let text = read(&project.join("pyproject.toml"));
     let table: toml::Table = text.parse().unwrap_or_default();
     let declared = table.get("build-system").and_then(|system| system.get("requires")?.as_array());
     let declared =
@@ -27,9 +27,15 @@ pub(super) fn implied(project: &Path) -> Vec<String> {
 
 /// The usual helpers that a project's `setup.py` imports.
 pub(crate) fn imported_helpers(project: &Path) -> Vec<String> {
-    let setup = fs::read_to_string(project.join("setup.py")).unwrap_or_default();
+    let setup = read(&project.join("setup.py"));
     let imports = regex!(r"(?m)^\s*(?:import|from) (numpy|Cython|pybind11|psutil)\b");
     imports.captures_iter(&setup).map(|import| import[1].to_lowercase()).collect()
+}
+
+/// A file's text, in whatever encoding it has.
+fn read(file: &Path) -> String {
+    let bytes = fs::read(file).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
 }
 
 #[cfg(test)]
@@ -42,7 +48,11 @@ mod tests {
         let requires = "requires = ['torch>=2', 'setuptools', 'setuptools-scm>=8']";
         fs::write(folder.path().join("pyproject.toml"), format!("[build-system]\n{requires}"))
             .unwrap();
-        fs::write(folder.path().join("setup.py"), "import numpy as np\n# import psutil\n").unwrap();
+        fs::write(
+            folder.path().join("setup.py"),
+            b"\xef\xbb\xbfimport numpy as np\r\n# import psutil \xe9\r\n",
+        )
+        .unwrap();
         assert_eq!(implied(folder.path()), ["numpy", "setuptools-scm>=8"]);
     }
 }

@@ -115,6 +115,8 @@ fn from_wheels(staging: &Staging<'_>) -> Result<()> {
 
 pub(super) fn version(root: &Path) -> Result<Version> {
     let mut nvcc = Command::new(root.join("bin/nvcc"));
+    // A subject's configuration may name a toolkit of its own making.
+    nvcc.env_clear().env("PATH", "/usr/bin:/bin");
     let output = process::run(nvcc.arg("--version"), Duration::from_secs(60))?.checked()?;
     let (_, version) =
         regex_captures!(r", V(\d+\.\d+\.\d+)", &output).context("nvcc names no release")?;

@@ -113,7 +113,12 @@ impl Torch {
                 }
                 fs::write(&script, DERIVE_ROCM)?;
                 let mut derive = Command::new(python::for_tools(store)?);
-                derive.args(["-I", "-B"]).arg(script).arg(root).arg(staging.scratch.join("tree"));
+                derive
+                    .env_clear()
+                    .args(["-I", "-B", "-X", "utf8"])
+                    .arg(script)
+                    .arg(root)
+                    .arg(staging.scratch.join("tree"));
                 process::run(&mut derive, HELPER_LIMIT)?.checked().map(drop)
             },
         })?;

@@ -108,6 +108,7 @@ impl Flags {
             axes: selection.flags(),
         };
         let store = selection.registries.store()?;
+        store.read_lock(&feedstock.root)?;
         let catalog = catalog(&store, &Default::default())?;
         let mut precheck =
             Precheck::plan(&store, feedstock, &request, &catalog, self.source.as_deref())?;

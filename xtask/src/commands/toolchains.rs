@@ -1,10 +1,9 @@
 use anyhow::Result;
 use kernel_matrix_cells::{Axes, Axis, List, Selector};
-use kernel_matrix_harness::{Home, Store, catalog, install};
+use kernel_matrix_harness::{Policy, catalog, install};
 use kernel_matrix_reports::Verdict;
 
-use super::say;
-use crate::progress;
+use super::{registries, say};
 
 /// Show the toolchains in the cache or on offer, or fetch some
 #[derive(clap::Args)]
@@ -12,6 +11,9 @@ use crate::progress;
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Option<Action>,
+    /// Contact no registry; what is not in the cache is an error
+    #[arg(long, global = true)]
+    offline: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -40,7 +42,7 @@ struct Wanted {
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
-    let store = Store::new(Home::from_env()?, progress::observer());
+    let store = registries::store(Policy { offline: args.offline, ..Policy::default() })?;
     match args.action.unwrap_or(Action::List) {
         Action::List => {
             for toolchain in store.installed() {

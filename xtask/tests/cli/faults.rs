@@ -1,1 +1,188 @@
-//! The machine and the registries misbehave: nothing is lost, and nothing passes.
+//! Faults of the machine: nothing is lost, nothing passes falsely, and the subject is not blamed.
+
+use std::{fs, os::unix::process::ExitStatusExt, process::Command, thread, time::Duration};
+
+use crate::{
+    mock::{MATRIX, Mock, signal, start, statuses, until},
+    project::{PLAIN_CELL, Project},
+};
+
+/// A compiler that starts a child, says which, and never ends.
+const HANG: &str = r#"sleep 1000 & echo $! >"$top/pid.new"; mv "$top/pid.new" "$top/pid"; wait"#;
+
+/// Waits for [`HANG`], and gives a wait for its child's end.
+fn hanging(project: &Project) -> impl Fn() + use<> {
+    until("a compiler hangs", || project.root.join("../pid").exists());
+    let stat = format!("/proc/{}/stat", project.shell("cat ../pid; rm ../pid"));
+    let is_gone = move || fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "));
+    move || until("the compiler's child ends", &is_gone)
+}
+
+fn has_finished_a_cell(project: &Project) -> bool {
+    let cells = fs::read_dir(project.root.join("../out/cells")).into_iter().flatten().flatten();
+    cells.into_iter().any(|cell| cell.path().join("log.txt").exists())
+}
+
+#[test]
+fn compilers_do_not_outlive_a_tool_that_is_killed() {
+    let mock = Mock::new();
+    mock.project.write("../out/report.json", "an earlier verdict");
+    mock.before_compiling(HANG);
+    let mut run = mock.start(&format!("{MATRIX} --out ../out"));
+    let ends = hanging(&mock.project);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    ends();
+    assert!(!mock.project.root.join("../out/report.json").exists());
+    mock.before_compiling("");
+    mock.run(MATRIX).exits(0);
+}
+
+#[test]
+fn ctrl_c_keeps_finished_cells_and_neither_it_nor_a_kill_spoils_a_snapshot() {
+    let project = Project::case("softmax");
+    let cuda = project.run("toolchains install --cuda 12.9").exits(0).stdout;
+    let (cuda, top) = (cuda.trim(), project.top.path().display());
+    let nvcc = format!(
+        "#!/bin/sh\ntop='{top}'\ncase $* in *softmax.cu*) {HANG} ;; esac\nexec '{cuda}/bin/nvcc' \"$@\"\n"
+    );
+    project.write("../toolkit/bin/nvcc", &nvcc);
+    project.shell(&format!(
+        "cd ../toolkit; chmod +x bin/nvcc; ln -s '{cuda}/include' '{cuda}/lib64' ."
+    ));
+
+    let mut run = start(&project, "matrix --cuda 12.9,../toolkit --gcc 13 -j 2 --out ../out", &[]);
+    let ends = hanging(&project);
+    until("the other cell ends", || has_finished_a_cell(&project));
+    signal(&run, "INT");
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    ends();
+    let report = project.read("../out/report.json");
+    assert!(report.contains("no accepted snapshot") && report.contains("interrupted"), "{report}");
+    assert!(!project.root.join("snapshots").exists());
+
+    // This library kills a program halfway through its first write below snapshots/.
+    let library = r#"#include <signal.h>
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        ssize_t write(int file, const void* bytes, size_t size) {
+          char link[64], path[4096] = "";
+          sprintf(link, "/proc/self/fd/%d", file);
+          int dies = readlink(link, path, 4095) > 0 && strstr(path, "/snapshots/");
+          size = syscall(SYS_write, file, bytes, dies ? size / 2 : size);
+          return dies ? raise(SIGKILL) : size;
+        }"#;
+    project.write("../kill.c", library);
+    project.shell("cc -shared -fPIC ../kill.c -o ../kill.so");
+    let import = "review --import --out ../out";
+    project.run(import);
+    let proposal = project.read("snapshots/cases/rows.snap.new");
+    let mut run = start(&project, import, &[("LD_PRELOAD", format!("{top}/kill.so"))]);
+    assert_eq!(run.wait().unwrap().signal(), Some(9));
+    project.run("review --accept --out ../out").exits(0);
+    assert_eq!(project.read("snapshots/cases/rows.snap"), proposal);
+    project.run(&format!("matrix {PLAIN_CELL}")).exits(0);
+}
+
+#[test]
+fn an_interrupted_fix_offers_no_patch() {
+    let (mock, fix) = (Mock::new(), "fix --cuda none --gcc 12,13 -j 2 --write --out ../out");
+    mock.project.write("k.cpp", "std::uint8_t small;\n");
+    mock.before_compiling(&format!("if [ $version = 13.1.0 ]; then {HANG}; fi"));
+    let mut run = mock.start(fix);
+    let ends = hanging(&mock.project);
+    until("the other cell ends", || has_finished_a_cell(&mock.project));
+    signal(&run, "TERM");
+    assert_eq!(run.wait().unwrap().code(), Some(143));
+    ends();
+    assert_eq!(statuses(&mock.project, "out"), ["fail", "error"]);
+    assert_eq!(mock.project.read("k.cpp"), "std::uint8_t small;\n");
+
+    mock.before_compiling("");
+    mock.run(fix).exits(0);
+    assert!(mock.project.read("k.cpp").contains("#include <cstdint>"));
+}
+
+#[test]
+fn a_second_signal_ends_a_run_that_cannot_wind_down() {
+    let mock = Mock::new();
+    mock.shell("rm kernel-matrix.toml; mkfifo kernel-matrix.toml");
+    let mut run = mock.start(MATRIX);
+    // This opens once the run has, which then waits for what never comes.
+    let _pipe = fs::File::create(mock.project.root.join("kernel-matrix.toml")).unwrap();
+    signal(&run, "INT");
+    thread::sleep(Duration::from_millis(200));
+    assert!(run.try_wait().unwrap().is_none());
+    until("it ends", || {
+        signal(&run, "INT");
+        run.try_wait().unwrap().is_some()
+    });
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn a_compiler_that_hangs_crashes_or_runs_out_is_an_error() {
+    let mock = Mock::new();
+    mock.project.write("k.cpp", "char table[8 << 20] = {1};\n");
+    for (fault, words) in [
+        ("kill -s SEGV $$", "compiling k.cpp"),
+        (r#"exec c++ -wrapper 'sh,-c,kill -9 $$' "$@""#, "Killed"),
+        ("ulimit -v 20000", "compiling k.cpp"),
+        ("ulimit -f 1000", "File size limit exceeded"),
+        ("exit 1", "printed nothing"),
+        ("exit 0", "wrote nothing"),
+        // The log is a file, so it can be made long without being written.
+        ("truncate -s 1G /dev/stdout; sleep 1000", "more than 512 MiB"),
+    ] {
+        mock.before_compiling(fault);
+        mock.run(MATRIX).outcomes(&["error:compile"]).exits(3).says(words);
+    }
+    mock.before_compiling(HANG);
+    mock.project.write("kernel-matrix.toml", "build.timeout = 1");
+    mock.run(MATRIX).outcomes(&["error:compile"]).says("time limit of 1 s");
+
+    mock.before_compiling("");
+    mock.project.write("kernel-matrix.toml", "");
+    mock.run(MATRIX).exits(0);
+}
+
+#[test]
+fn a_setup_py_that_is_killed_or_refused_memory_is_an_error() {
+    for (setup, words) in [
+        ("import os; os.kill(os.getpid(), 9)", "ended abruptly"),
+        ("bytearray(1 << 60)", "MemoryError"),
+    ] {
+        let run = Project::new(&[("setup.py", setup)]).run(&format!("{MATRIX} --torch none"));
+        run.outcomes(&["error:setup"]).says(words);
+    }
+}
+
+#[test]
+fn a_full_disk_is_an_error_and_spoils_nothing() {
+    let mock = Mock::new();
+    mock.project.write("k.cpp", "char table[8 << 20] = {1};\n");
+    // A limit on the size of files stands in where this user may not mount anything.
+    let mut mount = Command::new("unshare");
+    mount.args(["-rm", "mount", "-t", "tmpfs", "none"]).arg(&mock.site);
+    let may_mount = mount.output().is_ok_and(|output| output.status.success());
+    let when_full = |folder: &str, left: u32| {
+        let start = match may_mount {
+            true => format!(
+                "unshare -rm sh -ec 'mkdir -p {folder}; mount -t tmpfs -o size=4m none {folder}
+                head -c {}k /dev/zero >{folder}/filler; exec \"$@\"' -",
+                4096 - left
+            ),
+            false => format!("ulimit -f {};", left * 2),
+        };
+        let printed = mock.shell(&format!("({start} $KM {MATRIX} --out ../out) || echo exit $?"));
+        let signs = ["No space left", "is full", "File too large", "File size limit"];
+        let is_clear = printed.ends_with("exit 3") && signs.iter().any(|s| printed.contains(s));
+        assert!(is_clear && !printed.contains("FAIL"), "{folder}: {printed}");
+    };
+    when_full("$KERNEL_MATRIX_HOME/toolchains", 0);
+    when_full("$KERNEL_MATRIX_HOME/builds", 2048);
+    when_full("../out", 0);
+    mock.run(MATRIX).exits(0);
+}

@@ -10,8 +10,8 @@ use lazy_regex::regex_is_match;
 use super::{Capture, Job, Plan, Stop};
 use crate::{
     files::{self, text},
-    process::Finished,
-    stages::plan::Artifact,
+    process::{Exit, Finished},
+    stages::{gaps::sign_of_fault, plan::Artifact},
 };
 
 impl Job<'_> {
@@ -52,6 +52,11 @@ impl Job<'_> {
                 ),
                 (None, Some(command)) => {
                     unfollowed(&format!("`{command}` failed before the build: {tail}"))
+                }
+                _ if matches!(script.exit, Exit::Signal(_) | Exit::Code(129..=192))
+                    || sign_of_fault(&script.output).is_some() =>
+                {
+                    Stop::Error(format!("the build script ended abruptly: {tail}"))
                 }
                 // What it misses may be there in CI.
                 _ if regex_is_match!(

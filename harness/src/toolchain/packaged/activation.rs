@@ -30,7 +30,7 @@ pub(super) fn scripts(
         cxx.then_some(("gxx_linux-64", Some(gcc))),
         cuda.map(|cuda| ("cuda-nvcc_linux-64", Some(cuda))),
     ];
-    let mut scripts = Vec::new();
+    let (mut scripts, at_hand) = (Vec::new(), store.at_hand());
     for (name, release) in packages.into_iter().flatten() {
         // Not every release of a compiler has such a package, and its neighbours' say the same.
         let builds = store.conda()?.builds(name)?;
@@ -38,7 +38,8 @@ pub(super) fn scripts(
             let same_major =
                 release.is_some_and(|release| release.major() == build.version.major());
             let not_newer = release.is_none_or(|release| build.version <= *release);
-            (same_major, not_newer, &build.version, build.number)
+            let is_at_hand = at_hand.contains(&format!("{name}-{}", build.version));
+            (same_major, not_newer, is_at_hand, &build.version, build.number)
         });
         let nearest = nearest.with_context(|| format!("conda-forge's index has no {name}"))?;
         if let Some(sysroot) = nearest.needs("sysroot_linux-64").filter(|need| !need.accepts(glibc))

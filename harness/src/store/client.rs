@@ -1,0 +1,36 @@
+//! The HTTP client for conda-forge. rattler itself tries a broken download again, and no refused one.
+
+use std::{pin::Pin, time::Duration};
+
+use anyhow::Result;
+use http::{Extensions, StatusCode};
+use reqwest::{Client, Request, Response};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Next};
+
+use crate::limits;
+
+const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
+
+type Answer<'a> = Pin<Box<dyn Future<Output = reqwest_middleware::Result<Response>> + Send + 'a>>;
+
+pub(super) fn new() -> Result<ClientWithMiddleware> {
+    let agent = concat!("kernel-matrix/", env!("CARGO_PKG_VERSION"));
+    let client = Client::builder().user_agent(agent).read_timeout(limits::silence()).build()?;
+    Ok(ClientBuilder::new(client).with(while_busy).build())
+}
+
+/// Repeats a request that the server was too busy for.
+fn while_busy<'a>(request: Request, extensions: &'a mut Extensions, next: Next<'a>) -> Answer<'a> {
+    Box::pin(async move {
+        for pause in PAUSES {
+            let Some(copy) = request.try_clone() else { break };
+            let response = next.clone().run(copy, extensions).await?;
+            let status = response.status();
+            if !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS {
+                return Ok(response);
+            }
+            tokio::time::sleep(pause).await;
+        }
+        next.run(request, extensions).await
+    })
+}

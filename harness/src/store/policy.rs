@@ -1,0 +1,95 @@
+//! Where toolchains may come from: `--offline`, `--locked` and the lock file.
+
+use std::{
+    path::Path,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::{Result, ensure};
+use kernel_matrix_cells::{InputError, LOCK_FILE, Lock};
+
+use super::Store;
+use crate::{files, subject};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Policy {
+    /// No registry or git remote is contacted.
+    pub offline: bool,
+    /// Only the toolchains in the lock file build anything.
+    pub locked: bool,
+}
+
+impl Store {
+    /// The store that keeps to `policy`. It refuses a cache in which toolchains would not work.
+    pub fn with_policy(self, policy: Policy) -> Result<Self, InputError> {
+        // PyTorch writes nvcc's path into build.ninja unquoted, as conda's gcc does its own into
+        // its specs; `:` and `,` split PATH and linker flags.
+        let splits = |c: char| c.is_whitespace() || "\"$&'(),:;<>\\`|\u{fffd}".contains(c);
+        let root = files::text(self.home.root());
+        match root.chars().find(|c| splits(*c)) {
+            Some(found) => Err(InputError(format!(
+                "compilers cannot run from {root}, which has {found:?} in it; move the cache with \
+                 KERNEL_MATRIX_HOME"
+            ))),
+            None => Ok(Self { policy, ..self }),
+        }
+    }
+
+    /// The store that makes each toolchain named in `lock` from exactly those packages.
+    pub fn locked(self, lock: Lock) -> Self {
+        self.pin(lock);
+        self
+    }
+
+    /// As [`Self::locked`], with the lock file in `folder`.
+    pub fn read_lock(&self, folder: &Path) -> Result<()> {
+        let file = folder.join(LOCK_FILE);
+        let lock = subject::read(&file, Lock::parse)?;
+        ensure!(
+            lock.is_some() || !self.policy.locked,
+            InputError(format!(
+                "--locked needs {}; a run without --locked writes it there, or else into its \
+                 report's folder, from which you can copy it",
+                file.display()
+            ))
+        );
+        self.pin(lock.unwrap_or_default());
+        Ok(())
+    }
+
+    fn pin(&self, lock: Lock) {
+        let mut held = held(&self.lock);
+        if *held != lock {
+            *held = lock;
+            self::held(&self.outcomes).clear();
+        }
+    }
+
+    /// The lock it was given, with every toolchain that has been used since.
+    pub fn lock(&self) -> Lock {
+        held(&self.lock).clone()
+    }
+
+    /// The names of the toolchains to keep to, where there is a choice: the lock's under
+    /// `--locked`, and the cache's under `--offline`.
+    pub(crate) fn at_hand(&self) -> Vec<String> {
+        match self.policy {
+            Policy { locked: true, .. } => held(&self.lock).toolchains.keys().cloned().collect(),
+            Policy { offline: true, .. } => self.usable().map(|have| have.name).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// An error under `--offline`, for something that would have to be fetched.
+    pub(crate) fn may_fetch(&self, what: &str) -> Result<()> {
+        ensure!(
+            !self.policy.offline,
+            "{what} is not in the cache, and --offline forbids fetching it"
+        );
+        Ok(())
+    }
+}
+
+pub(super) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

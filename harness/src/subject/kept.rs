@@ -1,0 +1,79 @@
+//! Fetched subjects in `builds/subjects/`, and which of them a later run may take as it is.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use fs_err as fs;
+use serde::{Deserialize, Serialize};
+
+use super::copy::contents;
+use crate::{Store, files};
+
+/// The tree that a key last came to.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    sha256: String,
+    name: String,
+}
+
+/// The place of one thing that can be fetched, which no other run uses meanwhile.
+pub(super) struct Slot {
+    subjects: PathBuf,
+    record: PathBuf,
+    _lock: std::fs::File,
+}
+
+impl Slot {
+    pub(super) fn of(store: &Store, key: &str) -> Result<Self> {
+        let subjects = store.home.builds().join("subjects");
+        let record = subjects.join("known").join(&files::sha256(key)[..32]);
+        let lock = files::lock(&record.with_extension("lock"), || {
+            store.notice("waiting for another run to finish fetching the subject");
+        })?;
+        Ok(Self { subjects, record, _lock: lock })
+    }
+
+    /// What was fetched before, if every file of it is still the same.
+    pub(super) fn kept(&self) -> Option<PathBuf> {
+        let record: Record = serde_json::from_slice(&std::fs::read(&self.record).ok()?).ok()?;
+        self.folder(&record).filter(|folder| holds(folder, &record))
+    }
+
+    /// Keeps the tree that `fetch` makes in an empty folder. That gives the tree's name and top.
+    pub(super) fn fill(
+        &self,
+        fetch: impl FnOnce(&Path) -> Result<(String, PathBuf)>,
+    ) -> Result<PathBuf> {
+        // What a killed run left here goes with the next attempt.
+        let scratch = self.record.with_extension("scratch");
+        files::clear(&scratch)?;
+        fs::create_dir(scratch.join("tree"))?;
+        let kept = fetch(&scratch.join("tree")).and_then(|(name, tree)| self.keep(name, &tree));
+        files::remove(&scratch)?;
+        kept
+    }
+
+    fn keep(&self, name: String, tree: &Path) -> Result<PathBuf> {
+        contents(tree, &[])?;
+        let record = Record { sha256: files::tree_sha256(tree)?, name };
+        let folder = self.subjects.join(&record.sha256[..10]).join(&record.name);
+        // Another key may come to the same tree, and another run may be reading that.
+        let _lock = files::lock(&self.subjects.join("known/keep.lock"), || {})?;
+        if !holds(&folder, &record) {
+            files::remove(&folder)?;
+            fs::create_dir_all(folder.parent().unwrap_or(&self.subjects))?;
+            fs::rename(tree, &folder)?;
+        }
+        files::write_atomically(&self.record, serde_json::to_vec(&record)?)?;
+        Ok(folder)
+    }
+
+    /// The same sources get the same folder, and so the same build folders.
+    fn folder(&self, record: &Record) -> Option<PathBuf> {
+        Some(self.subjects.join(record.sha256.get(..10)?).join(&record.name))
+    }
+}
+
+fn holds(folder: &Path, record: &Record) -> bool {
+    files::tree_sha256(folder).is_ok_and(|found| found == record.sha256)
+}

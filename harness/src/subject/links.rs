@@ -1,0 +1,36 @@
+//! The symbolic links of a tree that came from elsewhere.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use fs_err as fs;
+use kernel_matrix_cells::InputError;
+use walkdir::WalkDir;
+
+use crate::files;
+
+/// Refuses a link that leads out of `root`, since the copy for a cell would follow it. The others
+/// are made to stay inside wherever the tree is moved, and those that lead nowhere are removed.
+pub(crate) fn confine(root: &Path) -> Result<()> {
+    let (root, mut links) = (fs::canonicalize(root)?, Vec::new());
+    for entry in WalkDir::new(&root).min_depth(1) {
+        let entry = entry?;
+        if entry.path_is_symlink() {
+            links.push((entry.path().canonicalize().ok(), entry.depth(), entry.into_path()));
+        }
+    }
+    for (target, depth, link) in links {
+        let Some(target) = target else {
+            files::remove(&link)?;
+            continue;
+        };
+        let name = link.strip_prefix(&root)?.display();
+        ensure!(
+            target.starts_with(&root),
+            InputError(format!("the link {name} leads outside the sources"))
+        );
+        let up: PathBuf = (1..depth).map(|_| Component::ParentDir).collect();
+        files::symlink(Path::new(".").join(up).join(target.strip_prefix(&root)?), &link)?;
+    }
+    Ok(())
+}
