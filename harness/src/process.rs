@@ -161,6 +161,14 @@ mod tests {
     }
 
     #[test]
+    fn of_long_output_the_start_and_the_end_are_kept() {
+        let script = "echo first; head -c 20000000 /dev/zero; echo last";
+        let output = sh(script, HELPER_LIMIT).unwrap().output;
+        assert!(output.starts_with("first") && output.ends_with("last\n"));
+        assert_eq!(output.len(), (8 << 20) + "\n[...]\n".len());
+    }
+
+    #[test]
     fn a_shell_reads_quoted_words_back() {
         let words = ["a b", "it's", "$(false)", "", "é;*"];
         let finished = sh(&format!("printf '[%s]' {}", shell_line(words)), HELPER_LIMIT).unwrap();

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use kernel_matrix_cells::{Axis, Catalog, Cause, Cell, Factor, Gcc, Outcome, find_cause};
 use kernel_matrix_reports::{CellReport, Report, Status};
 
-use crate::{Session, Subject, feedstock::Variant};
+use crate::{Session, Subject, feedstock::Variant, process};
 
 /// Checks `cells`, newest first, until one fails unexpectedly, and reports the cause of that.
 ///
@@ -65,6 +65,10 @@ pub(crate) fn blame_each(
         if cause.axes.is_empty() {
             cause = find_cause(&failing, &catalog, &named, &mut check);
         }
+    }
+    // A search that was cut short would take the cells that it never built for no way out.
+    if process::interrupted() {
+        return Report::new(name, trials.reports);
     }
     let example = first_bad(&cause, &trials.reports, &failure);
     cause.cell.clone_from(&example.id);

@@ -152,3 +152,19 @@ pub(crate) fn unpack_wheel(
     }
     Ok(unpacked)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_leaves_the_folder_once_it_is_shortened_is_refused() {
+        let top = tempfile::tempdir().unwrap();
+        let (wheel, root) = (top.path().join("k.whl"), top.path().join("root"));
+        let mut writer = zip::ZipWriter::new(fs::File::create(&wheel).unwrap());
+        writer.start_file("k.data/../escaped", zip::write::SimpleFileOptions::default()).unwrap();
+        writer.finish().unwrap();
+        let _ = unpack_wheel(&wheel, &root, |name| name.strip_prefix("k.data/"));
+        assert!(!top.path().join("escaped").exists());
+    }
+}

@@ -106,6 +106,21 @@ fn an_interrupted_fix_offers_no_patch() {
 }
 
 #[test]
+fn an_interrupted_blame_names_no_cause() {
+    let mock = Mock::new();
+    mock.project.write("k.cpp", "broken\n");
+    mock.before_compiling(&format!("if [ $version = 12.1.0 ]; then {HANG}; fi"));
+    let mut run = mock.start("blame --cuda none --gcc 13 --out ../out");
+    let ends = hanging(&mock.project);
+    signal(&run, "INT");
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    ends();
+    assert!(statuses(&mock.project, "out").contains(&"fail".to_owned()));
+    let finding = mock.project.read("../out/blame.md");
+    assert!(finding.contains("no other version was tried"), "{finding}");
+}
+
+#[test]
 fn a_second_signal_ends_a_run_that_cannot_wind_down() {
     let mock = Mock::new();
     mock.shell("rm kernel-matrix.toml; mkfifo kernel-matrix.toml");

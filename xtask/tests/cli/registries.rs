@@ -68,6 +68,9 @@ fn a_pinned_subject_is_reused_without_python_unless_it_has_changed() {
         mock.set(fault);
         check("pypi:k==1.0").exits(3).says(words);
     }
+    mock.set(Fault::Stall);
+    let impatient = [("KERNEL_MATRIX_NETWORK_TIMEOUT", "1")];
+    mock.run_with(&format!("{MATRIX} pypi:k==1.0"), &impatient).exits(3);
     mock.set(Fault::None);
     let both = || ["pypi:k==1.0", "../k.tar.gz"].map(|subject| check(subject).exits(0));
     let work = || (mock.requests(""), mock.project.read("../python-starts").len());
@@ -82,6 +85,33 @@ fn a_pinned_subject_is_reused_without_python_unless_it_has_changed() {
     mock.project.write("k.cpp", "broken");
     publish(&mock);
     check("../k.tar.gz").outcomes(&["fail:compile"]);
+}
+
+#[test]
+fn a_recipes_source_is_tried_again_and_checked_before_it_is_reused() {
+    let mock = Mock::new();
+    let fill = format!("{}/tests/feedstocks/fill", env!("CARGO_MANIFEST_DIR"));
+    let digest = mock.shell(&format!(
+        "cp -R '{fill}' ..; tar czf ../site/fill.tar.gz -C ../fill upstream
+        sha256sum ../site/fill.tar.gz | cut -c-64; $KM toolchains install --python 3.12 >/dev/null 2>&1"
+    ));
+    let url = format!("url: http://{}/fill.tar.gz\n  sha256: '{digest}'", mock.address);
+    mock.project.replace("../fill/recipe/recipe.yaml", "path: ../upstream", &url);
+    // This patch is looked for only once the source is unpacked, so no toolchain is needed.
+    mock.shell("rm ../fill/recipe/0001-count.patch");
+    let check = |flags| mock.run(&format!("feedstock ../fill --cuda none --out ../out {flags}"));
+    let unpacked = "is listed, but is not in the recipe's folder";
+
+    mock.set(Fault::Truncate);
+    check("").outcomes(&["error:setup"]).says("the download ended after");
+    mock.set(Fault::Hiccup);
+    check("").says(unpacked);
+    check("--offline").says(unpacked);
+    mock.shell(
+        "cd $KERNEL_MATRIX_HOME/builds/downloads; cp ../../../site/other.tar.bz2 $(ls | head -1)",
+    );
+    check("--offline").outcomes(&["error:setup"]).says("not in the cache");
+    check("").says(unpacked);
 }
 
 #[test]
