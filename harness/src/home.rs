@@ -9,6 +9,9 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 use kernel_matrix_cells::InputError;
 
+/// A conda package has room for a path of 255 bytes, and a toolchain's folder takes the rest.
+const LONGEST_PATH: usize = 200;
+
 /// The cache: `toolchains/`, `index/`, and `builds/`, which can be deleted at any time.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
@@ -39,5 +42,33 @@ impl Home {
 
     pub(crate) fn builds(&self) -> PathBuf {
         self.0.join("builds")
+    }
+
+    pub(crate) fn build_cache(&self) -> PathBuf {
+        self.builds().join("cache")
+    }
+
+    /// Which headers each compiler has been seen to accept.
+    pub(crate) fn accepted(&self) -> PathBuf {
+        self.index().join("accepted")
+    }
+
+    /// Every run holds a shared lock on this file.
+    pub(crate) fn in_use(&self) -> PathBuf {
+        self.0.join("in-use.lock")
+    }
+}
+
+/// Why toolchains would not work in a folder, if they would not.
+pub(crate) fn objection(root: &Path) -> Option<String> {
+    // PyTorch writes nvcc's path into build.ninja unquoted, as conda's gcc does its own into its
+    // specs; `:` and `,` split PATH and linker flags.
+    let splits = |c: &char| c.is_whitespace() || "\"$&'(),:;<>\\`|".contains(*c);
+    match root.to_str() {
+        None => Some("is not UTF-8".to_owned()),
+        Some(text) if text.len() > LONGEST_PATH => {
+            Some(format!("is over {LONGEST_PATH} bytes, too long for conda's packages"))
+        }
+        Some(text) => Some(format!("has {:?} in it", text.chars().find(splits)?)),
     }
 }

@@ -2,13 +2,40 @@
 
 use std::{fs, num::NonZero, path::Path, thread};
 
-/// What one compiler is allowed: nvcc on a file that includes all of PyTorch peaks near this.
+use rustix::process::Pid;
+
+/// What one compiler is expected to need: nvcc on a file that includes all of PyTorch peaks near this.
 const BYTES_A_JOB: u64 = 3 << 30;
 
 /// One job a core, or fewer where memory is short.
 pub(crate) fn jobs() -> usize {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    within(cores, memory())
+    jobs_within(memory())
+}
+
+pub(crate) fn jobs_within(memory: Option<u64>) -> usize {
+    within(thread::available_parallelism().map_or(1, NonZero::get), memory)
+}
+
+/// The bytes that a process group holds in memory, and those that this process holds.
+pub(crate) fn resident(group: Pid) -> (u64, u64) {
+    let read = |process: &Path| {
+        let stat = fs::read_to_string(process.join("stat")).ok()?;
+        // The fields after the program's name, which may hold spaces.
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        let (group, pages) = (fields.nth(2)?.parse().ok()?, fields.nth(18)?.parse::<u64>().ok()?);
+        Some((Pid::from_raw(group), pages * rustix::param::page_size() as u64))
+    };
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let processes = processes.filter(|entry| entry.file_name().as_encoded_bytes()[0] <= b'9');
+    let members = processes.filter_map(|entry| read(&entry.path())).filter(|p| p.0 == Some(group));
+    (members.map(|(_, bytes)| bytes).sum(), read("/proc/self".as_ref()).map_or(0, |own| own.1))
+}
+
+/// What `-march=native` goes by.
+pub(crate) fn processor() -> String {
+    let all = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let first = all.lines().take_while(|line| !line.is_empty());
+    first.filter(|line| line.starts_with("model") || line.starts_with("flags")).collect()
 }
 
 /// The bytes that builds may take.

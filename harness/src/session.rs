@@ -1,19 +1,19 @@
 //! Checks many cells side by side.
 
-use std::{num::NonZero, path::PathBuf, sync::Mutex, thread, time::Instant};
+use std::{cmp::Reverse, num::NonZero, path::PathBuf, thread, time::Instant};
 
 use anyhow::Result;
 use fs_err as fs;
 use kernel_matrix_cells::{Axis, Cell, Stage};
 use kernel_matrix_reports::{CellReport, Status};
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{
-    Event, Runner, Store, Subject,
+    Event, Runner, Size, Store, Subject,
+    cache::Cache,
     feedstock::{Variant, faults},
     files::{self, text},
-    machine,
-    process::shell_line,
+    pool::{Pool, side_by_side},
+    process::{self, shell_line},
     stages::{Job, Shared, Stop},
     toolchain::{self, Toolchain},
 };
@@ -21,6 +21,13 @@ use crate::{
 pub struct Options {
     /// How many compilers run at once. By default, what the cores and the memory allow.
     pub jobs: Option<NonZero<usize>>,
+    /// What all the commands together may hold. By default, what is free.
+    pub memory: Option<Size>,
+    /// Whether every command runs as it is, with no cache and no shortcut.
+    pub exact: bool,
+    pub fail_fast: bool,
+    /// Whether only the lowest and the highest architecture are built.
+    pub arch_ends: bool,
     /// The report's folder, which gets each cell's log.
     pub out: PathBuf,
     pub runner: Runner,
@@ -31,15 +38,16 @@ pub struct Options {
 pub struct Session<'a> {
     pub(crate) store: &'a Store,
     options: Options,
-    pool: ThreadPool,
+    pool: Pool,
+    cache: Cache,
 }
 
 impl<'a> Session<'a> {
     pub fn new(store: &'a Store, mut options: Options) -> Result<Self> {
         fs::create_dir_all(&options.out)?;
         options.out = fs::canonicalize(&options.out)?;
-        let jobs = options.jobs.map_or_else(machine::jobs, NonZero::get);
-        Ok(Self { store, options, pool: ThreadPoolBuilder::new().num_threads(jobs).build()? })
+        let pool = Pool::new(options.jobs.map(NonZero::get), options.memory);
+        Ok(Self { store, options, pool, cache: Cache::open(&store.home)? })
     }
 
     /// The result of each cell, in the order given.
@@ -50,24 +58,50 @@ impl<'a> Session<'a> {
     /// As [`Self::check`], for cells that each have a subject of their own.
     pub(crate) fn check_each(&self, cells: &[(&Subject, &Cell)]) -> Vec<CellReport> {
         (self.store.observer)(Event::Planned(cells.len()));
-        let queue = Mutex::new(cells.iter().copied().enumerate());
-        let work = || {
-            let next = || queue.lock().ok()?.next();
-            let check = |(index, (subject, cell))| (index, self.check_one(subject, cell, &[]));
-            std::iter::from_fn(next).map(check).collect::<Vec<_>>()
+        let order = |(subject, cell): &(&Subject, &Cell)| {
+            let failed_before = self.failure_mark(subject, cell).exists();
+            // Breakages gather at the newest releases.
+            let newest = self.options.fail_fast.then(|| cell.coordinates());
+            Reverse((failed_before, newest))
         };
-        // Cells wait on locks and downloads, so they get threads of their own and not the pool's.
-        // One more than the pool has keeps it busy while a toolchain is fetched.
-        let mut results: Vec<_> = thread::scope(|scope| {
-            let workers: Vec<_> =
-                (0..=self.pool.current_num_threads()).map(|_| scope.spawn(work)).collect();
-            let joined = workers.into_iter().map(|worker| worker.join());
-            joined
-                .flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+        let mut queue: Vec<_> = cells.iter().enumerate().collect();
+        queue.sort_by_cached_key(|(_, pair)| order(pair));
+        let mut results = thread::scope(|scope| {
+            scope.spawn(|| queue.iter().for_each(|(_, (subject, cell))| self.fetch(subject, cell)));
+            // Cells wait on locks and downloads, so there is one more than the pool has slots.
+            side_by_side(
+                &queue,
+                self.pool.size + 1,
+                |_| 0,
+                |(index, (subject, cell))| (*index, self.check_one(subject, cell, &[])),
+            )
         });
         results.sort_by_key(|(index, _)| *index);
         results.into_iter().map(|(_, report)| report).collect()
+    }
+
+    /// Fetches a cell's toolchains while earlier cells compile. The cell itself tells of an error.
+    fn fetch(&self, subject: &Subject, cell: &Cell) {
+        let is_needed = subject.variant.is_none() && toolchain::objection(cell).is_none();
+        // A download cannot be stopped halfway, and would hold a fast failure up.
+        if is_needed && !self.options.fail_fast && !process::interrupted() {
+            let _ = Toolchain::provision(self.store, cell, &subject.config.build.requires);
+        }
+    }
+
+    /// Why no more cells are checked.
+    fn halt(&self) -> Option<&'static str> {
+        let stopped = self.pool.is_closed().then_some("not run: --fail-fast stopped at a failure");
+        process::interrupted().then_some("not run: interrupted").or(stopped)
+    }
+
+    fn builds(&self, subject: &Subject) -> PathBuf {
+        self.store.home.builds().join(files::short_digest(text(&subject.root)))
+    }
+
+    /// A file that is there if the cell failed when it was last checked.
+    fn failure_mark(&self, subject: &Subject, cell: &Cell) -> PathBuf {
+        self.builds(subject).join(format!("{}.failed", files::short_digest(format!("{cell:?}"))))
     }
 
     /// Checks one cell, and stops as soon as one of the sources in `suspects` fails to compile.
@@ -93,6 +127,8 @@ impl<'a> Session<'a> {
                 (report.status, report.reason) = (Status::Fail, Some(reason))
             }
             Err(Stop::Error(reason)) => {
+                report.stage = report.stage.filter(|_| self.halt().is_none());
+                let reason = self.halt().map_or(reason, str::to_owned);
                 (report.status, report.reason) = (Status::Error, Some(reason))
             }
             Err(Stop::Unsupported(reason)) => {
@@ -104,6 +140,13 @@ impl<'a> Session<'a> {
         if matches!(report.status, Status::Pass | Status::Fail) {
             let expected = subject.config.expected_failure(&report.coordinates(), report.stage);
             report.expected_failure = expected.map(str::to_owned);
+            let mark = self.failure_mark(subject, cell);
+            // It only orders the next run.
+            let _ =
+                if report.is_surprise() { files::create(&mark, "") } else { files::remove(&mark) };
+        }
+        if self.options.fail_fast && report.is_surprise() {
+            self.pool.close();
         }
         report.reproduce = Some(self.reproduce(subject, cell, &report));
         report.seconds = (started.elapsed().as_secs_f64() * 10.0).round() / 10.0;
@@ -118,10 +161,11 @@ impl<'a> Session<'a> {
         suspects: &[String],
         report: &mut CellReport,
     ) -> Result<(), Stop> {
-        let builds = self.store.home.builds().join(files::short_digest(text(&subject.root)));
+        let builds = self.builds(subject);
         let (subject, toolchain) = match (&subject.variant, toolchain::objection(cell)) {
-            (Some(variant), _) => variant.prepare(self.store, subject, cell, report)?,
             (None, Some(reason)) => return Err(Stop::Unsupported(reason)),
+            _ if self.halt().is_some() => return Err(Stop::Error(String::new())),
+            (Some(variant), _) => variant.prepare(self.store, subject, cell, report)?,
             (None, None) => {
                 let requires = &subject.config.build.requires;
                 (subject.clone(), Toolchain::provision(self.store, cell, requires)?)
@@ -135,8 +179,9 @@ impl<'a> Session<'a> {
         let _lock = files::lock(&builds.join(format!("{}.lock", report.id)), || {
             self.store.notice(&format!("waiting for another run to finish {}", report.id));
         })?;
-        let Options { runner, out, .. } = &self.options;
-        let shared = Shared { subject, suspects, store: self.store, pool: &self.pool, runner, out };
+        let Options { ref runner, ref out, exact, arch_ends, .. } = self.options;
+        let (store, pool, cache) = (self.store, &self.pool, (!exact).then_some(&self.cache));
+        let shared = Shared { subject, suspects, store, pool, cache, arch_ends, runner, out };
         let outcome = Job::run(&shared, cell, &toolchain, builds.join(&report.id), report);
         match &toolchain.packaged {
             Some(packaged) => faults::judge(packaged, outcome, report),
@@ -161,6 +206,7 @@ impl<'a> Session<'a> {
             let names: Vec<_> = cell.arch.iter().map(ToString::to_string).collect();
             words.extend(["--arch".to_owned(), names.join(",")]);
         }
+        words.extend(self.options.arch_ends.then(|| "--arch-ends".to_owned()));
         format!("{} {}", self.options.program, shell_line(words))
     }
 }

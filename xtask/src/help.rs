@@ -61,20 +61,13 @@ mod tests {
         chosen.map(|(name, _)| name.to_owned()).collect()
     }
 
-    /// Whether these words start a command that is not built yet, and so takes nothing.
-    fn is_placeholder(words: &[String]) -> bool {
-        let name = words.first().filter(|name| *name == "cache");
-        let command = name.and_then(|name| Cli::command().find_subcommand(name).cloned());
-        command.is_some_and(|c| c.get_arguments().count() == 0 && !c.has_subcommands())
-    }
-
     fn check_help(command: &Command, path: &[String], lacking: &mut Vec<String>) {
         let place = format!("kernel-matrix {} --help", path.join(" "));
         let help = command.clone().render_long_help().to_string();
         let lines = help.lines().skip_while(|line| !["Example:", "Examples:"].contains(line));
         let lines = lines.skip(1).take_while(|line| line.starts_with("  "));
         let chosen: Vec<_> = lines.flat_map(starts).map(|words| parse(&words, &place)).collect();
-        if !is_placeholder(path) && !chosen.iter().any(|names| names.starts_with(path)) {
+        if !chosen.iter().any(|names| names.starts_with(path)) {
             lacking.push(place);
         }
         for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
@@ -99,8 +92,7 @@ mod tests {
         for page in pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
             let text = fs::read_to_string(&page).unwrap().replace("\\\n", "");
             let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-            for words in blocks.flat_map(str::lines).flat_map(starts).filter(|w| !is_placeholder(w))
-            {
+            for words in blocks.flat_map(str::lines).flat_map(starts) {
                 parse(&words, &page.display().to_string());
                 parsed += 1;
             }

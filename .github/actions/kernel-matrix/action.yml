@@ -66,7 +66,9 @@ runs:
       if: steps.names.outputs.toolchains != ''
       uses: actions/cache/restore@v5
       with:
-        path: ${{ steps.names.outputs.toolchains }}
+        path: |
+          ${{ steps.names.outputs.toolchains }}
+          ${{ steps.names.outputs.accepted }}
         key: ${{ steps.names.outputs.toolchains-prefix }}
         restore-keys: ${{ steps.names.outputs.toolchains-prefix }}
     - id: builds
@@ -109,7 +111,9 @@ runs:
         !endsWith(steps.toolchains.outputs.cache-matched-key, steps.run.outputs.installed) }}
       uses: actions/cache/save@v5
       with:
-        path: ${{ steps.names.outputs.toolchains }}
+        path: |
+          ${{ steps.names.outputs.toolchains }}
+          ${{ steps.names.outputs.accepted }}
         key: ${{ steps.names.outputs.toolchains-prefix }}${{ steps.run.outputs.installed }}
     - id: prune
       if: ${{ !cancelled() && steps.names.outputs.builds != '' && steps.run.outputs.exit-code != '' }}

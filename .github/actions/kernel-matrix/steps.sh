@@ -20,6 +20,7 @@ names() {
   output shards "$(mktemp -d "$RUNNER_TEMP/shards.XXXXXX")"
   if [[ $INPUT_CACHE == true && $INPUT_COMMAND != plan && $INPUT_COMMAND != merge ]]; then
     output toolchains "$home/toolchains"
+    output accepted "$home/index/accepted"
     # A toolchain holds its own path, so that is a part of the key.
     output toolchains-prefix "kernel-matrix-toolchains-$(digest <<<"$home $INPUT_ARGS $INPUT_SHARD")-"
     if [[ $INPUT_BUILD_CACHE != false ]]; then

@@ -14,8 +14,6 @@ use super::{Finding, Level, gigabytes};
 use crate::{Home, Installed, Store, files};
 
 const MOVE: &str = "set KERNEL_MATRIX_HOME to a writable folder on a local disk";
-/// A conda package has room for a path of 255 bytes, and a toolchain's folder takes the rest.
-const LONGEST_PATH: usize = 200;
 /// Free bytes: to build at all, to install Python and gcc, and to install the `quick` profile.
 const TO_BUILD: u64 = 100_000_000;
 const TO_START: u64 = 1_000_000_000;
@@ -93,18 +91,7 @@ fn exercise(folder: &Path) -> Result<()> {
 }
 
 fn path(root: &Path) -> Option<Finding> {
-    let among = |signs: &str| root.to_str()?.chars().find(|sign| signs.contains(*sign));
-    let why = if root.to_str().is_none() {
-        "is not UTF-8".to_owned()
-    } else if root.as_os_str().len() > LONGEST_PATH {
-        format!("is over {LONGEST_PATH} bytes, too long for conda's packages")
-    } else if let Some(sign) = among(":") {
-        format!("has {sign:?}, which cannot stand in a search path")
-    } else if let Some(sign) = among(" \t\n") {
-        format!("has {sign:?}, at which gcc splits it when it links")
-    } else {
-        format!("has {:?}, which nvcc does not escape", among(",\"$`\\")?)
-    };
+    let why = crate::home::objection(root)?;
     let mend = "set KERNEL_MATRIX_HOME to a short path of letters, digits and hyphens";
     Some(Level::Blocked.of("cache", format!("its path {why}")).mend(mend))
 }
@@ -139,10 +126,10 @@ mod tests {
         let long = "/a".repeat(101);
         assert!(path(Path::new("/home/zoë/.cache")).is_none());
         for (root, why) in [
-            (b"/my cache".as_slice(), "gcc splits"),
-            (b"/a$b", "nvcc"),
-            (b"/a,b", "nvcc"),
-            (b"/a:b", "search path"),
+            (b"/my cache".as_slice(), "' '"),
+            (b"/a$b", "'$'"),
+            (b"/a(b", "'('"),
+            (b"/a:b", "':'"),
             (b"/\xff", "UTF-8"),
             (long.as_bytes(), "too long"),
         ] {

@@ -1,20 +1,21 @@
 //! The compile and link stages.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use kernel_matrix_reports::{Diagnostic, Severity};
-use rayon::prelude::*;
 
 use super::{
     Job, Stop,
+    compile::{Compiler, Way, command::paths, lenders::lenders, produce, rank},
     diagnostics::{self, Message, Place},
     gaps,
     plan::{Plan, Step},
 };
 use crate::{
     files::{self, text},
-    process::{self, Finished, shell_line},
+    pool::{Pool, URGENT, side_by_side},
+    process::{Finished, shell_line},
 };
 
 /// The log has every message; the report has this many of one command's.
@@ -22,17 +23,80 @@ const MOST_MESSAGES: usize = 200;
 
 impl Job<'_> {
     /// Compiles every source, even after one has failed, so that one run shows all the errors.
-    pub(super) fn compile(&mut self, plan: &Plan) -> Result<(), Stop> {
+    /// Returns the steps that took a shortcut.
+    pub(super) fn compile<'p>(&mut self, plan: &'p Plan) -> Result<Vec<&'p Step>, Stop> {
         if self.assembled_rocm() {
             self.partial(None);
         }
-        let chains = plan.steps().filter(|step| step.source.is_some()).map(|step| vec![step]);
-        let suspected = |chain: &Vec<&Step>| {
-            self.unit(chain[0]).is_some_and(|unit| self.shared.suspects.contains(&unit))
-        };
-        let (first, rest) = chains.partition(suspected);
-        self.run_chains(first)?;
-        self.run_chains(rest)
+        let suspected =
+            |step: &&Step| self.unit(step).is_some_and(|unit| self.shared.suspects.contains(&unit));
+        let (first, rest) = plan.steps().filter(|step| step.source.is_some()).partition(suspected);
+        let compiler = self.compiler()?;
+        let links = plan.steps().filter(|step| step.source.is_none());
+        let mut linked =
+            links.flat_map(|link| paths(link.words().iter().map(String::as_str), &link.cwd));
+        if compiler.as_ref().is_none_or(|compiler| linked.any(|path| compiler.is_outside(&path))) {
+            self.looks = None;
+        }
+        let mut cut = self.compile_each(compiler.as_ref(), first, true)?;
+        cut.extend(self.compile_each(compiler.as_ref(), rest, true)?);
+        let unoptimised = cut.iter().filter(|(_, way)| way.is_unoptimised());
+        let lenders = lenders(plan, &unoptimised.map(|(step, _)| *step).collect::<Vec<_>>())?;
+        let is_lender = |step: &&Step| lenders.iter().any(|lender| lender.output == step.output);
+        let (lenders, cut) = cut.into_iter().map(|(step, _)| step).partition(is_lender);
+        self.confirm(lenders)?;
+        Ok(cut)
+    }
+
+    /// Compiles again, exactly, the steps that took a shortcut.
+    pub(super) fn confirm(&mut self, steps: Vec<&Step>) -> Result<(), Stop> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        self.report.work.confirmed += steps.len() as u32;
+        self.compile_each(self.compiler()?.as_ref(), steps, false).map(drop)
+    }
+
+    /// Returns the steps that took a shortcut.
+    fn compile_each<'p>(
+        &mut self,
+        compiler: Option<&Compiler<'_>>,
+        steps: Vec<&'p Step>,
+        may_cut: bool,
+    ) -> Result<Vec<(&'p Step, Way)>, Stop> {
+        let (pool, limit) = (self.shared.pool, self.limit());
+        let tasks: Vec<_> = steps.iter().map(|s| (*s, may_cut && !self.is_measured(s))).collect();
+        // Some wait for another's result, so there are more threads than slots.
+        let results = side_by_side(
+            &tasks,
+            4 * pool.size,
+            |(step, _)| rank(step),
+            |(step, may_cut)| match compiler {
+                Some(compiler) => compiler.compile(step, *may_cut),
+                None => Ok((produce(pool, step, rank(step), limit)?, Way::default())),
+            },
+        );
+        let (mut cut, mut finished) = (Vec::new(), Vec::new());
+        for (step, result) in steps.into_iter().zip(results) {
+            let remark = result.as_ref().map_or(String::new(), |(_, way)| way.remark());
+            let result = result.map(|(finished, way)| {
+                self.count(&way);
+                cut.extend((!way.shortcuts.is_empty()).then_some((step, way)));
+                finished
+            });
+            finished.push((step, remark, result));
+        }
+        self.judge_all(finished).map(|()| cut)
+    }
+
+    fn count(&mut self, way: &Way) {
+        let work = &mut self.report.work;
+        *(if way.is_reused { &mut work.reused } else { &mut work.compiled }) += 1;
+        work.confirmed += u32::from(way.is_confirmed);
+        work.shortcuts.extend(way.shortcuts.clone());
+        work.shortcuts.sort();
+        work.shortcuts.dedup();
+        self.looks = self.looks.take().filter(|_| way.is_closed);
     }
 
     pub(super) fn link(&mut self, plan: &Plan) -> Result<(), Stop> {
@@ -46,18 +110,19 @@ impl Job<'_> {
 
     /// Runs chains side by side, and the steps of each in order until one fails.
     pub(super) fn run_chains(&mut self, chains: Vec<Vec<&Step>>) -> Result<(), Stop> {
-        let limit = self.limit();
-        let results: Vec<_> = self.shared.pool.install(|| {
-            chains
-                .par_iter()
-                .with_max_len(1)
-                .flat_map_iter(|chain| run_chain(chain, limit))
-                .collect()
-        });
-        let mut stops: Vec<_> = results
-            .into_iter()
-            .filter_map(|(step, result)| self.judge(step, result).err())
-            .collect();
+        let (pool, limit) = (self.shared.pool, self.limit());
+        let results =
+            side_by_side(&chains, pool.size, |_| 0, |chain| run_chain(pool, chain, limit));
+        let results = results.into_iter().flatten();
+        self.judge_all(results.map(|(step, result)| (step, String::new(), result)).collect())
+    }
+
+    /// Takes each step with a remark for the log.
+    fn judge_all(&mut self, results: Vec<(&Step, String, Result<Finished>)>) -> Result<(), Stop> {
+        let judge =
+            |(step, remark, result): (_, String, _)| self.judge(step, &remark, result).err();
+        let mut stops: Vec<_> = results.into_iter().filter_map(judge).collect();
+        self.had_error |= stops.iter().any(|stop| !matches!(stop, Stop::Fail(_)));
         // A fault of the subject stands, whatever else could not be checked.
         stops.sort_by_key(|stop| !matches!(stop, Stop::Fail(_)));
         stops.into_iter().next().map_or(Ok(()), Err)
@@ -66,18 +131,18 @@ impl Job<'_> {
     /// Runs a step of the harness's own, whose failure says nothing about the subject.
     pub(super) fn run_helper(&mut self, step: &Step) -> Result<()> {
         let limit = self.limit();
-        let finished = self.shared.pool.install(|| run_step(step, limit))?;
+        let finished = produce(self.shared.pool, step, URGENT, limit)?;
         self.write_log(&format!("$ {}", step.command), &finished.output);
         finished.checked().map(drop)
     }
 
-    fn judge(&mut self, step: &Step, result: Result<Finished>) -> Result<(), Stop> {
+    fn judge(&mut self, step: &Step, remark: &str, result: Result<Finished>) -> Result<(), Stop> {
         let what = match self.unit(step) {
             Some(source) => format!("compiling {source}"),
             None => format!("linking {}", step.output.file_name().unwrap_or_default().display()),
         };
         let output = result.as_ref().map_or("", |finished| &finished.output);
-        self.write_log(&format!("$ {}", step.command), output);
+        self.write_log(&format!("{remark}$ {}", step.command), output);
         let finished = result.with_context(|| format!("{what} did not finish"))?;
 
         self.printed.insert(step.output.clone(), finished.output.clone());
@@ -149,18 +214,14 @@ impl Job<'_> {
     }
 }
 
-fn run_step(step: &Step, limit: Duration) -> Result<Finished> {
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(&step.command).current_dir(&step.cwd).env_clear().envs(&step.env);
-    // Capture leaves an empty file, which must not pass for the step's output.
-    files::remove(&step.output)?;
-    process::run(&mut command, limit)
-}
-
-fn run_chain<'s>(chain: &[&'s Step], limit: Duration) -> Vec<(&'s Step, Result<Finished>)> {
+fn run_chain<'s>(
+    pool: &Pool,
+    chain: &[&'s Step],
+    limit: Duration,
+) -> Vec<(&'s Step, Result<Finished>)> {
     let mut results = Vec::new();
     for step in chain {
-        let result = run_step(step, limit);
+        let result = produce(pool, step, URGENT, limit);
         let succeeded = result.as_ref().is_ok_and(Finished::succeeded);
         results.push((*step, result));
         if !succeeded {

@@ -21,11 +21,12 @@ use super::{
 };
 use crate::{
     files::{self, text},
-    process,
+    pool::URGENT,
     toolchain::{Environment, Torch},
 };
 
 const CAPTURE: &str = include_str!("../../python/capture.py");
+const WATCH: &str = include_str!("../../python/watch.py");
 const STAND_IN: &str = include_str!("../../python/standin.py");
 
 /// What `capture.py` writes.
@@ -58,11 +59,18 @@ impl Job<'_> {
         files::create(&script, CAPTURE)?;
         let programs = self.virtual_environment(&self.folder.join("venv"))?;
         let mut command = Command::new(programs.join("python"));
+        let (watch, looks) = (self.folder.join("watch.py"), self.folder.join("looks.json"));
+        if self.key.is_some() {
+            files::create(&watch, WATCH)?;
+            let folders: Vec<_> = self.folders_of_build().iter().map(|(_, at)| text(at)).collect();
+            command.arg(watch).arg(&looks).arg(serde_json::to_string(&folders)?);
+        }
         command.arg(&script).arg(&result).arg(self.folder.join("out")).arg(setup);
         command.current_dir(self.project()).env_clear().envs(self.python_environment(&programs)?);
         command.envs(variables.iter().cloned());
         let limit = self.limit();
-        let finished = self.shared.pool.install(|| process::run(&mut command, limit));
+        let finished = self.shared.pool.run(URGENT, &mut command, limit);
+        self.looks = fs::read(looks).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let finished = finished.map_err(|error| error.context("setup.py did not finish"))?;
         self.write_log("$ python setup.py build_ext", &finished.output);
 

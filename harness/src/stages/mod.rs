@@ -1,8 +1,10 @@
 //! The stages of checking one cell: setup, compile, link, import and numerics.
 
+mod arch_ends;
 mod audit;
 mod build;
 mod capture;
+mod compile;
 pub(crate) mod database;
 mod diagnostics;
 pub(crate) mod gaps;
@@ -10,6 +12,7 @@ mod import;
 mod numerics;
 mod places;
 mod plan;
+mod recall;
 mod targets;
 
 use std::{
@@ -21,11 +24,18 @@ use std::{
 
 use kernel_matrix_cells::{Axis, Cell, Stage};
 use kernel_matrix_reports::{CellReport, Coverage, Diagnostic};
-use rayon::ThreadPool;
 
-use self::places::{Places, normalize};
+use self::{
+    compile::Part,
+    places::{Places, normalize},
+    plan::Plan,
+    recall::Looks,
+};
 use crate::{
-    Event, Runner, Store, Subject, files,
+    Event, Runner, Store, Subject,
+    cache::{Cache, Key},
+    files, limits,
+    pool::Pool,
     subject::Build,
     toolchain::{Environment, Toolchain},
 };
@@ -57,7 +67,10 @@ pub(crate) struct Shared<'a> {
     pub(crate) suspects: &'a [String],
     pub(crate) store: &'a Store,
     /// Every compiler runs here, so its size bounds the load on the machine.
-    pub(crate) pool: &'a ThreadPool,
+    pub(crate) pool: &'a Pool,
+    /// None in an exact run, which takes no shortcut either.
+    pub(crate) cache: Option<&'a Cache>,
+    pub(crate) arch_ends: bool,
     pub(crate) runner: &'a Runner,
     /// The report's folder.
     pub(crate) out: &'a Path,
@@ -75,6 +88,14 @@ pub(crate) struct Job<'a> {
     log: String,
     /// What each command printed, by the file that it wrote.
     printed: HashMap<PathBuf, String>,
+    /// The toolchains, if the cache is used.
+    parts: Option<Vec<Part>>,
+    /// The key of the cell's whole result, if it can have one.
+    key: Option<Key>,
+    /// What the build has looked at besides, for as long as all that is known.
+    looks: Option<Looks>,
+    /// Whether a command could not be checked, though another's failure may outrank that.
+    had_error: bool,
 }
 
 impl<'a> Job<'a> {
@@ -89,9 +110,29 @@ impl<'a> Job<'a> {
         let mut labels = toolchain.labels();
         labels.push(("<build>".to_owned(), folder.clone()));
         let places = Places::new(folder.join(COPY), labels);
-        let (log, printed) = Default::default();
-        let mut job = Self { shared, cell, toolchain, folder, places, report, log, printed };
-        let outcome = job.stages();
+        let (log, printed, parts, key, had_error) = Default::default();
+        let looks = Some(Looks::new());
+        let mut job = Self {
+            shared,
+            cell,
+            toolchain,
+            folder,
+            places,
+            report,
+            log,
+            printed,
+            parts,
+            key,
+            looks,
+            had_error,
+        };
+        job.parts = job.fingerprints();
+        job.key = job.cell_key();
+        let outcome = job.recall().unwrap_or_else(|| {
+            let outcome = job.stages();
+            job.remember(&outcome);
+            outcome
+        });
         let log = format!("cells/{}/log.txt", job.report.id);
         files::write_atomically(&shared.out.join(&log), &job.log)?;
         job.report.log = Some(log);
@@ -106,27 +147,46 @@ impl<'a> Job<'a> {
         self.shared
             .subject
             .copy_to(&self.sources(), &[self.shared.out, self.shared.store.home.root()])?;
+        // The subject may have been edited while it was copied.
+        self.key = self.cell_key().filter(|key| Some(key) == self.key.as_ref());
         let mut plan = match &self.shared.subject.build {
             Build::SetupPy => self.capture("setup.py".as_ref(), &[])?,
             Build::Targets => self.plan_targets()?,
             Build::Database(database) => self.plan_database(database)?,
         };
         self.audit(&plan)?;
+        if self.shared.arch_ends {
+            self.keep_arch_ends(&mut plan);
+        }
         self.report.arch = plan.architectures();
         self.keep_device_code(&mut plan)?;
 
         self.enter(Stage::Compile);
-        self.compile(&plan)?;
+        let cut = self.compile(&plan)?;
         if let Build::Database(_) = self.shared.subject.build {
-            let note = "compile_commands.json has no link commands, so only the compile stage ran";
+            let note = "compile_commands.json has no link commands, so link and import did not run";
             self.report.notes.push(note.to_owned());
             return self.numerics(&plan, false);
         }
-        self.enter(Stage::Link);
-        self.link(&plan)?;
-        self.enter(Stage::Import);
-        self.import(&plan)?;
+        let compiled = self.report.clone();
+        match self.load(&plan) {
+            // Objects that a shortcut made may need symbols that the real ones do not.
+            Err(_) if !cut.is_empty() && !self.shared.pool.is_closed() => {
+                *self.report = compiled;
+                self.enter(Stage::Compile);
+                self.confirm(cut)?;
+                self.load(&plan)
+            }
+            outcome => outcome,
+        }?;
         self.numerics(&plan, true)
+    }
+
+    fn load(&mut self, plan: &Plan) -> Result<(), Stop> {
+        self.enter(Stage::Link);
+        self.link(plan)?;
+        self.enter(Stage::Import);
+        self.import(plan)
     }
 
     fn enter(&mut self, stage: Stage) {
@@ -153,6 +213,7 @@ impl<'a> Job<'a> {
     }
 
     fn write_log(&mut self, heading: &str, output: &str) {
+        let output = if self.log.len() > limits::LOG_BYTES { "[...]\n" } else { output };
         // Writing to a string cannot fail.
         let _ = write!(self.log, "{heading}\n{output}");
     }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use kernel_matrix_cells::{InputError, LOCK_FILE, Lock};
 
 use super::Store;
-use crate::{files, subject};
+use crate::{home, subject};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Policy {
@@ -22,26 +22,17 @@ pub struct Policy {
 impl Store {
     /// The store that keeps to `policy`. It refuses a cache in which toolchains would not work.
     pub fn with_policy(self, policy: Policy) -> Result<Self, InputError> {
-        // PyTorch writes nvcc's path into build.ninja unquoted, as conda's gcc does its own into
-        // its specs; `:` and `,` split PATH and linker flags.
-        let splits = |c: char| c.is_whitespace() || "\"$&'(),:;<>\\`|\u{fffd}".contains(c);
-        let root = files::text(self.home.root());
-        match root.chars().find(|c| splits(*c)) {
-            Some(found) => Err(InputError(format!(
-                "compilers cannot run from {root}, which has {found:?} in it; move the cache with \
-                 KERNEL_MATRIX_HOME"
+        let root = self.home.root();
+        match home::objection(root) {
+            Some(why) => Err(InputError(format!(
+                "compilers cannot run from {}, which {why}; move the cache with KERNEL_MATRIX_HOME",
+                root.display()
             ))),
             None => Ok(Self { policy, ..self }),
         }
     }
 
-    /// The store that makes each toolchain named in `lock` from exactly those packages.
-    pub fn locked(self, lock: Lock) -> Self {
-        self.pin(lock);
-        self
-    }
-
-    /// As [`Self::locked`], with the lock file in `folder`.
+    /// Makes each toolchain that the lock file in `folder` names from exactly those packages.
     pub fn read_lock(&self, folder: &Path) -> Result<()> {
         let file = folder.join(LOCK_FILE);
         let lock = subject::read(&file, Lock::parse)?;

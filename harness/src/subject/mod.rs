@@ -16,7 +16,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::{
     Axes, BackEnd, CONFIG_FILE, Config, InputError, LOCK_FILE, List, Lock, Selector,
@@ -30,7 +30,9 @@ pub(crate) use self::{
     links::confine,
     requirements::imported_helpers,
 };
-use crate::{Store, feedstock::Variant, files, stages::database::Database, without_credentials};
+use crate::{
+    Store, feedstock::Variant, files, limits, stages::database::Database, without_credentials,
+};
 
 /// Where a compilation database is looked for, in a project that has no other build.
 const DATABASES: [&str; 2] = ["compile_commands.json", "build/compile_commands.json"];
@@ -242,6 +244,11 @@ pub(crate) fn read<T>(
     path: &Path,
     parse: impl FnOnce(&str) -> Result<T, InputError>,
 ) -> Result<Option<T>> {
+    let is_large = path.metadata().is_ok_and(|file| file.len() > limits::PARSED_BYTES);
+    ensure!(
+        !is_large,
+        InputError(format!("{} is over {} MiB", path.display(), limits::PARSED_BYTES >> 20))
+    );
     let parsed = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => String::from_utf8(bytes?)

@@ -23,6 +23,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(Args { selection, feedstock }: Args) -> Result<Verdict> {
+    selection.building.refuse_fail_fast()?;
     let report = if feedstock.apply_to(&selection) {
         feedstock
             .run(&selection, |precheck, session, catalog| Ok(precheck.blame(session, catalog)))?

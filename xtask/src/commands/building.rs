@@ -2,8 +2,9 @@
 
 use std::{num::NonZero, path::Path};
 
-use anyhow::Result;
-use kernel_matrix_harness::Options;
+use anyhow::{Result, ensure};
+use kernel_matrix_cells::InputError;
+use kernel_matrix_harness::{Options, Size};
 
 use super::{program, runner};
 
@@ -12,16 +13,47 @@ pub(super) struct Building {
     /// Compilers to run at once [default: what the cores and the memory allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
+    /// The memory that all the compilers together may hold, such as 6G [default: what is free]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Run every command as it is, with no build cache and no shortcut
+    #[arg(long)]
+    exact: bool,
+    /// Check the likeliest failures first, and stop at the first
+    #[arg(long)]
+    fail_fast: bool,
+    /// Build only the lowest and the highest architecture, and say which that leaves unchecked
+    #[arg(long)]
+    arch_ends: bool,
 }
 
 impl Building {
+    /// For a command that goes on from failures.
+    pub(super) fn refuse_fail_fast(&self) -> Result<()> {
+        ensure!(
+            !self.fail_fast,
+            InputError::new("--fail-fast is for `matrix` and `feedstock` alone")
+        );
+        Ok(())
+    }
+
     pub(super) fn options(&self, out: &Path) -> Result<Options> {
         let (out, program) = (out.to_owned(), program().to_owned());
-        Ok(Options { jobs: self.jobs, out, runner: runner()?, program })
+        let Self { jobs, memory, exact, fail_fast, arch_ends } = *self;
+        Ok(Options { jobs, memory, exact, fail_fast, arch_ends, out, runner: runner()?, program })
     }
 
     /// These flags as words of a command line.
     pub(super) fn arguments(&self) -> Vec<String> {
-        self.jobs.iter().flat_map(|jobs| ["--jobs".to_owned(), jobs.to_string()]).collect()
+        let jobs = self.jobs.map(|jobs| ["--jobs".to_owned(), jobs.to_string()]);
+        let memory = self.memory.map(|size| ["--memory".to_owned(), format!("{}B", size.0)]);
+        let switches = [
+            ("--exact", self.exact),
+            ("--fail-fast", self.fail_fast),
+            ("--arch-ends", self.arch_ends),
+        ];
+        let switches =
+            switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
+        jobs.into_iter().chain(memory).flatten().chain(switches).collect()
     }
 }

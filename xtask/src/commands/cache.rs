@@ -1,10 +1,43 @@
-use anyhow::{Result, bail};
+use anyhow::Result;
+use kernel_matrix_harness::{Home, Size, Store, prune, usage};
 use kernel_matrix_reports::Verdict;
+
+use super::say;
+use crate::progress;
 
 /// Show what the cache holds, or prune it
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+#[command(after_help = "Example:\n  kernel-matrix cache")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
 
-pub(crate) fn run(_: Args) -> Result<Verdict> {
-    bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Remove what was used longest ago, until the builds fit a limit
+    #[command(after_help = "Example:\n  kernel-matrix cache prune --limit 2G")]
+    Prune {
+        /// What may stay, such as 500M or 2G; 0 removes all
+        #[arg(long, value_name = "SIZE")]
+        limit: Size,
+        /// Count the toolchains too, and remove them likewise
+        #[arg(long)]
+        toolchains: bool,
+    },
+}
+
+pub(crate) fn run(Args { action }: Args) -> Result<Verdict> {
+    let home = Home::from_env()?;
+    if let Some(Action::Prune { limit, toolchains }) = action {
+        let freed = prune(&Store::new(home.clone(), progress::observer()), limit, toolchains)?;
+        say(&format!("freed {freed}"));
+    }
+    let areas = usage(&home);
+    for area in &areas {
+        say(&format!("{:<24} {:>10} {:>6}", area.name, area.size, area.count));
+    }
+    let total = Size(areas.iter().map(|area| area.size.0).sum());
+    say(&format!("{:<24} {total:>10}  in {}", "total", home.root().display()));
+    Ok(Verdict::AsExpected)
 }

@@ -37,7 +37,7 @@ pub(crate) struct Args {
     #[arg(long)]
     list: bool,
     /// Also build without each patch in turn, and name those that no variant needs
-    #[arg(long, conflicts_with = "list")]
+    #[arg(long, conflicts_with_all = ["list", "fail_fast"])]
     unneeded_patches: bool,
 }
 

@@ -36,6 +36,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
+    args.selection.building.refuse_fail_fast()?;
     if args.feedstock.apply_to(&args.selection) {
         return args
             .feedstock
@@ -99,6 +100,9 @@ fn tell(
         eprintln!("{}: {}\n", rule.name, rule.explanation);
     }
     match after {
+        _ if kernel_matrix_harness::interrupted() => {
+            eprintln!("No patch is offered: the run was interrupted.")
+        }
         Some(after) if proven => {
             let passed = after.cells.iter().filter(|cell| cell.status == Status::Pass).count();
             eprintln!(

@@ -55,7 +55,7 @@ pub(super) struct Selection {
     #[command(flatten)]
     pub(super) registries: Registries,
     #[command(flatten)]
-    building: Building,
+    pub(super) building: Building,
 }
 
 #[derive(clap::Args)]
@@ -118,7 +118,6 @@ impl Selection {
     pub(super) fn run<T>(&self, work: impl FnOnce(Selected<'_>) -> Result<T>) -> Result<T> {
         output::remove_reports(&self.out)?;
         let Planned { subject, cells, store, axes, catalog } = self.plan()?;
-        let store = store.locked(subject.lock()?);
         self.in_session(&subject, &store, |session| {
             work(Selected {
                 subject: &subject,

@@ -8,11 +8,13 @@ fn expected() -> toml::Table {
     include_str!("../cases/expected.toml").parse().unwrap()
 }
 
-fn check(name: &str) {
+fn check(name: &str, flags: &str) {
     let project = Project::case(name);
+    // No earlier run has this text, so it is compiled: trimmed, where its headers are known.
+    project.make_new("*.cu *.cpp");
     for cell in expected()[name]["cells"].as_array().unwrap() {
         let [torch, cuda, gcc, outcome] = [0, 1, 2, 3].map(|i| cell[i].as_str().unwrap());
-        let run = project.run(&format!("matrix --torch {torch} --cuda {cuda} --gcc {gcc}"));
+        let run = project.run(&format!("matrix --torch {torch} --cuda {cuda} --gcc {gcc} {flags}"));
         match outcome {
             "pass" => run.outcomes(&["pass"]).exits(0),
             stage => run.outcomes(&[&format!("fail:{stage}")]).exits(1).says("error: "),
@@ -22,7 +24,7 @@ fn check(name: &str) {
 
 macro_rules! cases {
     ($($test:ident),*) => {
-        $(#[test] fn $test() { check(&stringify!($test).replace('_', "-")); })*
+        $(#[test] fn $test() { check(&stringify!($test).replace('_', "-"), ""); })*
 
         #[test]
         fn every_case_has_a_test() {
@@ -44,6 +46,15 @@ cases!(
     pinned_cxx17,
     template_stub
 );
+
+/// The first run of each shows the compilers its headers, so the second takes the shortcuts.
+#[test]
+#[ignore = "builds every case three times"]
+fn every_case_agrees_with_its_exact_build() {
+    for name in expected().keys() {
+        ["", "", "--exact"].iter().for_each(|flags| check(name, flags));
+    }
+}
 
 #[test]
 fn one_error_of_many_cells_is_shown_once_with_commands_that_reproduce_it() {

@@ -60,6 +60,20 @@ impl Project {
         fs::write(path, text).unwrap();
     }
 
+    /// Adds to each file a comment that no earlier run has compiled.
+    pub(crate) fn make_new(&self, names: &str) {
+        self.shell(&format!("for f in {names}; do [ ! -f $f ] || echo \"// $PWD\" >>$f; done"));
+    }
+
+    /// As [`Self::replace`], and the file keeps its size and its modification time.
+    #[track_caller]
+    pub(crate) fn replace_unseen(&self, name: &str, old: &str, new: &str) {
+        assert_eq!(old.len(), new.len());
+        let time = self.root.join(name).metadata().unwrap().modified().unwrap();
+        self.replace(name, old, new);
+        fs::File::open(self.root.join(name)).unwrap().set_modified(time).unwrap();
+    }
+
     #[track_caller]
     pub(crate) fn replace(&self, name: &str, old: &str, new: &str) {
         let text = self.read(name);
@@ -132,6 +146,14 @@ impl Run {
         };
         let found: Vec<_> = self.cells().iter().map(outcome).collect();
         assert_eq!(found, expected, "\n{}\n{}", self.stderr, self.stdout);
+        self
+    }
+
+    /// Compares the numbers of sources that were compiled and reused, over all cells.
+    #[track_caller]
+    pub(crate) fn works(self, compiled: u64, reused: u64) -> Self {
+        let sum = |key| self.cells().iter().map(|c| c["work"][key].as_u64().unwrap()).sum::<u64>();
+        assert_eq!((sum("compiled"), sum("reused")), (compiled, reused), "\n{}", self.stdout);
         self
     }
 

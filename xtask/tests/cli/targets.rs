@@ -85,5 +85,5 @@ fn a_compilation_database_is_built_with_the_cells_toolkit() {
     let run = project.run("matrix --cuda 12.9,13.0 --gcc 13").outcomes(&["pass", "fail:compile"]);
     assert_eq!(run.cells()[0]["arch"], json!(["sm_86"]));
     assert_eq!(run.cells()[0]["stages"], json!({"setup": "full", "compile": "full"}));
-    run.says("--> host.cpp:2").says("only the compile stage ran");
+    run.says("--> host.cpp:2").says("link and import did not run");
 }

@@ -79,8 +79,6 @@ def test_plan_shards_and_merge(tmp_path):
 
 
 def test_the_build_cache_is_bounded_and_keyed_by_its_contents(tmp_path: Path) -> None:
-    if subprocess.run([PROGRAM, "cache", "prune", "--help"], capture_output=True).returncode:
-        pytest.skip("`cache prune` is not built yet")
     workspace, home = tmp_path / "workspace", tmp_path / "home"
     workspace.mkdir()
     (workspace / "kernel-matrix.toml").write_text("[[target]]\nname='k'\nsources=['k.cpp']")

@@ -8,7 +8,8 @@ use kernel_matrix_cells::feedstock::placeholder;
 use super::{CAPTURE, Job, Plan, Stop};
 use crate::{
     files::{self, text},
-    process::{self, shell_line},
+    pool::URGENT,
+    process::shell_line,
     subject::copy_tree,
     toolchain::{Environment, Packaged, Prefixes},
 };
@@ -42,7 +43,7 @@ impl Job<'_> {
         command.arg(&script).current_dir(self.sources()).env_clear();
         command.envs(self.script_environment(packaged, &prefixes, &records)?).envs(folders);
         let limit = self.limit();
-        let finished = self.shared.pool.install(|| process::run(&mut command, limit));
+        let finished = self.shared.pool.run(URGENT, &mut command, limit);
         let finished =
             finished.map_err(|error| error.context("the build script did not finish"))?;
         self.write_log(&format!("$ bash {}", text(&script)), &finished.output);

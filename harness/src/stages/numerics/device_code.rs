@@ -93,6 +93,14 @@ impl Job<'_> {
         step.source.as_deref().is_some_and(|source| self.places.original(source) == wanted)
     }
 
+    /// Whether a step's code is run or measured, and so has to be that of a real build.
+    pub(in crate::stages) fn is_measured(&self, step: &Step) -> bool {
+        let mut host = self.shared.subject.config.numerics.iter().flat_map(|abi| &abi.host);
+        let is_device = step.runs("nvcc") || step.runs("hipcc");
+        host.any(|source| self.compiles(step, source))
+            || (is_device && (self.is_executed(step) || self.snapshots_code()))
+    }
+
     /// Whether a case may run what a step compiles.
     fn is_executed(&self, step: &Step) -> bool {
         let mut device = self.shared.subject.config.numerics.iter().flat_map(|abi| &abi.device);
@@ -102,7 +110,8 @@ impl Job<'_> {
     }
 
     fn kept(&self, step: &Step) -> PathBuf {
-        self.folder.join("kept").join(files::short_digest(text(&step.output)))
+        let object = step.output.strip_prefix(&self.folder).unwrap_or(&step.output);
+        self.folder.join("kept").join(files::short_digest(text(object)))
     }
 }
 

@@ -1,0 +1,318 @@
+//! The result of one compile command, by the cheapest way that is sure to give it.
+//!
+//! 1. The cache knows the command, and none of the files that it read has changed.
+//! 2. The cache knows its preprocessed text, from any cell or extension.
+//! 3. The compiler has accepted the PyTorch headers in that text before, so they are trimmed.
+//! 4. The command runs as it is. So does one that failed in 3, or that is not understood.
+
+pub(super) mod command;
+pub(super) mod inputs;
+pub(super) mod lenders;
+mod passes;
+mod shortcuts;
+
+use std::{path::PathBuf, process::Command, time::Duration};
+
+use anyhow::{Context, Result};
+use fs_err as fs;
+use lazy_regex::regex;
+use serde::{Deserialize, Serialize};
+
+use self::{
+    command::{Driver, Invocation},
+    inputs::{Inputs, Tree},
+    passes::Passes,
+};
+use super::{Job, gaps, plan::Step};
+use crate::{
+    cache::{Cache, Files, Key, Portable},
+    files, machine,
+    pool::{Pool, URGENT},
+    process::{Exit, Finished},
+};
+
+/// The name of a step's own output among the files of an entry.
+const OBJECT: &str = "";
+
+/// Compiles the sources of one cell.
+pub(super) struct Compiler<'a> {
+    cache: &'a Cache,
+    pool: &'a Pool,
+    limit: Duration,
+    folder: PathBuf,
+    sources: PathBuf,
+    scratch: PathBuf,
+    parts: Vec<Part>,
+    portable: Portable,
+    tree: Tree,
+}
+
+/// One toolchain of a cell.
+#[derive(Clone)]
+pub(super) struct Part {
+    pub(super) label: String,
+    pub(super) root: PathBuf,
+    pub(super) fingerprint: String,
+}
+
+/// How a step's result came about.
+#[derive(Default)]
+pub(super) struct Way {
+    pub(super) is_reused: bool,
+    pub(super) shortcuts: Vec<String>,
+    /// Whether it failed under a shortcut, and was then built exactly.
+    pub(super) is_confirmed: bool,
+    /// Whether it depends on nothing but the subject and the toolchains.
+    pub(super) is_closed: bool,
+}
+
+impl Way {
+    pub(super) fn is_unoptimised(&self) -> bool {
+        self.shortcuts.iter().any(|name| name == shortcuts::UNOPTIMISED)
+    }
+
+    /// A line for the log, unless the command simply ran.
+    pub(super) fn remark(&self) -> String {
+        let reused = self.is_reused.then_some("from the build cache");
+        let confirmed = self.is_confirmed.then_some("run exactly, after it failed with shortcuts");
+        let all =
+            reused.into_iter().chain(confirmed).chain(self.shortcuts.iter().map(String::as_str));
+        match all.collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() => none,
+            some => format!("# {some}\n"),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    code: i32,
+    output: String,
+    shortcuts: Vec<String>,
+}
+
+impl<'a> Job<'a> {
+    /// None if this cell is built without the cache.
+    pub(super) fn compiler(&self) -> Result<Option<Compiler<'a>>> {
+        let (Some(cache), Some(parts)) = (self.shared.cache, &self.parts) else { return Ok(None) };
+        let compiler = Compiler {
+            cache,
+            pool: self.shared.pool,
+            limit: self.limit(),
+            folder: self.folder.clone(),
+            sources: self.sources(),
+            scratch: self.scratch(),
+            parts: parts.clone(),
+            portable: self.portable(),
+            tree: Tree::read(&self.folder)?,
+        };
+        Ok((!compiler.tree.has_precompiled_header()).then_some(compiler))
+    }
+}
+
+impl Compiler<'_> {
+    pub(super) fn compile(&self, step: &Step, may_cut: bool) -> Result<(Finished, Way)> {
+        let uncached = || Ok((self.produce(step, rank(step))?, Way::default()));
+        let Some(invocation) = Invocation::parse(step) else { return uncached() };
+        let source = step.source.as_deref().and_then(|file| files::file_sha256(file).ok());
+        let toolchains: Vec<_> = self.parts.iter().map(|part| &part.fingerprint).collect();
+        let command = self.portable.describe((&invocation.words, &step.cwd, &step.env));
+        let direct = (command, &toolchains, native(&invocation), source, invocation.kept.is_some());
+        let direct = Key::of("command", (direct, &self.tree.digest));
+        if let Some(((inputs, key), _)) = self.cache.get::<(Inputs, Key)>(&direct, &self.portable)
+            && inputs.are_unchanged()
+            && let Some((finished, way)) = self.reuse(&invocation, &key, may_cut)?
+        {
+            return Ok((finished, Way { is_closed: true, ..way }));
+        }
+
+        let passes = self.preprocess(&invocation)?;
+        let texts = passes.as_ref().map_or(&[][..], |passes| &passes.texts);
+        let Ok(inputs) = self.pool.install(|| self.inputs(&invocation, texts)) else {
+            return uncached();
+        };
+        let key = match &passes {
+            _ if inputs.embeds => return uncached(),
+            Some(passes) => self.key(&invocation, passes, &inputs)?,
+            None if inputs.is_open => return uncached(),
+            None => Key::of("unread", (&direct, self.portable.describe(&inputs.digests))),
+        };
+        let _claim = self.cache.claim(&key)?;
+        let (finished, way) = match self.reuse(&invocation, &key, may_cut)? {
+            Some(reused) => reused,
+            None => {
+                let passes = passes.as_ref();
+                let cut = passes.filter(|_| may_cut && inputs.has_library);
+                let (finished, way) = self.build(&invocation, cut)?;
+                // Without its text, only a failure is sure to have read nothing else.
+                if passes.is_none() && finished.succeeded() {
+                    return Ok((finished, way));
+                } else if inputs.are_unchanged() {
+                    self.store(&invocation, &key, &finished, &way);
+                }
+                (finished, way)
+            }
+        };
+        if !inputs.is_open {
+            self.cache.put(&direct, &self.portable, &(&inputs, key), &Files::new());
+        }
+        Ok((finished, Way { is_closed: !inputs.is_open, ..way }))
+    }
+
+    /// Takes the shortcuts that `passes` allow, and runs the command itself if they fail.
+    fn build(
+        &self,
+        invocation: &Invocation<'_>,
+        passes: Option<&Passes>,
+    ) -> Result<(Finished, Way)> {
+        let (step, mut way) = (invocation.step, Way::default());
+        let survey = passes.map(|passes| self.pool.install(|| self.survey(invocation, passes)));
+        let Some((passes, survey)) = passes.zip(survey.transpose()?.flatten()) else {
+            return Ok((self.produce(step, rank(step))?, way));
+        };
+        // Of the sources that start alike, one is compiled whole while the others wait.
+        let bulk = survey.bulk().filter(|_| self.known(&survey).is_none());
+        let claim = bulk.map(|bulk| self.cache.claim(bulk)).transpose()?;
+        let _claim = claim.filter(|claim| !claim.waited && self.known(&survey).is_none());
+
+        if let Some(known) = self.known(&survey) {
+            let shortcuts = self.pool.install(|| self.trim(invocation, passes, &survey, &known))?;
+            let finished = self.finish(passes, survey.optimise, rank(step))?;
+            if finished.succeeded() {
+                return Ok((finished, Way { shortcuts, ..way }));
+            }
+            way.is_confirmed = true;
+        }
+        let finished = self.produce(step, WHOLE_HEADERS * rank(step))?;
+        if finished.succeeded() {
+            self.accept(&survey);
+        }
+        Ok((finished, way))
+    }
+
+    /// The same for every compile whose compiler, options and input are really the same.
+    fn key(&self, invocation: &Invocation<'_>, passes: &Passes, inputs: &Inputs) -> Result<Key> {
+        let digest = |file| Ok(files::sha256(self.portable.hide(&fs::read(file)?)));
+        let texts =
+            self.pool.install(|| passes.texts.iter().map(digest).collect::<Result<Vec<_>>>())?;
+        let words = match invocation.is_strict() || invocation.driver == Driver::Hipcc {
+            true => {
+                let toolchains = self.parts.iter().map(|part| &part.fingerprint);
+                invocation.words.iter().chain(toolchains).map(String::as_str).collect()
+            }
+            false => invocation.compiler_words(),
+        };
+        let own = self.portable.describe((&inputs.digests, &passes.printed, &invocation.step.cwd));
+        Ok(Key::of(
+            "text",
+            (self.identity(invocation, words)?, texts, own, invocation.kept.is_some()),
+        ))
+    }
+
+    /// A compiler, with these words and its variables.
+    fn identity(&self, invocation: &Invocation<'_>, words: Vec<&str>) -> Result<String> {
+        let is_used = |part: &&Part| match part.label.as_str() {
+            "<gcc>" => true,
+            "<cuda>" | "<rocm>" => invocation.driver != Driver::Gcc,
+            _ => false,
+        };
+        let parts: Vec<_> = self.parts.iter().filter(is_used).map(|p| &p.fingerprint).collect();
+        let programs = invocation.programs().into_iter().map(fs::canonicalize);
+        let programs = programs.collect::<Result<Vec<_>, _>>()?;
+        let variables = invocation.variables();
+        Ok(self.portable.describe((parts, programs, words, variables, native(invocation))))
+    }
+
+    /// Where the result of a compile is kept. What a shortcut gave depends on this program too.
+    fn shelf(&self, key: &Key, is_cut: bool) -> Option<Key> {
+        Some(Key::of("result", (key, if is_cut { Some(self.cache.program()?) } else { None })))
+    }
+
+    fn reuse(
+        &self,
+        invocation: &Invocation<'_>,
+        key: &Key,
+        may_cut: bool,
+    ) -> Result<Option<(Finished, Way)>> {
+        let get = |is_cut| self.cache.get::<Entry>(&self.shelf(key, is_cut)?, &self.portable);
+        let found = get(false).or_else(|| may_cut.then(|| get(true))?);
+        let Some((Entry { code, output, shortcuts }, files)) = found else { return Ok(None) };
+        files::remove(&invocation.step.output)?;
+        for (name, bytes) in files {
+            match &invocation.kept {
+                Some(kept) if name.ends_with(".ptx") => {
+                    files::create(&kept.join(name), self.portable.restore(&bytes))
+                }
+                Some(kept) if name != OBJECT => files::create(&kept.join(name), bytes),
+                _ => files::create(&invocation.step.output, bytes),
+            }?;
+        }
+        let way = Way { is_reused: true, shortcuts, ..Way::default() };
+        Ok(Some((Finished { exit: Exit::Code(code), output }, way)))
+    }
+
+    /// Keeps a pass or a failure, and never a fault of the machine.
+    fn store(&self, invocation: &Invocation<'_>, key: &Key, finished: &Finished, way: &Way) {
+        let attempt = || {
+            let Exit::Code(code) = finished.exit else { return None };
+            gaps::machine_fault(finished).is_none().then_some(())?;
+            let mut files = Files::new();
+            if finished.succeeded() {
+                let object = fs::read(&invocation.step.output).ok().filter(|o| !o.is_empty())?;
+                files.push((OBJECT.to_owned(), object));
+                for (name, path) in invocation.kept.iter().flat_map(|kept| files::entries(kept)) {
+                    if name.ends_with(".ptx") {
+                        files.push((name, self.portable.hide(&fs::read(path).ok()?)));
+                    } else if name.ends_with(".fatbin") {
+                        files.push((name, fs::read(path).ok()?));
+                    }
+                }
+            }
+            let entry =
+                Entry { code, output: finished.output.clone(), shortcuts: way.shortcuts.clone() };
+            let shelf = self.shelf(key, !way.shortcuts.is_empty())?;
+            self.cache.put(&shelf, &self.portable, &entry, &files);
+            Some(())
+        };
+        attempt();
+    }
+
+    fn run(&self, step: &Step, rank: u64) -> Result<Finished> {
+        self.pool.run(rank, &mut shell(step), self.limit)
+    }
+
+    fn produce(&self, step: &Step, rank: u64) -> Result<Finished> {
+        produce(self.pool, step, rank, self.limit)
+    }
+}
+
+/// How many times longer a source takes with all of PyTorch's headers.
+const WHOLE_HEADERS: u64 = 5;
+
+/// An estimate of a step's time. Others wait for a link.
+pub(super) fn rank(step: &Step) -> u64 {
+    let Some(source) = &step.source else { return URGENT };
+    let passes = regex!(r"-gencode|--generate-code|-arch\b").find_iter(&step.command).count();
+    let passes = if step.runs("nvcc") || step.runs("hipcc") { 3 + 2 * passes as u64 } else { 1 };
+    passes * (100_000 + source.metadata().map_or(0, |file| file.len()))
+}
+
+/// Runs a step as it is.
+pub(super) fn produce(pool: &Pool, step: &Step, rank: u64, limit: Duration) -> Result<Finished> {
+    // Capture leaves an empty file, which must not pass for the step's output.
+    files::remove(&step.output).context("cannot remove its old output")?;
+    pool.run(rank, &mut shell(step), limit)
+}
+
+fn shell(step: &Step) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(&step.command).current_dir(&step.cwd).env_clear();
+    // Huge pages for `malloc` save a compiler a tenth of its time, and change nothing else.
+    command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1").envs(&step.env);
+    command
+}
+
+/// The processor, for a command that compiles for this one.
+fn native(invocation: &Invocation<'_>) -> Option<String> {
+    invocation.has(regex!("native")).then(machine::processor)
+}
