@@ -38,6 +38,13 @@ fn recipe(name: &str, text: &str, why: &str) {
     refused("feedstock . --list", &[(&format!("recipe/{name}"), text), variant], why);
 }
 
+#[test]
+fn a_huge_file_is_not_read() {
+    let project = Project::new(&[]);
+    project.shell("truncate -s 3G kernel-matrix.toml");
+    project.run("plan").exits(2).says("kernel-matrix.toml is over 64 MiB");
+}
+
 fn nested(open: &str, close: &str, levels: usize) -> String {
     format!("{}1{}", open.repeat(levels), close.repeat(levels))
 }
