@@ -7,7 +7,7 @@ use kernel_matrix_reports::{Diagnostic, Severity};
 
 use super::{
     Job, Stop,
-    compile::{Compiler, Way, command::paths, lenders::lenders, produce, rank},
+    compile::{Compiler, Way, lenders::lenders, produce, rank},
     diagnostics::{self, Message, Place},
     gaps,
     plan::{Plan, Step},
@@ -31,11 +31,8 @@ impl Job<'_> {
         let suspected =
             |step: &&Step| self.unit(step).is_some_and(|unit| self.shared.suspects.contains(&unit));
         let (first, rest) = plan.steps().filter(|step| step.source.is_some()).partition(suspected);
-        let compiler = self.compiler()?;
-        let links = plan.steps().filter(|step| step.source.is_none());
-        let mut linked =
-            links.flat_map(|link| paths(link.words().iter().map(String::as_str), &link.cwd));
-        if compiler.as_ref().is_none_or(|compiler| linked.any(|path| compiler.is_outside(&path))) {
+        let compiler = self.compiler(plan)?;
+        if compiler.as_ref().is_none_or(|compiler| compiler.links_outside) {
             self.looks = None;
         }
         let mut cut = self.compile_each(compiler.as_ref(), first, true)?;
@@ -44,17 +41,17 @@ impl Job<'_> {
         let lenders = lenders(plan, &unoptimised.map(|(step, _)| *step).collect::<Vec<_>>())?;
         let is_lender = |step: &&Step| lenders.iter().any(|lender| lender.output == step.output);
         let (lenders, cut) = cut.into_iter().map(|(step, _)| step).partition(is_lender);
-        self.confirm(lenders)?;
+        self.confirm(plan, lenders)?;
         Ok(cut)
     }
 
     /// Compiles again, exactly, the steps that took a shortcut.
-    pub(super) fn confirm(&mut self, steps: Vec<&Step>) -> Result<(), Stop> {
+    pub(super) fn confirm(&mut self, plan: &Plan, steps: Vec<&Step>) -> Result<(), Stop> {
         if steps.is_empty() {
             return Ok(());
         }
         self.report.work.confirmed += steps.len() as u32;
-        self.compile_each(self.compiler()?.as_ref(), steps, false).map(drop)
+        self.compile_each(self.compiler(plan)?.as_ref(), steps, false).map(drop)
     }
 
     /// Returns the steps that took a shortcut.

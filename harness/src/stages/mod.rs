@@ -174,7 +174,7 @@ impl<'a> Job<'a> {
             Err(_) if !cut.is_empty() && !self.shared.pool.is_closed() => {
                 *self.report = compiled;
                 self.enter(Stage::Compile);
-                self.confirm(cut)?;
+                self.confirm(&plan, cut)?;
                 self.load(&plan)
             }
             outcome => outcome,

@@ -127,6 +127,21 @@ fn cells_share_a_compile_only_where_its_input_is_the_same() {
 }
 
 #[test]
+fn a_header_that_only_a_device_pass_reads_counts() {
+    let source = "#if __CUDA_ARCH__ == 900 || defined(__gfx942__)\n#include \"last.h\"\n#endif\n";
+    let target = "[[target]]\nname = 't'\nsources = ['k.cu']\nback-ends = ['cuda', 'rocm']\n";
+    let project =
+        Project::new(&[("kernel-matrix.toml", target), ("k.cu", source), ("last.h", "int a;\n")]);
+    project.make_new("k.cu");
+    let matrix = format!("matrix {PLAIN_CELL} --rocm 7.1 --arch sm_80,sm_90,gfx90a,gfx942");
+    project.run(&matrix).exits(0).works(2, 0);
+    project.write("notes.txt", "");
+    project.run(&matrix).exits(0).works(0, 2);
+    project.replace_unseen("last.h", "a;", "1;");
+    project.run(&matrix).outcomes(&["fail:compile"; 2]);
+}
+
+#[test]
 fn a_changed_compiler_counts() {
     let target = "[[target]]\nname = 't'\nsources = ['k.cu']\n";
     let project = Project::new(&[("kernel-matrix.toml", target), ("k.cu", KERNEL)]);

@@ -120,10 +120,7 @@ impl<'s> Invocation<'s> {
 }
 
 /// Whatever in some words may be the name of a file or folder.
-pub(in crate::stages) fn paths<'w>(
-    words: impl IntoIterator<Item = &'w str>,
-    cwd: &Path,
-) -> Vec<PathBuf> {
+pub(super) fn paths<'w>(words: impl IntoIterator<Item = &'w str>, cwd: &Path) -> Vec<PathBuf> {
     let only_renames = |word: &&str| regex_is_match!(r"^-f\w+-prefix-map=", word);
     let pieces = words.into_iter().filter(|word| !only_renames(word)).flat_map(|word| {
         // A word is one name with a space in it, or several options for another program.

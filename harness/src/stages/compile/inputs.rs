@@ -66,7 +66,6 @@ impl Tree {
         self.sizes.keys().any(|file| file.iter().any(|name| name.as_bytes().ends_with(b".gch")))
     }
 
-    /// Whether a link may take code that no step compiles, and whose needs are not known.
     pub(super) fn has_objects(&self) -> bool {
         let is_code = |file: &Path| file.extension().is_some_and(|e| e == "a" || e == "o");
         self.sizes.iter().any(|(file, size)| *size > 0 && is_code(file))
@@ -94,7 +93,7 @@ impl Compiler<'_> {
     }
 
     /// Whether a path is neither in the cell's folder nor in a toolchain.
-    pub(in crate::stages) fn is_outside(&self, path: &Path) -> bool {
+    pub(super) fn is_outside(&self, path: &Path) -> bool {
         let real = path.canonicalize().unwrap_or_else(|_| normalize(path));
         !real.starts_with(&self.folder) && self.origin(path) == Origin::Subject
     }

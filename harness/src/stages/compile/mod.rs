@@ -5,34 +5,34 @@
 //! 3. The compiler has accepted the PyTorch headers in that text before, so they are trimmed.
 //! 4. The command runs as it is. So does one that failed in 3, or that is not understood.
 
-pub(super) mod command;
+mod command;
 pub(super) mod inputs;
 pub(super) mod lenders;
 mod passes;
+mod results;
 mod shortcuts;
 
 use std::{path::PathBuf, process::Command, time::Duration};
 
 use anyhow::{Context, Result};
-use fs_err as fs;
 use lazy_regex::regex;
-use serde::{Deserialize, Serialize};
 
 use self::{
-    command::{Driver, Invocation},
+    command::Invocation,
     inputs::{Inputs, Tree},
     passes::Passes,
+    results::native,
 };
-use super::{Job, gaps, plan::Step};
+use super::{
+    Job,
+    plan::{Plan, Step},
+};
 use crate::{
     cache::{Cache, Files, Key, Portable},
-    files, machine,
+    files,
     pool::{Pool, URGENT},
-    process::{Exit, Finished},
+    process::Finished,
 };
-
-/// The name of a step's own output among the files of an entry.
-const OBJECT: &str = "";
 
 /// Compiles the sources of one cell.
 pub(super) struct Compiler<'a> {
@@ -45,6 +45,10 @@ pub(super) struct Compiler<'a> {
     parts: Vec<Part>,
     portable: Portable,
     tree: Tree,
+    /// Whether a link may take files from outside the subject and the toolchains.
+    pub(super) links_outside: bool,
+    /// Whether it may take code that no step compiles, and whose needs are not known.
+    links_others: bool,
 }
 
 /// One toolchain of a cell.
@@ -84,18 +88,11 @@ impl Way {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    code: i32,
-    output: String,
-    shortcuts: Vec<String>,
-}
-
 impl<'a> Job<'a> {
     /// None if this cell is built without the cache.
-    pub(super) fn compiler(&self) -> Result<Option<Compiler<'a>>> {
+    pub(super) fn compiler(&self, plan: &Plan) -> Result<Option<Compiler<'a>>> {
         let (Some(cache), Some(parts)) = (self.shared.cache, &self.parts) else { return Ok(None) };
-        let compiler = Compiler {
+        let mut compiler = Compiler {
             cache,
             pool: self.shared.pool,
             limit: self.limit(),
@@ -105,7 +102,14 @@ impl<'a> Job<'a> {
             parts: parts.clone(),
             portable: self.portable(),
             tree: Tree::read(&self.folder)?,
+            links_outside: false,
+            links_others: false,
         };
+        compiler.links_outside = plan.steps().filter(|step| step.source.is_none()).any(|link| {
+            let named = command::paths(link.words().iter().map(String::as_str), &link.cwd);
+            named.iter().any(|path| compiler.is_outside(path))
+        });
+        compiler.links_others = compiler.links_outside || compiler.tree.has_objects();
         Ok((!compiler.tree.has_precompiled_header()).then_some(compiler))
     }
 }
@@ -190,93 +194,6 @@ impl Compiler<'_> {
         Ok((finished, way))
     }
 
-    /// The same for every compile whose compiler, options and input are really the same.
-    fn key(&self, invocation: &Invocation<'_>, passes: &Passes, inputs: &Inputs) -> Result<Key> {
-        let digest = |file| Ok(files::sha256(self.portable.hide(&fs::read(file)?)));
-        let texts =
-            self.pool.install(|| passes.texts.iter().map(digest).collect::<Result<Vec<_>>>())?;
-        let words = match invocation.is_strict() || invocation.driver == Driver::Hipcc {
-            true => {
-                let toolchains = self.parts.iter().map(|part| &part.fingerprint);
-                invocation.words.iter().chain(toolchains).map(String::as_str).collect()
-            }
-            false => invocation.compiler_words(),
-        };
-        let own = self.portable.describe((&inputs.digests, &passes.printed, &invocation.step.cwd));
-        Ok(Key::of(
-            "text",
-            (self.identity(invocation, words)?, texts, own, invocation.kept.is_some()),
-        ))
-    }
-
-    /// A compiler, with these words and its variables.
-    fn identity(&self, invocation: &Invocation<'_>, words: Vec<&str>) -> Result<String> {
-        let is_used = |part: &&Part| match part.label.as_str() {
-            "<gcc>" => true,
-            "<cuda>" | "<rocm>" => invocation.driver != Driver::Gcc,
-            _ => false,
-        };
-        let parts: Vec<_> = self.parts.iter().filter(is_used).map(|p| &p.fingerprint).collect();
-        let programs = invocation.programs().into_iter().map(fs::canonicalize);
-        let programs = programs.collect::<Result<Vec<_>, _>>()?;
-        let variables = invocation.variables();
-        Ok(self.portable.describe((parts, programs, words, variables, native(invocation))))
-    }
-
-    /// Where the result of a compile is kept. What a shortcut gave depends on this program too.
-    fn shelf(&self, key: &Key, is_cut: bool) -> Option<Key> {
-        Some(Key::of("result", (key, if is_cut { Some(self.cache.program()?) } else { None })))
-    }
-
-    fn reuse(
-        &self,
-        invocation: &Invocation<'_>,
-        key: &Key,
-        may_cut: bool,
-    ) -> Result<Option<(Finished, Way)>> {
-        let get = |is_cut| self.cache.get::<Entry>(&self.shelf(key, is_cut)?, &self.portable);
-        let found = get(false).or_else(|| may_cut.then(|| get(true))?);
-        let Some((Entry { code, output, shortcuts }, files)) = found else { return Ok(None) };
-        files::remove(&invocation.step.output)?;
-        for (name, bytes) in files {
-            match &invocation.kept {
-                Some(kept) if name.ends_with(".ptx") => {
-                    files::create(&kept.join(name), self.portable.restore(&bytes))
-                }
-                Some(kept) if name != OBJECT => files::create(&kept.join(name), bytes),
-                _ => files::create(&invocation.step.output, bytes),
-            }?;
-        }
-        let way = Way { is_reused: true, shortcuts, ..Way::default() };
-        Ok(Some((Finished { exit: Exit::Code(code), output }, way)))
-    }
-
-    /// Keeps a pass or a failure, and never a fault of the machine.
-    fn store(&self, invocation: &Invocation<'_>, key: &Key, finished: &Finished, way: &Way) {
-        let attempt = || {
-            let Exit::Code(code) = finished.exit else { return None };
-            gaps::machine_fault(finished).is_none().then_some(())?;
-            let mut files = Files::new();
-            if finished.succeeded() {
-                let object = fs::read(&invocation.step.output).ok().filter(|o| !o.is_empty())?;
-                files.push((OBJECT.to_owned(), object));
-                for (name, path) in invocation.kept.iter().flat_map(|kept| files::entries(kept)) {
-                    if name.ends_with(".ptx") {
-                        files.push((name, self.portable.hide(&fs::read(path).ok()?)));
-                    } else if name.ends_with(".fatbin") {
-                        files.push((name, fs::read(path).ok()?));
-                    }
-                }
-            }
-            let entry =
-                Entry { code, output: finished.output.clone(), shortcuts: way.shortcuts.clone() };
-            let shelf = self.shelf(key, !way.shortcuts.is_empty())?;
-            self.cache.put(&shelf, &self.portable, &entry, &files);
-            Some(())
-        };
-        attempt();
-    }
-
     fn run(&self, step: &Step, rank: u64) -> Result<Finished> {
         self.pool.run(rank, &mut shell(step), self.limit)
     }
@@ -310,9 +227,4 @@ fn shell(step: &Step) -> Command {
     // Huge pages for `malloc` save a compiler a tenth of its time, and change nothing else.
     command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1").envs(&step.env);
     command
-}
-
-/// The processor, for a command that compiles for this one.
-fn native(invocation: &Invocation<'_>) -> Option<String> {
-    invocation.has(regex!("native")).then(machine::processor)
 }

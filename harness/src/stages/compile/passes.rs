@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use lazy_regex::regex_captures;
+use lazy_regex::{bytes_regex, regex_captures};
 
 use super::{
     Compiler,
@@ -49,7 +49,14 @@ impl Compiler<'_> {
         };
         step.command = first;
         let finished = self.run(&step, URGENT)?;
-        let is_whole = finished.succeeded() && texts.iter().all(|file| file.is_file());
+        let is_whole = |file: &PathBuf| match invocation.driver {
+            // The host's text and each architecture's are bundled in one file.
+            Driver::Hipcc => std::fs::read(file).is_ok_and(|text| {
+                bytes_regex!(r"(?-u)BUNDLE____START__ hip\w*-amdgcn").is_match(&text)
+            }),
+            _ => file.is_file(),
+        };
+        let is_whole = finished.succeeded() && texts.iter().all(is_whole);
         let rest = Step { command: rest, ..step };
         Ok(is_whole.then_some(Passes { texts, printed: finished.output, rest, _folder: folder }))
     }

@@ -55,7 +55,7 @@ impl Compiler<'_> {
         options.retain(|word| !invocation.is_source(word) && !word.starts_with("-I"));
         let compiler = self.identity(invocation, options)?;
 
-        let optimise = self.tree.has_objects();
+        let optimise = self.links_others;
         let mut survey = Survey { checkpoints: Vec::new(), may_trim: true, optimise };
         for file in &passes.texts {
             let text = fs::read(file)?;
