@@ -50,7 +50,7 @@ class Watch:
             self.is_whole = False
 
     def start(self, program: str, words: list[str]) -> None:
-        compiles = any(word in ("-c", "-o", "-E", "-") or "/" in word for word in words)
+        compiles = any(re.search(r"^-[coE]?$|/|native", word) for word in words)
         is_which = os.path.basename(program) == "which"
         self.is_whole &= bool(PROBES.fullmatch(os.path.basename(program)))
         self.is_whole &= is_which or not compiles

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     Origin,
-    head::Form,
+    head::{Form, Head},
     lex::{Name, Tokens},
     outline::{Declaration, Outline},
 };
@@ -19,6 +19,23 @@ pub(crate) fn intrudes(tokens: &Tokens<'_>, outline: &Outline) -> bool {
     let declared = others.iter().filter_map(|d| Some((&d.scope, tokens.name(d.head.name?)?)));
     let declared: FxHashSet<_> = declared.collect();
     let called = called_by_templates(tokens, &others);
+
+    let functions =
+        outline.declarations.iter().filter(|d| matches!(d.head.form, Form::Function { .. }));
+    let functions: FxHashSet<_> = functions.filter_map(|d| tokens.name(d.head.name?)).collect();
+    // Only an argument of a global type leads to a global function, and none becomes a tensor.
+    let is_type = |d: &&&Declaration| {
+        d.scope.is_empty()
+            && matches!(d.head.form, Form::Class(_) | Form::Alias)
+            && d.head.says(tokens, &[b"struct", b"class", b"union"])
+    };
+    let types: FxHashSet<_> =
+        others.iter().filter(is_type).filter_map(|d| tokens.name(d.head.name?)).collect();
+    let is_for_tensors = |head: &Head| {
+        let parameters = head.name.map_or(0..0, |name| name..tokens.after_group(name));
+        parameters.clone().any(|at| tokens.word(at) == b"Tensor")
+            && !parameters.filter_map(|at| tokens.name(at)).any(|name| types.contains(&name))
+    };
 
     own.iter().any(|Declaration { head, scope, .. }| {
         let name = head.name.and_then(|at| tokens.name(at));
@@ -37,8 +54,9 @@ pub(crate) fn intrudes(tokens: &Tokens<'_>, outline: &Outline) -> bool {
             _ if head.is_specialization => is_foreign || is_theirs || head.owner.is_some(),
             // It completes a class that they only declare.
             Form::Class(Some(_)) => is_theirs,
+            Form::Alias if !name.is_some_and(|name| functions.contains(&name)) => false,
             Form::Function { .. } | Form::Alias if head.owner.is_none() && is_overload => {
-                is_foreign || (scope.is_empty() && head.has_parameters)
+                is_foreign || (scope.is_empty() && (head.has_parameters || !is_for_tensors(head)))
             }
             _ => false,
         }
@@ -72,7 +90,7 @@ pub(crate) fn has_pragma(tokens: &Tokens<'_>, starts: &[&str]) -> bool {
 
 /// Inlining can repeat an `asm` label, decide a `__builtin_constant_p`, reach a function with the
 /// `error` attribute, or call by name what was a virtual or an external function.
-pub(crate) fn depends_on_optimiser(tokens: &Tokens<'_>) -> bool {
+pub(crate) fn depends_on_optimiser(tokens: &Tokens<'_>, outline: &Outline) -> bool {
     let is_sign = |at: usize| {
         let (word, takes_text) = (tokens.word(at), tokens.word(at + 2).starts_with(b"\""));
         let bare = word.strip_prefix(b"__").unwrap_or(word);
@@ -82,11 +100,24 @@ pub(crate) fn depends_on_optimiser(tokens: &Tokens<'_>) -> bool {
             _ if tokens.list[at].origin != Origin::Subject => false,
             b"error" | b"target" | b"target_clones" | b"section" => takes_text,
             b"extern" => tokens.word(at + 1) == b"template",
-            b"asm" | b"virtual" | b"gnu_inline" | b"simd" | b"naked" => true,
+            b"asm" | b"virtual" | b"override" | b"final" | b"gnu_inline" | b"simd" | b"naked" => {
+                true
+            }
             b"builtin_constant_p" | b"builtin_object_size" | b"builtin_dynamic_object_size" => true,
             _ => false,
         }
     };
     (0..tokens.list.len()).any(is_sign)
+        || overrides(tokens, outline)
         || has_pragma(tokens, &["GCC target", "GCC optimize", "omp declare"])
+}
+
+/// Whether a method of the subject's has the name of a virtual one, and so needs no keyword.
+fn overrides(tokens: &Tokens<'_>, outline: &Outline) -> bool {
+    let starts = (0..tokens.list.len()).filter(|at| tokens.word(*at) == b"virtual");
+    let names: FxHashSet<_> =
+        starts.filter_map(|at| tokens.name(Head::read(tokens, at).name?)).collect();
+    let own = outline.declarations.iter().filter(|d| d.origin == Origin::Subject);
+    let methods = own.flat_map(|d| &d.methods).filter(|method| !method.says(tokens, &[b"static"]));
+    methods.filter_map(|method| tokens.name(method.name?)).any(|name| names.contains(&name))
 }

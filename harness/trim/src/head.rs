@@ -109,7 +109,7 @@ impl Head {
                         (at + 2..).find(|at| matches!(tokens.word(*at), b"(" | b";" | b""))?;
                     return (tokens.word(open) == b"(").then(|| self.function(tokens, open))?;
                 }
-                b"<" if tokens.name(at - 1).is_some() => {
+                b"<" if self.name.is_some() && tokens.name(at - 1).is_some() => {
                     (at, has_arguments) = (tokens.after_arguments(at)? - 1, true);
                 }
                 b"::" => qualifier = self.name.or(Some(at)),

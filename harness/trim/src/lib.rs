@@ -97,7 +97,7 @@ impl<'t> Source<'t> {
 
     /// Whether it might compile and load without optimisation, and not with it.
     pub fn depends_on_optimiser(&self) -> bool {
-        hazards::depends_on_optimiser(&self.tokens)
+        hazards::depends_on_optimiser(&self.tokens, &self.outline)
     }
 
     /// Whether trimming could hide an error that the subject's code causes in the library's.

@@ -59,7 +59,9 @@ pub(crate) fn unreached(tokens: &Tokens<'_>, outline: &Outline, end: usize) -> V
         let needs = (may_go(head) && !within.has_state).then(|| needs(tokens, within));
         search.add(head, within, needs.flatten().unwrap_or_default());
         for method in &within.methods {
-            let name = method.name.and_then(|at| tokens.name(at)).filter(|_| may_go(method));
+            // A class template's methods are all declared anew with the subject's arguments.
+            let is_optional = may_go(method) && !head.has_parameters;
+            let name = method.name.and_then(|at| tokens.name(at)).filter(|_| is_optional);
             let needs = name.map(Use::Member).into_iter().chain([Use::Kept(head.tokens.start)]);
             search.add(method, within, needs.collect());
         }
@@ -106,6 +108,7 @@ impl<'o> Search<'o> {
             let is_call = matches!(tokens.before(at), b"." | b"->") && tokens.word(at + 1) == b"(";
             let is_declarator = head.name == Some(at) && (is_method || is_defined_outside(head));
             match tokens.name(at) {
+                Some(_) if !is_own && is_declarator && is_method => {}
                 Some(name) if !is_own && (is_call || is_declarator) => self.see(Use::Member(name)),
                 Some(name) => self.mention(name),
                 None => {}

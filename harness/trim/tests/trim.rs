@@ -1,6 +1,12 @@
 //! What stays of a library, for each kind of declaration.
 
 use kernel_matrix_trim::{Checkpoint, Origin, Source, included_files};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed},
+};
 
 fn preprocessed(library: &str, own: &str) -> String {
     format!("# 1 \"a.cpp\"\n# 1 \"lib.h\" 1\n{library}\n# 2 \"a.cpp\" 2\n{own}\n")
@@ -56,6 +62,45 @@ fn methods_go_unless_something_may_call_them() {
 }
 
 #[test]
+fn a_class_template_keeps_every_method() {
+    check("template <class T> struct Box { T last() const; };", "Box<int[3]> box;");
+}
+
+#[test]
+fn an_overrider_needs_the_optimiser_with_or_without_a_keyword() {
+    let depends =
+        |own| read(&preprocessed("struct B { virtual int run(); };", own)).depends_on_optimiser();
+    assert!(depends("struct D : B { int run() { return 1; } };"));
+    assert!(!depends("struct D : B { int walk(); }; struct F { static int run(); };"));
+}
+
+#[test]
+fn any_tokens_are_read_and_what_is_kept_keeps_its_lines() {
+    let words = "template < > ( ) { } [ ] ; , :: = : struct enum class operator namespace extern \
+        inline using typedef virtual a b \"C\" R\"( ' \n";
+    let words =
+        || vec(select(words.split(' ').collect::<Vec<_>>()), 0..12).prop_map(|w| w.join(" "));
+    let config = Config {
+        cases: 5000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    proptest!(config, |(library in words(), own in words())| {
+        let text = preprocessed(&library, &own);
+        if let Some(source) = Source::read(text.as_bytes(), &|_| Origin::Library) {
+            source.subject_intrudes();
+            source.depends_on_optimiser();
+            for end in source.checkpoints() {
+                let trimmed = String::from_utf8(source.trimmed(&end)).unwrap();
+                prop_assert_eq!(trimmed.lines().count(), text.lines().count());
+                prop_assert!(trimmed.trim_end().ends_with(own.trim_end()));
+            }
+        }
+    });
+}
+
+#[test]
 fn what_emits_code_or_is_not_understood_stays() {
     for library in [
         "static Registrar r(\"a\");",
@@ -92,6 +137,10 @@ fn a_subject_intrudes_only_where_a_template_could_see_it() {
     let intrudes = |own| read(&preprocessed(library, own)).subject_intrudes();
     assert!(intrudes("template <class T> void show(T) {}"));
     assert!(intrudes("struct Opaque {};"));
+    assert!(intrudes("namespace mine { void show(int); } using mine::show;"));
+    assert!(!intrudes("namespace mine { struct show; } using mine::show;"));
+    assert!(intrudes("void show(float) {}") && intrudes("void show(Tensor, Opaque*) {}"));
+    assert!(!intrudes("void show(const at::Tensor& t, int n) {}"));
     assert!(intrudes("namespace at { void operator-(Shape); }"));
     assert!(!intrudes(
         "namespace at::native { void mine() {} } namespace mine { void show(int); }"

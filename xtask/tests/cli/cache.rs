@@ -99,6 +99,26 @@ fn files_that_no_preprocessor_names_count() {
 }
 
 #[test]
+fn what_a_links_response_file_names_counts() {
+    let project = built("");
+    project.shell("echo 'int c;' | cc -fPIC -c -x c - -o ../c.o; realpath ../c.o >objects");
+    project.replace("kernel-matrix.toml", "name", "link-flags = ['@objects']\nname");
+    project.run(HOST).exits(0);
+    project.shell("rm ../c.o");
+    project.run(HOST).outcomes(&["fail:link"]);
+}
+
+#[test]
+fn a_cell_for_this_processor_is_not_kept_whole() {
+    let project = built("");
+    project.replace("kernel-matrix.toml", "name", "cxx-flags = ['-march=native']\nname");
+    project.run(HOST).exits(0);
+    let run = project.run(HOST).exits(0).works(0, 2);
+    let log = project.read(&format!("../out/{}", run.cells()[0]["log"].as_str().unwrap()));
+    assert!(!log.contains("Nothing has changed"), "{log}");
+}
+
+#[test]
 fn what_setup_py_looks_at_outside_counts() {
     let project = Project::new(&[("k.cu", KERNEL)]);
     let switch = project.root.with_file_name("switch");

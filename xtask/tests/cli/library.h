@@ -1,6 +1,14 @@
 // Stands for PyTorch's headers in shortcuts.rs. No source there names all of it.
 #pragma once
+struct Global {};
+inline int tag(Global, long) { return 0; }
 namespace at {
+template <class T>
+int tagged(T value) {
+  return tag(value, 0);
+}
+inline int tags() { return tagged(Global{}); }
+
 struct Tensor {
   int size() const { return 1; }
   int rarely() const;
@@ -31,6 +39,7 @@ inline int operator+(Any, Any) { return 0; }
 template <class T>
 struct Box {
   int length() const { return T().size(); }
+  T last() const;
 };
 namespace nn {
 struct Module {};

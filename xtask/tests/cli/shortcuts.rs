@@ -13,7 +13,9 @@ const HEADER: &str = "../torch/include/library.h";
 const PLAIN: &str = "int length(at::Tensor t) { return t.size(); }";
 
 /// Each compiles if the declarations that it does not name are left out, and `#` is the include.
-const AGAINST_TRIMMING: [(&str, &str); 11] = [
+const AGAINST_TRIMMING: [(&str, &str); 13] = [
+    ("argument", "#int size = sizeof(at::Box<float[3]>);"),
+    ("global", "#void tag(Global, int) {}"),
     ("macro", "#define N 3\n#"),
     ("earlier_name", "namespace at { int unnamed; }\n#"),
     ("ambiguous", "#using namespace at; int lerp(int); int use() { return lerp(1); }"),

@@ -97,7 +97,7 @@ impl<'s> Invocation<'s> {
 
     /// Whether a warning can fail it. Some warnings depend on comments, macros and optimisation.
     pub(super) fn is_strict(&self) -> bool {
-        self.has(regex!(r"Werror|pedantic-errors|diag-error|as-error|promote_warnings"))
+        self.has(regex!(r"Werror|pedantic-errors|diag[-_]error|as-error|promote_warnings"))
     }
 
     pub(super) fn has(&self, option: &lazy_regex::Regex) -> bool {

@@ -36,7 +36,7 @@ pub(super) struct Inputs {
     pub(super) digests: BTreeMap<PathBuf, String>,
     /// Whether it may look for files outside the cell's folder and the toolchains.
     pub(super) is_open: bool,
-    /// Whether the assembler may read files too, which nothing lists.
+    /// Whether the compiler or the assembler may read files too, which nothing lists.
     pub(super) embeds: bool,
     pub(super) has_library: bool,
 }
@@ -135,6 +135,7 @@ impl Compiler<'_> {
             || bytes_regex!(r#"(?-u)#\s*include\s*[<"]/"#).is_match(&bytes);
         inputs.embeds |=
             bytes_regex!(r#"(?-u)incbin|\.include\s*\\?"|(#\s*|has_)embed\b"#).is_match(&bytes);
+        inputs.embeds |= file.with_added_extension("gch").exists();
         // Under `#pragma once`, gcc skips a file with the same contents and does not name it.
         let same_size = self.tree.sizes.iter().filter(|(_, size)| **size == bytes.len() as u64);
         for (twin, _) in same_size.filter(|(twin, _)| twin.starts_with(&self.sources)) {

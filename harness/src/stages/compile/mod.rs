@@ -107,7 +107,9 @@ impl<'a> Job<'a> {
         };
         compiler.links_outside = plan.steps().filter(|step| step.source.is_none()).any(|link| {
             let named = command::paths(link.words().iter().map(String::as_str), &link.cwd);
-            named.iter().any(|path| compiler.is_outside(path))
+            let has_script = regex!(r#"[ ,'"](@|-T|--script|-+specs|--options-file|-optf)"#)
+                .is_match(&link.command);
+            has_script || named.iter().any(|path| compiler.is_outside(path))
         });
         compiler.links_others = compiler.links_outside || compiler.tree.has_objects();
         Ok((!compiler.tree.has_precompiled_header()).then_some(compiler))
@@ -118,6 +120,7 @@ impl Compiler<'_> {
     pub(super) fn compile(&self, step: &Step, may_cut: bool) -> Result<(Finished, Way)> {
         let uncached = || Ok((self.produce(step, rank(step))?, Way::default()));
         let Some(invocation) = Invocation::parse(step) else { return uncached() };
+        let is_native = native(&invocation).is_some();
         let source = step.source.as_deref().and_then(|file| files::file_sha256(file).ok());
         let toolchains: Vec<_> = self.parts.iter().map(|part| &part.fingerprint).collect();
         let command = self.portable.describe((&invocation.words, &step.cwd, &step.env));
@@ -127,7 +130,7 @@ impl Compiler<'_> {
             && inputs.are_unchanged()
             && let Some((finished, way)) = self.reuse(&invocation, &key, may_cut)?
         {
-            return Ok((finished, Way { is_closed: true, ..way }));
+            return Ok((finished, Way { is_closed: !is_native, ..way }));
         }
 
         let passes = self.preprocess(&invocation)?;
@@ -160,7 +163,7 @@ impl Compiler<'_> {
         if !inputs.is_open {
             self.cache.put(&direct, &self.portable, &(&inputs, key), &Files::new());
         }
-        Ok((finished, Way { is_closed: !inputs.is_open, ..way }))
+        Ok((finished, Way { is_closed: !inputs.is_open && !is_native, ..way }))
     }
 
     /// Takes the shortcuts that `passes` allow, and runs the command itself if they fail.
