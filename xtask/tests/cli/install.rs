@@ -144,7 +144,7 @@ fn doctor_names_a_folder_that_cannot_be_used() {
     stock(&project);
     for (name, value, why) in [
         ("KERNEL_MATRIX_HOME", "file/home", "cannot make the cache"),
-        ("KERNEL_MATRIX_HOME", "../a:b", "search path"),
+        ("KERNEL_MATRIX_HOME", "../a:b", "has ':' in it"),
         ("TMPDIR", "file", "Mend: TMPDIR."),
     ] {
         doctor(&project, "--offline", &[(name, value)]).exits(3).says(why);
