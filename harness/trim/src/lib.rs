@@ -47,10 +47,10 @@ pub struct Source<'t> {
 }
 
 /// The files that a preprocessor's output says it included.
-pub fn included_files(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+pub fn included_files(text: &[u8]) -> Vec<Vec<u8>> {
     let markers = text.split(|byte| *byte == b'\n').filter_map(Marker::parse);
     // Compilers enter `<built-in>` and `<command line>` too.
-    markers.filter(|m| m.enters && !m.file.starts_with(b"<")).map(|marker| marker.file)
+    markers.filter(|m| m.enters && !m.file.starts_with(b"<")).map(|marker| marker.file).collect()
 }
 
 /// `text` with `new` for each `old`. It is here since only this crate is always optimised.

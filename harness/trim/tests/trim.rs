@@ -157,5 +157,5 @@ fn included_files_have_their_escapes_undone() {
 # 1 "caf\303\251 \"1\".h" 1 3
 # 7 "renamed.h"
 "#;
-    assert_eq!(included_files(text).collect::<Vec<_>>(), ["café \"1\".h".as_bytes()]);
+    assert_eq!(included_files(text), ["café \"1\".h".as_bytes()]);
 }

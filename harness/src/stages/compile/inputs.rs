@@ -110,7 +110,7 @@ impl Compiler<'_> {
         read.extend(invocation.step.source.clone());
         for text in texts {
             let text = fs_err::read(text)?;
-            read.extend(included_files(&text).map(|name| cwd.join(OsStr::from_bytes(&name))));
+            read.extend(included_files(&text).iter().map(|name| cwd.join(OsStr::from_bytes(name))));
         }
         if texts.is_empty() {
             ensure!(self.tree.sizes.values().sum::<u64>() < MOST_UNREAD, "too large to read whole");
