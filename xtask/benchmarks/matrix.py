@@ -142,7 +142,9 @@ class Benchmark:
         seconds = statistics.median(each.seconds for each in runs)
         compiled = sum(each.compiled for each in runs)
         ratio = first.seconds / seconds
-        print(f"  nothing changed: {ratio:.0f} times the last; {seconds:.3f} s, compiled {compiled}")
+        print(
+            f"  nothing changed: {ratio:.0f} times the last; {seconds:.3f} s, compiled {compiled}"
+        )
 
     def compare(self, subject: Subject, baseline: float) -> None:
         def check(what: object = f"pypi:{subject.name}") -> Run:
