@@ -179,6 +179,8 @@ class Benchmark:
         folder.mkdir()
         for name, text in ONE_FILE.items():
             (folder / name).write_text(text)
+        # This one fetches the toolchains, and reads them for their digests.
+        self.matrix(folder, ["none"], [cuda])
         self.empty("builds")
         first = self.matrix(folder, ["none"], [cuda])
         print(f"one file without PyTorch\n  empty cache: {first}")
@@ -187,10 +189,11 @@ class Benchmark:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subjects", nargs="+", type=Subject.parse, help="NAME==VERSION/TORCH/CUDA")
+    parser.add_argument("subjects", nargs="*", type=Subject.parse, help="NAME==VERSION/TORCH/CUDA")
     parser.add_argument("--program", type=Path, default=Path("target/debug/kernel-matrix"))
     parser.add_argument("--work", type=Path, required=True, help="a folder; 6 GB for each PyTorch")
     parser.add_argument("--gcc", required=True)
+    parser.add_argument("--cuda", default="12.4", help="for the subject of one file")
     options = parser.parse_args()
     benchmark = Benchmark(options.program.resolve(), options.work.resolve(), options.gcc)
     baselines = [benchmark.baseline(subject) for subject in options.subjects]
@@ -200,7 +203,7 @@ def main() -> None:
         # Later subjects find toolchains that they did not need.
         if subject is options.subjects[0]:
             benchmark.disk(subject)
-    benchmark.one_file(options.subjects[0].cuda[0])
+    benchmark.one_file(options.cuda)
 
 
 if __name__ == "__main__":
