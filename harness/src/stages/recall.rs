@@ -67,7 +67,9 @@ impl Job<'_> {
 
     fn toolchain_folders(&self) -> Vec<(String, PathBuf)> {
         let requires = self.toolchain.requirements.clone().map(|root| ("<requires>".into(), root));
-        self.toolchain.labels().into_iter().chain(requires).collect()
+        let clang = self.toolchain.gpu.as_ref().and_then(|gpu| gpu.compiler.clone());
+        let clang = clang.map(|root| ("<clang>".into(), root));
+        self.toolchain.labels().into_iter().chain(requires).chain(clang).collect()
     }
 
     /// All that a key describes.

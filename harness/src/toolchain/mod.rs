@@ -35,6 +35,8 @@ pub(crate) struct Gpu {
     pub(crate) root: PathBuf,
     /// Whether the store made it, and so left parts of a full installation out.
     pub(crate) from_store: bool,
+    /// The folder of the compiler, where that is apart from `root`.
+    pub(crate) compiler: Option<PathBuf>,
 }
 
 /// Everything that builds one cell.
@@ -199,7 +201,9 @@ impl Gpu {
             (None, Axis::Cuda) => cuda::ensure(store, &release.version)?,
             (None, _) => rocm::ensure(store, &release.version)?,
         };
+        let is_assembled = axis == Axis::Rocm && release.path.is_none();
         Ok(Self {
+            compiler: is_assembled.then(|| rocm::compiler(store)).transpose()?,
             axis,
             version: release.version.clone(),
             root,

@@ -155,6 +155,10 @@ fn a_header_that_only_a_device_pass_reads_counts() {
     project.make_new("k.cu");
     let matrix = format!("matrix {PLAIN_CELL} --rocm 7.1 --arch sm_80,sm_90,gfx90a,gfx942");
     project.run(&matrix).exits(0).works(2, 0);
+    for cell in project.run(&matrix).exits(0).cells() {
+        let log = project.read(&format!("../out/{}", cell["log"].as_str().unwrap()));
+        assert!(log.starts_with("Nothing has changed"), "{log}");
+    }
     project.write("notes.txt", "");
     project.run(&matrix).exits(0).works(0, 2);
     project.replace_unseen("last.h", "a;", "1;");
