@@ -1,7 +1,6 @@
 //! Refuses a plan whose result would not be that of this cell and this subject.
 
 use std::{
-    env,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -35,14 +34,7 @@ impl Job<'_> {
         }
         let parts = self.toolchain.labels();
         for program in programs.into_iter().filter(|program| !program.is_empty()) {
-            let path = step.env.get("PATH").map_or("", String::as_str);
-            let found = match program.contains('/') {
-                true => Some(step.cwd.join(program)),
-                false => env::split_paths(path)
-                    .map(|folder| folder.join(program))
-                    .find(|file| file.exists()),
-            };
-            if !found.is_some_and(|file| {
+            if !step.find(program).is_some_and(|file| {
                 parts.iter().any(|(_, part)| normalize(&file).starts_with(part))
                     || self.is_recipes_compiler(&file, step)
             }) {

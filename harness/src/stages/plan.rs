@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    env,
     path::{Path, PathBuf},
 };
 
@@ -54,7 +55,7 @@ impl Plan {
     /// Whether anything is compiled by the GPU's compiler or linked to its runtime.
     pub(super) fn uses_gpu(&self) -> bool {
         let is_runtime = |word: &String| word.starts_with("-lcudart") || word == "-lamdhip64";
-        self.steps().any(|s| s.runs("nvcc") || s.runs("hipcc") || s.words().iter().any(is_runtime))
+        self.steps().any(|s| s.runs_gpu_compiler() || s.words().iter().any(is_runtime))
     }
 }
 
@@ -65,6 +66,21 @@ impl Step {
 
     pub(super) fn runs(&self, program: &str) -> bool {
         self.words().iter().any(|word| Path::new(word).file_name().is_some_and(|n| n == program))
+    }
+
+    pub(super) fn runs_gpu_compiler(&self) -> bool {
+        self.runs("nvcc") || self.runs("hipcc")
+    }
+
+    /// The file that this step's shell would start for `program`.
+    pub(super) fn find(&self, program: &str) -> Option<PathBuf> {
+        let path = self.env.get("PATH").map_or("", String::as_str);
+        match program.contains('/') {
+            true => Some(self.cwd.join(program)),
+            false => {
+                env::split_paths(path).map(|folder| folder.join(program)).find(|file| file.exists())
+            }
+        }
     }
 
     /// A shell script that runs this step just as the harness does.

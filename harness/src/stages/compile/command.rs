@@ -110,12 +110,12 @@ impl<'s> Invocation<'s> {
         let named = regex!(r"(?:-ccbin|--compiler-bindir)[= ](\S+)").captures_iter(&line);
         let hosts = named.map(|found| found[1].to_owned());
         let default = (self.driver == Driver::Nvcc).then(|| "gcc".to_owned());
-        let path = self.step.env.get("PATH").map_or("", String::as_str);
-        let find = |name: String| match name.contains('/') {
-            true => Some(self.step.cwd.join(name)),
-            false => std::env::split_paths(path).map(|f| f.join(&name)).find(|file| file.exists()),
-        };
-        [self.words[0].clone()].into_iter().chain(hosts).chain(default).filter_map(find).collect()
+        [self.words[0].clone()]
+            .into_iter()
+            .chain(hosts)
+            .chain(default)
+            .filter_map(|name| self.step.find(&name))
+            .collect()
     }
 }
 

@@ -213,7 +213,7 @@ const WHOLE_HEADERS: u64 = 5;
 pub(super) fn rank(step: &Step) -> u64 {
     let Some(source) = &step.source else { return URGENT };
     let passes = regex!(r"-gencode|--generate-code|-arch\b").find_iter(&step.command).count();
-    let passes = if step.runs("nvcc") || step.runs("hipcc") { 3 + 2 * passes as u64 } else { 1 };
+    let passes = if step.runs_gpu_compiler() { 3 + 2 * passes as u64 } else { 1 };
     passes * (100_000 + source.metadata().map_or(0, |file| file.len()))
 }
 

@@ -96,9 +96,8 @@ impl Job<'_> {
     /// Whether a step's code is run or measured, and so has to be that of a real build.
     pub(in crate::stages) fn is_measured(&self, step: &Step) -> bool {
         let mut host = self.shared.subject.config.numerics.iter().flat_map(|abi| &abi.host);
-        let is_device = step.runs("nvcc") || step.runs("hipcc");
         host.any(|source| self.compiles(step, source))
-            || (is_device && (self.is_executed(step) || self.snapshots_code()))
+            || (step.runs_gpu_compiler() && (self.is_executed(step) || self.snapshots_code()))
     }
 
     /// Whether a case may run what a step compiles.
