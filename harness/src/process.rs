@@ -4,6 +4,7 @@ mod children;
 mod room;
 
 use std::{
+    fmt,
     fs::File,
     os::unix::{
         fs::FileExt,
@@ -15,7 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 
 pub(crate) use self::children::unless_interrupted;
 pub use self::children::{interrupt, interrupted};
@@ -36,6 +37,18 @@ pub(crate) enum Exit {
     Signal(i32),
 }
 
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Code(code) => write!(f, "exited with {code}"),
+            Self::Signal(signal) if signal == Signal::KILL.as_raw() => {
+                write!(f, "was killed by signal {signal}, as happens when memory runs out")
+            }
+            Self::Signal(signal) => write!(f, "was ended by signal {signal}"),
+        }
+    }
+}
+
 pub(crate) struct Finished {
     pub(crate) exit: Exit,
     /// Standard output and standard error, as they were interleaved.
@@ -47,12 +60,14 @@ impl Finished {
         self.exit == Exit::Code(0)
     }
 
-    /// The last lines of the output, for a message.
+    /// The last lines of the output, and how the command ended if they cannot tell.
     pub(crate) fn tail(&self) -> String {
         let lines: Vec<_> = self.output.lines().filter(|line| !line.trim().is_empty()).collect();
-        match lines[lines.len().saturating_sub(6)..].join("\n") {
-            tail if tail.is_empty() => format!("it printed nothing and ended with {:?}", self.exit),
-            tail => tail,
+        let tail = lines[lines.len().saturating_sub(6)..].join("\n");
+        match self.exit {
+            exit if tail.is_empty() => format!("it printed nothing and {exit}"),
+            exit @ Exit::Signal(_) => format!("it {exit}. Its last lines were:\n{tail}"),
+            Exit::Code(_) => tail,
         }
     }
 

@@ -28,6 +28,7 @@ pub(crate) struct Status {
 type OnHost = unsafe extern "C" fn(args: *const c_void) -> km_status;
 type OnGpu = unsafe extern "C" fn(args: *const c_void, stream: *mut c_void) -> km_status;
 type SizeQuery = unsafe extern "C" fn(args: *const c_void, bytes: *mut usize) -> km_status;
+type SetNewHandler = unsafe extern "C" fn(handler: extern "C" fn()) -> Option<extern "C" fn()>;
 
 impl Library {
     pub(crate) fn load(path: &Path) -> Result<Self, LoadError> {
@@ -36,13 +37,29 @@ impl Library {
         // SAFETY: loading runs the subject's initialisers. Running its code is this crate's job,
         // and `run` tells its callers to give it a process of its own.
         let loaded = unsafe { unix::Library::open(Some(&path), unix::RTLD_NOW | unix::RTLD_LOCAL) };
-        loaded.map(|library| Self(ManuallyDrop::new(library))).map_err(|error| {
+        let library = loaded.map(|library| Self(ManuallyDrop::new(library))).map_err(|error| {
             let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
             match reason.split_once("undefined symbol: ") {
                 Some((_, name)) => LoadError::UndefinedSymbol(name.to_owned()),
                 None => LoadError::Other(reason),
             }
-        })
+        })?;
+        library.tell_of_refused_memory();
+        Ok(library)
+    }
+
+    /// A `std::bad_alloc` that leaves the library aborts with no message, like a crash of its own.
+    fn tell_of_refused_memory(&self) {
+        extern "C" fn refused() {
+            eprintln!("out of memory: the library's `operator new` was refused");
+            std::process::abort();
+        }
+        // SAFETY: this is `std::set_new_handler`, which a library has if it uses `operator new`.
+        unsafe {
+            if let Ok(set) = self.symbol::<SetNewHandler>("_ZSt15set_new_handlerPFvvE") {
+                set(refused);
+            }
+        }
     }
 
     /// Asks how many bytes of workspace an operation needs. `Err` names a missing symbol.

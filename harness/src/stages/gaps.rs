@@ -8,7 +8,7 @@ use crate::process::{Exit, Finished};
 /// What went wrong with the machine or the compiler itself, if a failed command shows that.
 pub(crate) fn machine_fault(finished: &Finished) -> Option<String> {
     sign_of_fault(&finished.output).or_else(|| match finished.exit {
-        Exit::Signal(signal) => Some(format!("the command was ended by signal {signal}")),
+        exit @ Exit::Signal(_) => Some(format!("the command {exit}")),
         // A shell's codes for a program that it cannot start, and for one ended by a signal.
         Exit::Code(126..=192) => Some(finished.tail()),
         // A compiler says what it objects to, unless it could not even write that.

@@ -4,6 +4,7 @@ use std::{fs, os::unix::process::ExitStatusExt, process::Command, thread, time::
 
 use crate::{
     mock::{MATRIX, Mock, signal, start, statuses, until},
+    planted::TARGET,
     project::{PLAIN_CELL, Project},
 };
 
@@ -164,9 +165,40 @@ fn a_compiler_that_hangs_crashes_or_runs_out_is_an_error() {
 }
 
 #[test]
+fn a_kernel_that_hangs_or_runs_out_of_memory_is_an_error_that_is_not_kept() {
+    let (project, source) = (Project::copy_of("../kernels"), "normalize/normalize_cpu.cpp");
+    let config = project.read("kernel-matrix.toml") + &TARGET.replace("'*/*.cu', ", "");
+    project.write("kernel-matrix.toml", &config);
+    // The fault comes from outside the project, so every run has the same sources.
+    let (top, start) =
+        (project.top.path().display(), "km_status km_normalize_cpu(const Args* args) {");
+    let faults = format!(
+        r#"if (!access("{top}/kill", F_OK)) raise(SIGKILL);
+        if (!access("{top}/refuse", F_OK)) operator new(1ul << 60);
+        while (!access("{top}/hang", F_OK)) pause();"#
+    );
+    project.replace(source, start, &format!("{start}\n{faults}"));
+    let headers = "#include <signal.h>\n#include <unistd.h>\n".to_owned();
+    project.write(source, &(headers + &project.read(source)));
+
+    let matrix = || project.run("matrix --torch none --cuda none --gcc 13");
+    let with = |fault: &str, words: &str| {
+        project.write(&format!("../{fault}"), "");
+        matrix().outcomes(&["error:numerics"]).exits(3).says(words);
+        project.shell(&format!("rm ../{fault}"));
+    };
+    with("kill", "signal 9");
+    with("refuse", "out of memory");
+    matrix().outcomes(&["pass"]).exits(0);
+    // The limit holds for every command, and has to leave room for the links.
+    project.write("kernel-matrix.toml", &format!("build.timeout = 15\n{config}"));
+    with("hang", "time limit of 15 s");
+}
+
+#[test]
 fn a_setup_py_that_is_killed_or_refused_memory_is_an_error() {
     for (setup, words) in [
-        ("import os; os.kill(os.getpid(), 9)", "ended abruptly"),
+        ("import os; print('busy', flush=True); os.kill(os.getpid(), 9)", "killed by signal 9"),
         ("bytearray(1 << 60)", "MemoryError"),
     ] {
         let run = Project::new(&[("setup.py", setup)]).run(&format!("{MATRIX} --torch none"));
