@@ -2,8 +2,9 @@
 
 Usage: watch.py OUT.json FOLDERS_AS_JSON SCRIPT.py ARGUMENT...
 
-OUT.json gets the paths, each with whether it was listed as a folder. It is not written if the
+In OUT.json, `looks` has the paths, each with whether it was listed as a folder. It is null if the
 script did something whose inputs cannot be told: it ran another program, or used the network.
+`absent` has every path that it looked for, as it wrote it, and that is not there.
 """
 
 import functools
@@ -24,6 +25,7 @@ class Watch:
     def __init__(self, folders: list[str]) -> None:
         self.folders = [os.path.join(folder, "") for folder in folders]
         self.paths: dict[str, bool] = {}
+        self.asked: set[str] = set()
         self.is_whole = True
 
     def is_inside(self, path: str) -> bool:
@@ -32,6 +34,7 @@ class Watch:
     def note(self, name: object, listed: bool = False) -> None:
         if not isinstance(name, str | bytes | os.PathLike):
             return
+        self.asked.add(os.path.join(os.getcwd(), os.fsdecode(name)))
         path = os.path.abspath(os.fsdecode(name))
         is_above = any(folder.startswith(os.path.join(path, "")) for folder in self.folders)
         if not self.is_inside(path) and (listed or not is_above):
@@ -70,6 +73,10 @@ class Watch:
         return noted
 
 
+def is_text(path: str) -> bool:
+    return not re.search("[\ud800-\udfff]", path)
+
+
 def main() -> None:
     out, watch = sys.argv[1], Watch(json.loads(sys.argv[2]))
     sys.addaudithook(watch.audit)
@@ -80,9 +87,11 @@ def main() -> None:
     runpy.run_path(sys.argv[0], run_name="__main__")
     for folder in sys.path:
         watch.note(folder)
-    if watch.is_whole:
-        with open(out, "w") as file:
-            json.dump(watch.paths, file)
+    is_whole = watch.is_whole and all(map(is_text, watch.paths))
+    looks = dict(watch.paths) if is_whole else None
+    absent = [path for path in sorted(watch.asked) if is_text(path) and not os.path.exists(path)]
+    with open(out, "w") as file:
+        json.dump({"looks": looks, "absent": absent}, file)
 
 
 if __name__ == "__main__":

@@ -136,7 +136,7 @@ impl Sources {
             let pristine =
                 entry.or_insert_with(|| self.fetch(store, &source.origin, into)).clone()?;
             let folder = tree.root.join(&source.folder);
-            copy_tree(&pristine.root, &folder, &[store.home.root()])?;
+            copy_tree(&pristine.root, &folder, store.home.root(), None)?;
             tree.notes.extend(pristine.notes);
 
             let kept = |name: &&String| trial != Some(&Trial::Without((*name).clone()));

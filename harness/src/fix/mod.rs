@@ -18,7 +18,7 @@ use similar::TextDiff;
 
 pub use self::rules::Rule;
 use self::{rules::Tree, source::Source};
-use crate::{Session, Subject, files, process};
+use crate::{Session, Subject, files, process, subject::Kind};
 
 /// One error often hides the next, so a copy is mended and built up to this many times.
 const MOST_ROUNDS: usize = 6;
@@ -86,7 +86,7 @@ fn attempt(
     before: &[CellReport],
     with_warnings: bool,
 ) -> Result<Attempt> {
-    let mut tree = read_tree(subject, session.store.home.root())?;
+    let mut tree = read_tree(subject)?;
     let originals: BTreeMap<_, _> =
         tree.sources.iter().map(|(f, s)| (f.clone(), s.bytes.clone())).collect();
     let at_stake = |i: &usize| before[*i].status == Status::Pass || must_be_mended(&before[*i]);
@@ -143,16 +143,17 @@ fn attempt(
     Ok(outcome)
 }
 
-fn read_tree(subject: &Subject, cache: &Path) -> Result<Tree> {
+fn read_tree(subject: &Subject) -> Result<Tree> {
     let build_files: Vec<_> =
         ["setup.py", CONFIG_FILE].map(|name| subject.project.join(name)).into();
     let mut sources = BTreeMap::new();
-    for file in subject.contents(&[cache])? {
+    for (file, kind) in subject.contents(None)? {
         let is_cxx = regex_is_match!(
             r"\.(c|cc|cpp|cxx|cu|hip|h|hh|hpp|cuh|inl|inc|tpp)$",
             &files::text(&file)
         );
-        if (is_cxx || build_files.contains(&file)) && subject.root.join(&file).is_file() {
+        let is_build_file = build_files.contains(&file) && subject.root.join(&file).is_file();
+        if is_build_file || (is_cxx && kind == Kind::File) {
             sources.insert(file.clone(), Source::new(fs::read(subject.root.join(file))?, is_cxx));
         }
     }

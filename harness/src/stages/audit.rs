@@ -6,18 +6,17 @@ use std::{
 };
 
 use super::{
-    COPY, Job, Stop,
+    Job, Stop,
     places::normalize,
     plan::{Plan, Step},
 };
 use crate::{process, toolchain::Prefixes};
 
 impl Job<'_> {
-    pub(super) fn audit(&self, plan: &Plan) -> Result<(), Stop> {
+    pub(super) fn audit(&mut self, plan: &Plan) -> Result<(), Stop> {
         plan.steps().try_for_each(|step| {
-            let words = step.words();
-            self.check_compilers(step, &words)?;
-            self.check_reach(step, &words)
+            self.check_compilers(step, &step.words())?;
+            self.check_reach(step)
         })
     }
 
@@ -62,24 +61,5 @@ impl Job<'_> {
         let same = |a: Option<PathBuf>, b| a.is_some() && a == b;
         same(real(program), real(&prefix.join("bin/nvcc")))
             || same(runtime(program), runtime(self.toolchain.program("gcc").as_ref()))
-    }
-
-    /// The copy lacks the neighbours of the subject's folder, so a build that uses one would fail.
-    fn check_reach(&self, step: &Step, words: &[String]) -> Result<(), Stop> {
-        let folders = words.iter().filter_map(|word| word.strip_prefix("-I")).map(Path::new);
-        for path in
-            folders.chain(step.source.as_deref()).map(|path| normalize(&step.cwd.join(path)))
-        {
-            let Ok(name) = path.strip_prefix(&self.folder) else { continue };
-            let neighbour = self.shared.subject.root.join("..").join(name);
-            if !path.exists() && !name.starts_with(COPY) && neighbour.exists() {
-                return Err(Stop::Error(format!(
-                    "the build uses ../{}, which is outside the subject; name the folder above, \
-                     as in PARENT#subdirectory=FOLDER",
-                    name.display()
-                )));
-            }
-        }
-        Ok(())
     }
 }

@@ -158,6 +158,7 @@ impl Job<'_> {
         if let Some(fault) = gaps::machine_fault(&finished) {
             return Err(Stop::Error(format!("{what}: {}", self.places.shorten(&fault))));
         }
+        self.check_includes(step, &diagnostics::parse(&finished.output))?;
         if let Some(part) = errors.iter().find_map(|error| self.gap(error)) {
             return Err(Stop::Error(format!(
                 "{what} needs `{part}` as a full installation has it; name one by path to check this"

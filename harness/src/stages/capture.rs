@@ -18,6 +18,7 @@ use serde::Deserialize;
 use super::{
     Job, Stop,
     plan::{Artifact, Plan},
+    recall::Looks,
 };
 use crate::{
     files::{self, text},
@@ -35,6 +36,13 @@ struct Capture {
     artifacts: Vec<Artifact>,
     hipified: BTreeMap<PathBuf, PathBuf>,
     failure: Option<Failure>,
+}
+
+/// What `watch.py` writes.
+#[derive(Deserialize)]
+struct Watched {
+    looks: Option<Looks>,
+    absent: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -60,17 +68,15 @@ impl Job<'_> {
         let programs = self.virtual_environment(&self.folder.join("venv"))?;
         let mut command = Command::new(programs.join("python"));
         let (watch, looks) = (self.folder.join("watch.py"), self.folder.join("looks.json"));
-        if self.key.is_some() {
-            files::create(&watch, WATCH)?;
-            let folders: Vec<_> = self.folders_of_build().iter().map(|(_, at)| text(at)).collect();
-            command.arg(watch).arg(&looks).arg(serde_json::to_string(&folders)?);
-        }
+        files::create(&watch, WATCH)?;
+        let folders: Vec<_> = self.folders_of_build().iter().map(|(_, at)| text(at)).collect();
+        command.arg(watch).arg(&looks).arg(serde_json::to_string(&folders)?);
         command.arg(&script).arg(&result).arg(self.folder.join("out")).arg(setup);
         command.current_dir(self.project()).env_clear().envs(self.python_environment(&programs)?);
         command.envs(variables.iter().cloned());
         let limit = self.limit();
         let finished = self.shared.pool.run(URGENT, &mut command, limit);
-        self.looks = fs::read(looks).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        self.looks = None;
         let finished = finished.map_err(|error| error.context("setup.py did not finish"))?;
         self.write_log("$ python setup.py build_ext", &finished.output);
 
@@ -78,8 +84,12 @@ impl Job<'_> {
             return Err(Stop::Error(format!("setup.py ended abruptly: {}", finished.tail())));
         };
         let capture: Capture = serde_json::from_slice(&json)?;
+        let watched: Watched = serde_json::from_slice(&fs::read(looks)?)?;
+        self.looks = watched.looks;
+        self.check_looked_for(&watched.absent)?;
         self.places.set_hipified(capture.hipified);
         if let Some(failure) = capture.failure {
+            self.check_not_found(&failure.message)?;
             return Err(self.setup_failed(failure));
         }
 

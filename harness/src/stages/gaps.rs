@@ -55,9 +55,13 @@ pub(crate) fn sign_of_fault(output: &str) -> Option<String> {
 
 /// The header or library that an error misses.
 pub(crate) fn missing_file(error: &Diagnostic) -> Option<&str> {
+    missing_name(&error.message)
+}
+
+pub(crate) fn missing_name(message: &str) -> Option<&str> {
     let (_, a, b, c, d) = regex_captures!(
         r#"^(?:(\S+): No such file or directory|'(\S+)' file not found|cannot open source file "(\S+)"|cannot find (-l\w+))"#,
-        &error.message
+        message
     )?;
     [a, b, c, d].into_iter().find(|name| !name.is_empty())
 }

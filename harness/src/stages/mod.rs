@@ -10,10 +10,12 @@ mod diagnostics;
 pub(crate) mod gaps;
 mod import;
 mod numerics;
+mod patterns;
 mod places;
 mod plan;
 mod recall;
 mod targets;
+mod uncopied;
 
 use std::{
     collections::HashMap,
@@ -42,6 +44,8 @@ use crate::{
 
 /// The copy of the subject in a cell's folder, named so that no `../src` can mean it.
 const COPY: &str = "subject";
+/// Beside it, the copies of folders that the subject only has links to.
+const LINKED: &str = "linked";
 const DEFAULT_LIMIT: Duration = Duration::from_secs(3600);
 
 /// Why a cell goes no further.
@@ -144,9 +148,7 @@ impl<'a> Job<'a> {
         self.enter(Stage::Setup);
         files::clear(&self.folder)?;
         files::clear(&self.scratch())?;
-        self.shared
-            .subject
-            .copy_to(&self.sources(), &[self.shared.out, self.shared.store.home.root()])?;
+        self.shared.subject.copy_to(&self.sources(), &self.folder.join(LINKED), self.shared.out)?;
         // The subject may have been edited while it was copied.
         self.key = self.cell_key().filter(|key| Some(key) == self.key.as_ref());
         let mut plan = match &self.shared.subject.build {

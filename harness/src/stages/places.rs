@@ -36,10 +36,11 @@ impl Places {
         normalize(file).starts_with(&self.subject)
     }
 
-    /// The file that the subject's author wrote, of which `file` may be hipify's copy.
+    /// The file that the subject's author wrote, of which `file` may be a link or hipify's copy.
     pub(super) fn original(&self, file: &Path) -> PathBuf {
-        let file = normalize(file);
-        self.hipified.get(&file).cloned().unwrap_or(file)
+        let file = self.hipified.get(&normalize(file)).map_or(file, PathBuf::as_path);
+        let real = file.canonicalize().ok().filter(|real| real.starts_with(&self.subject));
+        real.unwrap_or_else(|| normalize(file))
     }
 
     /// Text with the subject's folder left out, and the toolchains' folders as labels.
@@ -67,7 +68,7 @@ impl Places {
         let original = self.original(file);
         let source = lines(&original);
         let mut line = line;
-        if original != normalize(file) {
+        if self.hipified.get(&normalize(file)).is_some_and(|read| *read != normalize(file)) {
             // hipify adds a line or two at the top, and rewrites the others in place.
             let added = u32::try_from(lines(file).len().saturating_sub(source.len())).unwrap_or(0);
             line = line.map(|line| line.saturating_sub(added).max(1));

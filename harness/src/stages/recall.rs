@@ -21,7 +21,7 @@ use super::{
 use crate::{
     cache::{Files, Key, Portable},
     files, review,
-    subject::Build,
+    subject::{Build, Kind},
 };
 
 /// In the folder of a failed cell: the key of the run whose scripts it holds.
@@ -91,18 +91,21 @@ impl Job<'_> {
             });
         }
         (is_whole && !reads_outside && self.shared.suspects.is_empty()).then_some(())?;
-        let mut names = subject.contents(&[self.shared.out, self.shared.store.home.root()]).ok()?;
-        names.retain(|name| !is_our_output(name));
-        names.extend(edits.keys().cloned());
         let mut tree = BTreeMap::new();
-        for name in names {
-            let file = root.join(&name).metadata().ok().filter(|file| file.is_file());
-            let digest = match (edits.get(&name), &file) {
-                (Some(bytes), _) => Some(files::sha256(bytes)),
-                (None, Some(_)) => Some(files::file_sha256(&root.join(&name)).ok()?),
-                (None, None) => None,
+        for (name, kind) in subject.contents(Some(self.shared.out)).ok()? {
+            let file = root.join(&name);
+            let state = match kind {
+                _ if is_our_output(&name) => continue,
+                Kind::File => {
+                    let may_run = file.metadata().ok()?.mode() & 0o100 != 0;
+                    format!("{} {may_run}", files::file_sha256(&file).ok()?)
+                }
+                other => format!("{other:?}"),
             };
-            tree.insert(name, (digest, file.is_some_and(|file| file.mode() & 0o100 != 0)));
+            tree.insert(name, state);
+        }
+        for (name, bytes) in edits {
+            tree.entry(name.clone()).or_default().push_str(&files::sha256(bytes));
         }
         let toolchains: Vec<_> = parts.iter().map(|part| &part.fingerprint).collect();
         let settings = (self.cell, &subject.config, &subject.project, self.shared.arch_ends);

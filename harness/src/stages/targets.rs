@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use kernel_matrix_cells::{Arch, BackEnd, Target};
 
 use super::{
-    Job, Stop,
+    Job, Stop, patterns,
+    places::normalize,
     plan::{Artifact, Plan, Step},
 };
 use crate::{
@@ -19,13 +20,17 @@ const SETUP: &str = include_str!("../../python/targets.py");
 impl Job<'_> {
     pub(super) fn plan_targets(&mut self) -> Result<Plan, Stop> {
         let back_end = BackEnd::from(&self.cell.toolkit);
-        let mut targets = self.shared.subject.config.targets.clone();
-        targets.retain(|target| target.back_ends().contains(&back_end));
+        let all = self.shared.subject.config.targets.iter().cloned();
+        let (mut targets, others): (Vec<_>, Vec<_>) =
+            all.partition(|target| target.back_ends().contains(&back_end));
         if targets.is_empty() {
             return Err(Stop::Error(
                 "no target is built for this back end; see `back-ends`".into(),
             ));
         }
+        let left =
+            |target: &Target| format!("the target {} is not built for this back end", target.name);
+        self.report.notes.extend(others.iter().map(left));
         for target in &mut targets {
             target.sources = self.expand(target)?;
         }
@@ -55,22 +60,15 @@ impl Job<'_> {
     fn expand(&self, target: &Target) -> Result<Vec<String>> {
         let project = self.project();
         let mut sources = Vec::new();
-        // A glob passes over these without a word.
-        let mut unnamed = files::files_below(&project)?;
-        unnamed.retain(|file| file.to_str().is_none());
         for pattern in &target.sources {
-            let wanted = glob::Pattern::new(pattern.trim_start_matches("./"));
-            if let Some(file) =
-                unnamed.iter().find(|f| wanted.as_ref().is_ok_and(|w| w.matches(&text(f))))
-            {
-                bail!("the name of {} is not UTF-8; rename it", file.display());
-            }
-            let found: Vec<_> = match project.join(pattern) {
-                file if file.is_file() => vec![file],
-                _ => glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(&text(&project))))?
-                    .flatten()
-                    .collect(),
-            };
+            let leaves = !normalize(&project.join(pattern)).starts_with(self.sources());
+            ensure!(
+                !leaves || Path::new(pattern).is_absolute(),
+                "`{pattern}` of the target {} is outside the subject; name the folder above, as in \
+                 PARENT#subdirectory=FOLDER",
+                target.name
+            );
+            let found = patterns::expand(&project, pattern)?;
             ensure!(!found.is_empty(), "no file matches `{pattern}` of the target {}", target.name);
             for file in found {
                 let name = text(file.strip_prefix(&project).unwrap_or(&file));

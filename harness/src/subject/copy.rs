@@ -1,93 +1,57 @@
-//! The copy of a subject that a cell builds.
+//! The copy of a subject that a cell builds. No link in it leads back to the user's files.
 
-use std::{
-    io::ErrorKind,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::{os::unix::fs::MetadataExt, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fs_err as fs;
-use kernel_matrix_cells::InputError;
-use walkdir::{DirEntry, WalkDir};
 
-use super::Subject;
-use crate::{
-    files,
-    limits::{TREE_BYTES, TREE_DEPTH, TREE_ENTRIES},
+use super::{
+    Subject,
+    contents::{Contents, Kind, contents},
 };
+use crate::files;
 
 impl Subject {
-    /// Its files and folders, as [`contents`] gives them.
-    pub(crate) fn contents(&self, except: &[&Path]) -> Result<Vec<PathBuf>> {
-        contents(&self.root, &[except, &[&self.cache]].concat())
-    }
-
-    /// Copies its contents, with its edits.
-    pub(crate) fn copy_to(&self, target: &Path, except: &[&Path]) -> Result<()> {
-        copy_tree(&self.root, target, except)?;
+    /// Copies its contents, with its edits. A linked folder from elsewhere is put below `linked`,
+    /// since a `..` in it must not find the link's neighbours.
+    pub(crate) fn copy_to(&self, target: &Path, linked: &Path, out: &Path) -> Result<()> {
+        copy(&self.root, self.contents(Some(out))?, target, Some(linked))?;
         self.edits.iter().try_for_each(|(file, bytes)| files::create(&target.join(file), bytes))
     }
 }
 
-/// The files and folders below `root`, relative to it and through links. Caches, earlier builds
-/// and the folders in `except` are left out. A tree beyond the limits is refused.
-pub(super) fn contents(root: &Path, except: &[&Path]) -> Result<Vec<PathBuf>> {
-    let wanted = |entry: &DirEntry| {
-        entry.depth() == 0 || !(is_litter(entry) || except.contains(&entry.path()))
-    };
-    let (mut contents, mut bytes) = (Vec::new(), 0u64);
-    for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(wanted) {
-        let entry = match entry {
-            Err(e) if e.loop_ancestor().is_some() => continue,
-            // A link that leads nowhere, or to itself.
-            Err(e) if e.path().is_some_and(|path| path.is_symlink() && !path.exists()) => continue,
-            Err(e) if e.io_error().is_some_and(|e| e.kind() == ErrorKind::NotFound) => continue,
-            entry => entry?,
-        };
-        let name = entry.path().strip_prefix(root)?;
-        let beyond = |limit: String| {
-            InputError(format!(
-                "the subject has more than {limit}, reached at {}; a folder that holds a file \
-                 named CACHEDIR.TAG is left out",
-                name.display()
-            ))
-        };
-        if entry.file_type().is_file() {
-            bytes = bytes.saturating_add(entry.metadata().map_or(0, |file| file.len()));
-        }
-        ensure!(bytes <= TREE_BYTES, beyond(format!("{} GiB", TREE_BYTES >> 30)));
-        ensure!(entry.depth() <= TREE_DEPTH, beyond(format!("{TREE_DEPTH} levels of folders")));
-        ensure!(
-            contents.len() <= TREE_ENTRIES,
-            beyond(format!("{TREE_ENTRIES} files and folders"))
-        );
-        contents.push(name.to_owned());
-    }
-    Ok(contents)
+/// Copies the [`contents`] of `root` over what `target` holds, with linked folders in place.
+pub(crate) fn copy_tree(
+    root: &Path,
+    target: &Path,
+    cache: &Path,
+    out: Option<&Path>,
+) -> Result<()> {
+    copy(root, contents(root, Some(cache), out)?, target, None)
 }
 
-/// Copies the [`contents`] of `root`, and makes them writable.
-pub(crate) fn copy_tree(root: &Path, target: &Path, except: &[&Path]) -> Result<()> {
-    for name in contents(root, except)? {
-        let (original, copy) = (root.join(&name), target.join(&name));
-        if original.is_dir() {
-            fs::create_dir_all(copy)?;
-        } else if original.is_file() {
-            fs::copy(original, &copy)?;
-            files::set_mode(&copy, fs::metadata(&copy)?.mode() | 0o200)?;
+fn copy(root: &Path, contents: Contents, target: &Path, linked: Option<&Path>) -> Result<()> {
+    fs::create_dir_all(target)?;
+    for (index, (name, kind)) in contents.into_iter().enumerate() {
+        let copy = target.join(&name);
+        if copy.is_symlink() {
+            files::remove(&copy)?;
+        }
+        match (kind, linked) {
+            (Kind::Link(to), _) => files::symlink(target.join(to), &copy)?,
+            (Kind::LinkedFolder, Some(linked)) => {
+                // The same subject gets the same paths, and each folder a parent of its own.
+                let apart = linked.join(index.to_string()).join(&name);
+                fs::create_dir_all(&apart)?;
+                files::symlink(apart, &copy)?;
+            }
+            (Kind::Folder | Kind::LinkedFolder, _) => fs::create_dir_all(copy)?,
+            (Kind::File, _) if !root.join(&name).exists() => {}
+            (Kind::File, _) => {
+                fs::copy(root.join(&name), &copy)?;
+                files::set_mode(&copy, fs::metadata(&copy)?.mode() | 0o200)?;
+            }
         }
     }
     Ok(())
-}
-
-pub(super) fn is_litter(entry: &DirEntry) -> bool {
-    let name = entry.file_name().to_string_lossy();
-    let in_build = entry.path().parent().is_some_and(|parent| parent.ends_with("build"));
-    entry.file_type().is_dir()
-        && ([".git", "__pycache__", "kernel-matrix-out"].contains(&&*name)
-            || (in_build && (name.starts_with("temp.") || name.starts_with("lib.")))
-            || ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"]
-                .iter()
-                .any(|m| entry.path().join(m).exists()))
 }

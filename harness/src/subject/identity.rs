@@ -5,7 +5,7 @@ use std::{fmt::Write, path::Path};
 use anyhow::Result;
 use lazy_regex::regex_is_match;
 
-use super::Subject;
+use super::{Kind, Subject};
 use crate::files;
 
 /// Other files are left out of the digest, since logs and reports appear among them during a run.
@@ -26,15 +26,24 @@ impl Subject {
         let build = &self.config.build;
         let mut text =
             format!("{cells}\n{:?} {:?} {:?}\n", self.project, build.requires, build.env);
-        let mut names = self.contents(&[])?;
-        names.retain(|name| name.extension().is_some_and(|e| SOURCES.iter().any(|s| e == *s)));
+        let mut contents = self.contents(None)?;
         // An earlier shard's report may be in the subject, with its copies of snapshots.
-        names.retain(|name| {
+        contents.retain(|(name, _)| {
             !regex_is_match!(r"(^|/)cells/(snapshots-\w+|[^/]+/outputs)/", &files::text(name))
         });
-        names.sort();
-        for name in names.iter().filter(|name| self.root.join(name).is_file()) {
-            writeln!(text, "{} {name:?}", files::file_sha256(&self.root.join(name))?)?;
+        contents.sort_by(|a, b| a.0.cmp(&b.0));
+        let is_source =
+            |name: &Path| name.extension().is_some_and(|e| SOURCES.iter().any(|s| e == *s));
+        for (name, kind) in contents {
+            match kind {
+                Kind::File if is_source(&name) => {
+                    writeln!(text, "{} {name:?}", files::file_sha256(&self.root.join(&name))?)?
+                }
+                Kind::Link(to) if is_source(&name) || self.root.join(&name).is_dir() => {
+                    writeln!(text, "{to:?} {name:?}")?
+                }
+                _ => {}
+            }
         }
         Ok(files::short_digest(text))
     }

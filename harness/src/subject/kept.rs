@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
-use super::copy::contents;
+use super::contents::contents;
 use crate::{Store, files};
 
 /// The tree that a key last came to.
@@ -54,8 +55,8 @@ impl Slot {
     }
 
     fn keep(&self, name: String, tree: &Path) -> Result<PathBuf> {
-        contents(tree, &[])?;
-        let record = Record { sha256: files::tree_sha256(tree)?, name };
+        contents(tree, None, None)?;
+        let record = Record { sha256: digest(tree)?, name };
         let folder = self.subjects.join(&record.sha256[..10]).join(&record.name);
         // Another key may come to the same tree, and another run may be reading that.
         let _lock = files::lock(&self.subjects.join("known/keep.lock"), || {})?;
@@ -75,5 +76,18 @@ impl Slot {
 }
 
 fn holds(folder: &Path, record: &Record) -> bool {
-    files::tree_sha256(folder).is_ok_and(|found| found == record.sha256)
+    digest(folder).is_ok_and(|found| found == record.sha256)
+}
+
+/// Of a tree's files, and of where its links lead.
+fn digest(tree: &Path) -> Result<String> {
+    let mut digest = files::tree_sha256(tree)?;
+    for entry in WalkDir::new(tree).sort_by_file_name() {
+        let path = entry?.into_path();
+        if path.is_symlink() {
+            let link = (path.strip_prefix(tree)?, fs::read_link(&path)?);
+            digest = files::sha256(format!("{digest} {link:?}"));
+        }
+    }
+    Ok(digest)
 }

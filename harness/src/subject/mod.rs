@@ -1,5 +1,6 @@
 //! The project under test.
 
+mod contents;
 mod copy;
 mod fetch;
 mod git;
@@ -25,6 +26,7 @@ use kernel_matrix_cells::{
 
 pub use self::starter::write_starter;
 pub(crate) use self::{
+    contents::Kind,
     copy::copy_tree,
     fetch::{Origin, fetch, fetch_source, unpack},
     links::confine,
@@ -71,7 +73,10 @@ impl Subject {
     /// Opens what a SUBJECT argument names or, with none, the project in the current folder.
     /// From then on, `store` keeps to its lock file.
     pub fn open(argument: Option<&str>, store: &Store) -> Result<Self> {
-        let here = files::text(&current_project()?);
+        let here = current_project()?;
+        let unnamed = InputError(format!("the path {} is not UTF-8; rename it", here.display()));
+        ensure!(argument.is_some() || here.to_str().is_some(), unnamed);
+        let here = files::text(&here);
         let text = argument.unwrap_or(&here);
         let (text, project) = text.split_once("#subdirectory=").unwrap_or((text, ""));
         let project = PathBuf::from(project.trim_matches('/'));
@@ -113,7 +118,7 @@ impl Subject {
             variant: None,
         };
         // One that is too large is refused before any toolchain is fetched.
-        subject.contents(&[])?;
+        subject.contents(None)?;
         Ok(subject)
     }
 
@@ -250,6 +255,9 @@ pub(crate) fn read<T>(
         InputError(format!("{} is over {} MiB", path.display(), limits::PARSED_BYTES >> 20))
     );
     let parsed = match fs::read(path) {
+        Err(_) if path.is_symlink() && !path.exists() => {
+            Err(InputError::new("the link leads nowhere"))
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => String::from_utf8(bytes?)
             .map_err(|_| InputError::new("it is not UTF-8 text; save it as UTF-8")),

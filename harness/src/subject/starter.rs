@@ -11,7 +11,7 @@ use kernel_matrix_cells::{CONFIG_FILE, InputError};
 use lazy_regex::regex_is_match;
 use walkdir::WalkDir;
 
-use super::{DATABASES, copy::is_litter};
+use super::{DATABASES, contents::is_litter};
 use crate::files::text;
 
 /// Writes a configuration in `folder`, with a target if that has sources and no build of its own.
@@ -49,7 +49,11 @@ pub fn write_starter(folder: &Path) -> Result<PathBuf> {
 /// The CUDA, HIP and C++ sources below `folder`. Where there is CUDA, HIP is taken for its copy.
 fn sources(folder: &Path) -> Vec<String> {
     let entries = WalkDir::new(folder).sort_by_file_name().into_iter();
-    let entries = entries.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry)).flatten();
+    let entries = entries
+        .filter_entry(|entry| {
+            entry.depth() == 0 || !(entry.file_type().is_dir() && is_litter(entry.path()))
+        })
+        .flatten();
     let mut all: Vec<_> =
         entries.filter_map(|e| Some(text(e.path().strip_prefix(folder).ok()?))).collect();
     let has_cuda = all.iter().any(|name| name.ends_with(".cu"));

@@ -51,11 +51,7 @@ fn what_is_too_large_or_too_deep_is_refused_before_it_is_written() {
     for (make, words) in [
         ("truncate -s 5G weights", "more than 4 GiB, reached at extra/weights"),
         ("mkdir -p $(seq -s / 64)", "more than 64 levels"),
-        // Six folders, and a million ways through them.
-        (
-            "for a in 0 1 2 3 4; do mkdir $a; for b in $(seq 20); do ln -s ../$((a + 1)) $a/$b; done; done",
-            "more than 100000 files",
-        ),
+        ("seq 100000 | xargs touch", "more than 100000 files"),
     ] {
         mock.shell(&format!("rm -rf extra; mkdir extra; cd extra; {make}"));
         refused(&mock, ".", words);

@@ -6,6 +6,7 @@ mod cache;
 mod cases;
 mod configuration;
 mod containment;
+mod copies;
 mod cover;
 mod faults;
 mod feedstock;

@@ -29,7 +29,8 @@ impl Job<'_> {
         let (prefixes, records) =
             (Prefixes::in_folder(&self.folder, &self.cell.python), self.folder.join("records"));
         self.shared.pool.install(|| prefixes.fill(self.toolchain, packaged, &self.cell.python))?;
-        copy_tree(&packaged.recipe_folder, &self.folder.join("recipe"), &[self.shared.out])?;
+        let (cache, out) = (self.shared.store.home.root(), Some(self.shared.out));
+        copy_tree(&packaged.recipe_folder, &self.folder.join("recipe"), cache, out)?;
         self.install_programs(&prefixes)?;
         files::clear(&records)?;
 

@@ -18,7 +18,10 @@ use super::{
     Compiler,
     command::{self, Invocation},
 };
-use crate::{files, stages::places::normalize};
+use crate::{
+    files,
+    stages::{LINKED, places::normalize},
+};
 
 /// Where the preprocessor fails in a larger subject, the failure is not kept.
 const MOST_UNREAD: u64 = 16 << 20;
@@ -26,7 +29,7 @@ const MOST_UNREAD: u64 = 16 << 20;
 /// The files of a cell's folder, as the compile stage finds them.
 pub(super) struct Tree {
     sizes: BTreeMap<PathBuf, u64>,
-    /// Of their names. Any new file might shadow a header, or answer a `__has_include`.
+    /// Of their names and links. Any new file might shadow a header, or answer a `__has_include`.
     pub(super) digest: String,
 }
 
@@ -54,8 +57,16 @@ impl Tree {
             if !is_our_output(entry.path()) {
                 names.extend(entry.path().strip_prefix(folder)?.as_os_str().as_bytes());
                 names.extend([0, entry.file_type().is_dir().into()]);
-                let size = entry.file_type().is_file().then_some(entry.metadata()?.len());
-                sizes.extend(size.map(|size| (entry.into_path(), size)));
+                let mut is_own = !entry.path_is_symlink();
+                if !is_own
+                    && let Ok(real) = entry.path().canonicalize()
+                    && let Ok(name) = real.strip_prefix(folder)
+                {
+                    names.extend([name.as_os_str().as_bytes(), b"\0"].concat());
+                    is_own = true;
+                }
+                let file = entry.path().metadata().ok().filter(|file| is_own && file.is_file());
+                sizes.extend(file.map(|file| (entry.into_path(), file.len())));
             }
         }
         Ok(Self { sizes, digest: files::sha256(names) })
@@ -92,6 +103,10 @@ impl Compiler<'_> {
         }
     }
 
+    fn is_copied(&self, file: &Path) -> bool {
+        file.starts_with(&self.sources) || file.starts_with(self.folder.join(LINKED))
+    }
+
     /// Whether a path is neither in the cell's folder nor in a toolchain.
     pub(super) fn is_outside(&self, path: &Path) -> bool {
         let real = path.canonicalize().unwrap_or_else(|_| normalize(path));
@@ -114,7 +129,7 @@ impl Compiler<'_> {
         }
         if texts.is_empty() {
             ensure!(self.tree.sizes.values().sum::<u64>() < MOST_UNREAD, "too large to read whole");
-            read.extend(self.tree.sizes.keys().filter(|f| f.starts_with(&self.sources)).cloned());
+            read.extend(self.tree.sizes.keys().filter(|f| self.is_copied(f)).cloned());
         }
         for file in read {
             match self.origin(&file) {
@@ -138,7 +153,7 @@ impl Compiler<'_> {
         inputs.embeds |= file.with_added_extension("gch").exists();
         // Under `#pragma once`, gcc skips a file with the same contents and does not name it.
         let same_size = self.tree.sizes.iter().filter(|(_, size)| **size == bytes.len() as u64);
-        for (twin, _) in same_size.filter(|(twin, _)| twin.starts_with(&self.sources)) {
+        for (twin, _) in same_size.filter(|(twin, _)| self.is_copied(twin)) {
             if !bytes.is_empty() && files::file_sha256(twin)? == digest {
                 inputs.digests.insert(twin.clone(), digest.clone());
             }

@@ -1,0 +1,123 @@
+//! A build that needs something which the user has, and the cell's copy lacks, cannot be checked.
+
+use std::path::{Component::ParentDir, Path, PathBuf};
+
+use lazy_regex::{regex_captures, regex_is_match};
+use walkdir::WalkDir;
+
+use super::{COPY, Job, Stop, diagnostics::Message, gaps, plan::Step};
+use crate::files::text;
+
+/// How many entries of a folder are looked through for a source.
+const MOST_ENTRIES: usize = 10_000;
+
+impl Job<'_> {
+    /// A command may name a neighbour of the subject, whose headers would shadow others.
+    pub(super) fn check_reach(&mut self, step: &Step) -> Result<(), Stop> {
+        let mut paths = include_folders(step);
+        paths.extend(step.source.iter().map(|source| step.cwd.join(source)));
+        self.note_neighbours(&paths);
+        let outside = paths.iter().filter_map(|path| self.uncopied(path));
+        self.refuse(outside.filter(|real| !real.starts_with(&self.shared.subject.root)))
+    }
+
+    /// `setup.py` may have looked for sources there, and gone on without them.
+    pub(super) fn check_looked_for(&mut self, absent: &[PathBuf]) -> Result<(), Stop> {
+        self.note_neighbours(absent);
+        let has_sources = |folder: &PathBuf| {
+            let mut below = WalkDir::new(folder).into_iter().flatten().take(MOST_ENTRIES);
+            below.any(|entry| regex_is_match!(r"\.(c|cc|cpp|cxx|cu|hip)$", &text(entry.path())))
+        };
+        let root = &self.shared.subject.root;
+        let is_neighbour = |real: &PathBuf| !real.starts_with(root) && !root.starts_with(real);
+        let found = absent.iter().filter_map(|path| self.uncopied(path));
+        self.refuse(found.filter(is_neighbour).filter(has_sources))
+    }
+
+    /// The exception that stopped `setup.py` may be about such a file.
+    pub(super) fn check_not_found(&mut self, exception: &str) -> Result<(), Stop> {
+        let name =
+            regex_captures!(r#"^FileNotFoundError: .*?: ['"](.+?)['"]( -> .*)?$"#, exception);
+        self.check_missing(Vec::from_iter(name.map(|(_, name, _)| self.project().join(name))))
+    }
+
+    /// So may the messages of a command that failed.
+    pub(super) fn check_includes(&mut self, step: &Step, messages: &[Message]) -> Result<(), Stop> {
+        let mut paths = Vec::new();
+        for message in messages {
+            let Some(name) = gaps::missing_name(&message.text) else { continue };
+            let includer = message.place.as_ref().map(|place| step.cwd.join(&place.file));
+            let beside = includer.as_deref().and_then(Path::parent).map(Path::to_owned);
+            let folders = beside.into_iter().chain([step.cwd.clone()]).chain(include_folders(step));
+            paths.extend(folders.map(|folder| folder.join(name)));
+        }
+        self.check_missing(paths)
+    }
+
+    fn check_missing(&mut self, paths: Vec<PathBuf>) -> Result<(), Stop> {
+        self.refuse(paths.iter().filter_map(|path| self.uncopied(path)))?;
+        // The failure stands for as long as the user has none of them either.
+        let users: Vec<_> = paths.iter().filter_map(|path| self.users_path(path)).collect();
+        self.looks
+            .iter_mut()
+            .for_each(|looks| looks.extend(users.iter().map(|p| (p.clone(), false))));
+        Ok(())
+    }
+
+    /// No key describes a subject's neighbours, so a cell that looks for one is not kept whole.
+    fn note_neighbours(&mut self, paths: &[PathBuf]) {
+        let may_leave = |path: &&PathBuf| {
+            !path.starts_with(self.sources()) || path.components().any(|part| part == ParentDir)
+        };
+        if paths.iter().filter(may_leave).any(|p| !p.exists() && self.users_path(p).is_some()) {
+            self.looks = None;
+        }
+    }
+
+    fn refuse(&self, mut uncopied: impl Iterator<Item = PathBuf>) -> Result<(), Stop> {
+        let (root, Some(real)) = (&self.shared.subject.root, uncopied.next()) else {
+            return Ok(());
+        };
+        let (above, name) = from_ancestor(root, &real).unwrap_or((PathBuf::new(), &real));
+        let why = match real.starts_with(root) {
+            true => "is left out of the copy, as part of a repository, cache or environment",
+            false => {
+                "is outside the subject; name the folder above, as in PARENT#subdirectory=FOLDER"
+            }
+        };
+        Err(Stop::Error(format!("the build uses {}, which {why}", above.join(name).display())))
+    }
+
+    /// The real path of what the user has where the cell has nothing.
+    fn uncopied(&self, path: &Path) -> Option<PathBuf> {
+        self.users_path(path).filter(|_| !path.exists())?.canonicalize().ok()
+    }
+
+    /// What a path would be in a build of the user's own folder.
+    fn users_path(&self, path: &Path) -> Option<PathBuf> {
+        let subject = self.shared.subject;
+        let first = path.strip_prefix(&self.folder).ok().and_then(|name| name.iter().next());
+        let is_ours = first.is_some_and(|name| name != COPY && self.folder.join(name).exists());
+        let is_near = path.starts_with(self.shared.store.home.builds()) && !is_ours;
+        let (above, name) = from_ancestor(&self.sources(), path).filter(|_| is_near)?;
+        subject.variant.is_none().then(|| subject.root.join(above).join(name))
+    }
+}
+
+/// The way up from `folder` to the nearest that `path` starts with, and the rest of `path`.
+fn from_ancestor<'p>(folder: &Path, path: &'p Path) -> Option<(PathBuf, &'p Path)> {
+    let mut ancestors = folder.ancestors().enumerate();
+    ancestors.find_map(|(up, top)| Some(("../".repeat(up).into(), path.strip_prefix(top).ok()?)))
+}
+
+fn include_folders(step: &Step) -> Vec<PathBuf> {
+    let (mut words, mut folders) = (step.words().into_iter(), Vec::new());
+    while let Some(word) = words.next() {
+        match regex_captures!(r"^-(?:I|isystem|iquote|idirafter)=?(.*)", &word) {
+            Some((_, "")) => folders.extend(words.next()),
+            Some((_, folder)) => folders.push(folder.to_owned()),
+            None => {}
+        }
+    }
+    folders.iter().map(|folder| step.cwd.join(folder)).collect()
+}
