@@ -62,13 +62,16 @@ impl Home {
 /// Why toolchains would not work in a folder, if they would not.
 pub(crate) fn objection(root: &Path) -> Option<String> {
     // PyTorch writes nvcc's path into build.ninja unquoted, as conda's gcc does its own into its
-    // specs; `:` and `,` split PATH and linker flags.
-    let splits = |c: &char| c.is_whitespace() || "\"$&'(),:;<>\\`|".contains(*c);
+    // specs; `:` and `,` split PATH and linker flags, and a setup.py may make a glob of its folder.
+    let is_unfit = |c: &char| match c.is_ascii() {
+        true => !c.is_ascii_alphanumeric() && !"/-_.+=@~^!{}".contains(*c),
+        false => c.is_whitespace() || c.is_control(),
+    };
     match root.to_str() {
         None => Some("is not UTF-8".to_owned()),
         Some(text) if text.len() > LONGEST_PATH => {
             Some(format!("is over {LONGEST_PATH} bytes, too long for conda's packages"))
         }
-        Some(text) => Some(format!("has {:?} in it", text.chars().find(splits)?)),
+        Some(text) => Some(format!("has {:?} in it", text.chars().find(is_unfit)?)),
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     env,
     fs::{File, TryLockError},
+    io::Write,
     path::Path,
     process::Command,
 };
@@ -18,6 +19,8 @@ const MOVE: &str = "set KERNEL_MATRIX_HOME to a writable folder on a local disk"
 const TO_BUILD: u64 = 100_000_000;
 const TO_START: u64 = 1_000_000_000;
 const FOR_A_PROFILE: u64 = 6_000_000_000;
+/// More than the temporary folder must have free for a command's output to be believed.
+const TO_LOG: usize = 128 << 10;
 
 /// The toolchains that are there.
 pub(super) struct Stock(Vec<Installed>);
@@ -110,9 +113,9 @@ fn space(free: u64, stocked: bool) -> Finding {
 
 /// Every child's output passes through it.
 pub(super) fn temporary_folder() -> Option<Finding> {
-    let error = tempfile::tempfile().err()?;
+    let error = tempfile::tempfile().and_then(|mut file| file.write_all(&[1; TO_LOG])).err()?;
     let text = format!("cannot write in {}: {}", env::temp_dir().display(), error.kind());
-    Some(Level::Blocked.of("TMPDIR", text).mend("set TMPDIR to a writable folder"))
+    Some(Level::Blocked.of("TMPDIR", text).mend("set TMPDIR to a writable folder with room"))
 }
 
 #[cfg(test)]
@@ -124,12 +127,15 @@ mod tests {
     #[test]
     fn paths_that_toolchains_cannot_live_in_are_told_apart() {
         let long = "/a".repeat(101);
-        assert!(path(Path::new("/home/zoë/.cache")).is_none());
+        assert!(path(Path::new("/home/zoë@a-b/~c_1+/.cache")).is_none());
         for (root, why) in [
             (b"/my cache".as_slice(), "' '"),
             (b"/a$b", "'$'"),
             (b"/a(b", "'('"),
             (b"/a:b", "':'"),
+            (b"/a#b", "'#'"),
+            (b"/a%b", "'%'"),
+            (b"/a[b]", "'['"),
             (b"/\xff", "UTF-8"),
             (long.as_bytes(), "too long"),
         ] {

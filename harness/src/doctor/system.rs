@@ -7,7 +7,7 @@ use kernel_matrix_cells::Version;
 use kernel_matrix_numerics::probe;
 use kernel_matrix_reports::Executor;
 
-use super::{Finding, Level, PATIENCE, gigabytes, in_background};
+use super::{Finding, Level, PATIENCE, cache, gigabytes, in_background};
 use crate::{machine, process};
 
 /// What conda-forge's programs are started by, and the oldest glibc that they are chosen for.
@@ -113,9 +113,9 @@ pub(super) fn programs() -> Vec<Finding> {
 
 /// This needs no temporary folder, whose faults would otherwise be blamed on each program.
 fn first_line(command: &mut Command) -> Result<String> {
-    let output = match tempfile::tempfile() {
-        Ok(_) => process::run(command.env("LC_ALL", "C"), PATIENCE)?.checked()?,
-        Err(_) => String::from_utf8_lossy(&command.output()?.stdout).into_owned(),
+    let output = match cache::temporary_folder() {
+        None => process::run(command.env("LC_ALL", "C"), PATIENCE)?.checked()?,
+        Some(_) => String::from_utf8_lossy(&command.output()?.stdout).into_owned(),
     };
     Ok(output.lines().next().unwrap_or_default().to_owned())
 }
