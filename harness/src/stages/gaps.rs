@@ -1,7 +1,9 @@
 //! Failures that are not the subject's: the machine's, and those of what the store leaves out.
 
+use std::borrow::Cow;
+
 use kernel_matrix_reports::Diagnostic;
-use lazy_regex::{regex_captures, regex_find, regex_is_match};
+use lazy_regex::{regex_captures, regex_find, regex_is_match, regex_replace_all};
 
 use crate::process::{Exit, Finished};
 
@@ -47,10 +49,33 @@ pub(crate) fn sign_of_fault(output: &str) -> Option<String> {
         "cannot execute '",
         "error while loading shared libraries",
     ];
-    let mut own_lines = output.lines().filter(|line| !line.starts_with(' '));
     let was_killed = |line: &str| regex_is_match!(r"^(.*: line \d+: +\d+ )?Killed( |$)", line);
-    let sign = |line: &&str| was_killed(line) || SIGNS.iter().any(|sign| line.contains(sign));
-    own_lines.find(sign).map(str::to_owned)
+    let has_sign = |text: &str| was_killed(text) || SIGNS.iter().any(|sign| text.contains(sign));
+    let tells = |line: &&str| has_sign(line) && has_sign(&own_words(line));
+    output.lines().find(tells).map(str::to_owned)
+}
+
+/// A line without what is surely a source's own text. A compiler may put a fault of the machine
+/// into an error at any place, and never only into a warning.
+fn own_words(line: &str) -> Cow<'_, str> {
+    let placed = regex_captures!(
+        r"^.+?(?::\d+|\(\d+\)): (warning|note|remark|error)(?: #[\dD-]+)?: (.*)",
+        line
+    );
+    let repeats_source = |message| {
+        regex_is_match!(
+            r"^(#\s*(error|warning|pragma)|static.assert)|is (deprecated|unavailable)|attribute (error|warning)",
+            message
+        )
+    };
+    match placed {
+        _ if regex_is_match!(r"^( |\d+ \|)", line) => "".into(),
+        Some((_, "error", message)) if !repeats_source(message) => {
+            regex_replace_all!(r#""[^"]*""#, message, "")
+        }
+        Some(_) => "".into(),
+        None => line.into(),
+    }
 }
 
 /// The header or library that an error misses.
@@ -127,6 +152,35 @@ mod tests {
         assert!(fault(1, "build.sh: line 3: 77 Killed   python gen.py").is_some());
         assert_eq!(fault(1, "a.c:1:1: error: 'bad_alloc' is not a member of 'std'"), None);
         assert_eq!(fault(1, "a.c:1:1: error: no\n    1 | puts(\"out of memory\")"), None);
+    }
+
+    #[test]
+    fn a_sources_words_are_no_sign_of_a_fault_and_a_compilers_are() {
+        for line in [
+            r#"k.cpp:1:2: warning: #warning "retry when out of memory" [-Wcpp]"#,
+            "k.cpp:1:2: error: #warning out of memory [-Werror=cpp]",
+            "k.cpp:1:2: error: #error File too large",
+            "k.cpp:1:9: note: '#pragma message: Bus error'",
+            "k.cpp:1:1: error: static assertion failed: out of memory",
+            "k.cpp:1:1: error: 'f' is deprecated: ran out of memory",
+            r#"k.cpp:1:1: error: invalid conversion of '"out of memory"'"#,
+            r#"k.cu(3): error: static assertion failed with "Out of memory""#,
+            r#"k.cu(3): warning #1215-D: function "f" was declared deprecated ("Bus error")"#,
+            "out of memory.cpp:1:1: error: expected ';'",
+            r#"12345 | puts("out of memory")"#,
+        ] {
+            assert_eq!(sign_of_fault(line), None);
+        }
+        for line in [
+            "k.cpp:1:1: internal compiler error: Segmentation fault",
+            "k.cpp:9:1: fatal error: error writing to /tmp/a.s: No space left on device",
+            "k.cpp:1:10: fatal error: a.h: Too many open files",
+            "k.cpp:1:10: error: cannot open file 'a.h': Input/output error",
+            "/tmp/a.s:7: Fatal error: can't write 4 bytes to k.o: 'No space left on device'",
+            "k.cu(3): catastrophic error: out of memory",
+        ] {
+            assert_eq!(sign_of_fault(line).as_deref(), Some(line));
+        }
     }
 
     #[test]
