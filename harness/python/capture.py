@@ -12,14 +12,19 @@ import os
 import re
 import runpy
 import shlex
+import signal
 import subprocess
 import sys
 import traceback
+from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".s", ".S"}
+# What Python says when it is refused a thread or a lock, and the signals that end a child unasked.
+REFUSED = re.compile(r"can't start new thread|can(not|'t) allocate (read )?lock")
+FAULTS = (signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 
 
 @dataclass
@@ -120,6 +125,53 @@ class Recorder:
                 self.capture.hipified[result.hipified_path] = original
 
 
+class Children:
+    """Notes the children that a signal ends, of which setup.py may tell in any words or none."""
+
+    def __init__(self) -> None:
+        self.codes: set[int] = set()
+        self.stopped: set[int] = set()
+
+    def install(self) -> None:
+        popen: Any = subprocess.Popen
+        handle, waitpid, system = popen._handle_exitstatus, os.waitpid, os.system
+
+        def noted_handle(process: Any, status: int, *rest: Any, **options: Any) -> None:
+            self.note(process.pid, status)
+            handle(process, status, *rest, **options)
+
+        def noted_waitpid(pid: int, options: int) -> tuple[int, int]:
+            ended = waitpid(pid, options)
+            self.note(*ended)
+            return ended
+
+        def noted_system(command: Any) -> int:
+            status = system(command)
+            self.note(0, status)
+            return status
+
+        popen._handle_exitstatus = noted_handle
+        vars(os).update(waitpid=noted_waitpid, system=noted_system)
+        sys.addaudithook(self.audit)
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("os.kill", "os.killpg") and arguments[1]:
+            self.stopped.add(abs(arguments[0]))
+
+    def note(self, pid: int, status: int) -> None:
+        if pid not in self.stopped and (os.WIFSIGNALED(status) or os.WIFEXITED(status)):
+            self.codes.add(os.waitstatus_to_exitcode(status))
+
+    def judge(self, failure: Failure | None) -> Failure | None:
+        """A probe may be meant to crash, but what goes on after a kill is not the real build."""
+        for fault in FAULTS if failure else [signal.SIGKILL]:
+            # A shell exits with the latter.
+            if self.codes & {-fault, 128 + fault}:
+                after = f", and then came {failure.message}" if failure else ""
+                return Failure(f"a child was ended by {fault.name}{after}", True, None, None)
+        return failure
+
+
 def source_of(command: str, cwd: str) -> str | None:
     """The file that a command compiles, or None if it links."""
     words = shlex.split(command)
@@ -144,8 +196,18 @@ def describe(error: BaseException, tree: Path) -> Failure:
         text = str(error.args[0]).replace("%s", "{}").format(*error.args[1:])
     if isinstance(error, IndexError) and frames[-1].name == "_get_cuda_arch_flags":
         text += "; TORCH_CUDA_ARCH_LIST is not set, and CI has no GPU to take it from"
+    if bytecode := damaged_bytecode(error):
+        text += f"; delete {bytecode}, which is damaged"
     message = f"{type(error).__name__}: {text.strip()}"
     return Failure(message, is_ours(error), file and os.path.abspath(file), line)
+
+
+def damaged_bytecode(error: BaseException) -> str | None:
+    """The cached module that Python could not read, if that is the error."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "_compile_bytecode":
+            return frame.f_locals.get("bytecode_path")
+    return None
 
 
 def is_ours(error: BaseException | None) -> bool:
@@ -157,7 +219,11 @@ def is_ours(error: BaseException | None) -> bool:
         )
         if (
             type(error).__name__ == "NotInStandIn"
-            or isinstance(error, ImportError | MemoryError | subprocess.CalledProcessError)
+            or isinstance(
+                error, ImportError | MemoryError | subprocess.SubprocessError | BrokenExecutor
+            )
+            or (isinstance(error, RuntimeError) and REFUSED.match(str(error)))
+            or damaged_bytecode(error)
             or (isinstance(error, UnicodeEncodeError) and "surrogates" in error.reason)
             or (absent_program and ran_popen)
             or (isinstance(error, OSError) and not isinstance(error, FileNotFoundError))
@@ -172,6 +238,8 @@ def main() -> None:
     tree = Path.cwd()
     recorder = Recorder(build)
     recorder.install()
+    children = Children()
+    children.install()
     sys.path[0] = str(tree)
     sys.argv = [setup, "build_clib", "build_ext", f"--build-lib={build / 'lib'}"]
     try:
@@ -180,6 +248,7 @@ def main() -> None:
         if not (isinstance(error, SystemExit) and not error.code):
             traceback.print_exc()
             recorder.capture.failure = describe(error, tree)
+    recorder.capture.failure = children.judge(recorder.capture.failure)
     recorder.note_hipified_files()
     text = json.dumps(asdict(recorder.capture), ensure_ascii=False)
     if recorder.capture.failure is None and re.search("[\udc80-\udcff]", text):
