@@ -68,7 +68,7 @@ impl Listing {
         if file.is_dir() {
             for entry in std::fs::read_dir(&path)? {
                 let entry = entry?;
-                // Python checks these against their sources. The store's records name its folder.
+                // Bytecode follows from its sources. The store's records name its folder.
                 let name = entry.file_name();
                 if !matches!(
                     name.as_bytes(),

@@ -7,6 +7,7 @@ mod capture;
 mod compile;
 pub(crate) mod database;
 mod diagnostics;
+mod footing;
 pub(crate) mod gaps;
 mod import;
 mod numerics;
@@ -21,6 +22,7 @@ use std::{
     collections::HashMap,
     fmt::Write as _,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -29,6 +31,7 @@ use kernel_matrix_reports::{CellReport, Coverage, Diagnostic};
 
 use self::{
     compile::Part,
+    footing::Footing,
     places::{Places, normalize},
     plan::Plan,
     recall::Looks,
@@ -100,6 +103,8 @@ pub(crate) struct Job<'a> {
     looks: Option<Looks>,
     /// Whether a command could not be checked, though another's failure may outrank that.
     had_error: bool,
+    /// There once the cell has a folder.
+    footing: Option<Arc<Footing>>,
 }
 
 impl<'a> Job<'a> {
@@ -129,11 +134,13 @@ impl<'a> Job<'a> {
             key,
             looks,
             had_error,
+            footing: None,
         };
         job.parts = job.fingerprints();
         job.key = job.cell_key();
         let outcome = job.recall().unwrap_or_else(|| {
             let outcome = job.stages();
+            let outcome = job.vouch(outcome);
             job.remember(&outcome);
             outcome
         });
@@ -147,6 +154,7 @@ impl<'a> Job<'a> {
     fn stages(&mut self) -> Result<(), Stop> {
         self.enter(Stage::Setup);
         files::clear(&self.folder)?;
+        self.take_footing()?;
         files::clear(&self.scratch())?;
         self.shared.subject.copy_to(&self.sources(), &self.folder.join(LINKED), self.shared.out)?;
         // The subject may have been edited while it was copied.

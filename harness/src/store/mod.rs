@@ -24,6 +24,7 @@ pub use self::policy::Policy;
 use self::policy::held;
 pub(crate) use self::{
     conda::{Conda, CondaBuild, CondaRequest},
+    inventory::Inventory,
     pypi::{Pip, unpack_wheel},
 };
 use crate::{Event, Home, Observer, files, process, without_credentials};
@@ -91,12 +92,14 @@ pub struct Store {
     lock: Mutex<Lock>,
     /// Each toolchain is tried once in a run, however many cells need it.
     outcomes: Mutex<HashMap<(String, String), Outcome>>,
+    /// Those of the toolchains that the run has been given, by folder.
+    inventories: Mutex<HashMap<PathBuf, Arc<Inventory>>>,
 }
 
 impl Store {
     pub fn new(home: Home, observer: Observer) -> Self {
-        let (policy, conda, lock, outcomes) = Default::default();
-        Self { home, observer, policy, conda, lock, outcomes }
+        let (policy, conda, lock, outcomes, inventories) = Default::default();
+        Self { home, observer, policy, conda, lock, outcomes, inventories }
     }
 
     pub fn installed(&self) -> Vec<Installed> {
@@ -153,9 +156,18 @@ impl Store {
         let outcome = held(&self.outcomes).entry(key).or_default().clone();
         let provide = || {
             let failed = |e| without_credentials(&format!("cannot set up {}: {e:#}", recipe.name));
-            self.provide(recipe, basis).map_err(failed)
+            let (installed, inventory) = self.provide(recipe, basis).map_err(failed)?;
+            held(&self.inventories).insert(installed.folder.clone(), inventory.into());
+            Ok(installed)
         };
         outcome.get_or_init(provide).clone().map_err(|message| anyhow!(message))
+    }
+
+    /// The inventories of the toolchains that hold any of these paths.
+    pub(crate) fn inventories(&self, paths: &[PathBuf]) -> Vec<Arc<Inventory>> {
+        let is_used =
+            |one: &&Arc<Inventory>| paths.iter().any(|path| path.starts_with(&one.folder));
+        held(&self.inventories).values().filter(is_used).cloned().collect()
     }
 
     /// Conda packages hold their own path, so a cache that was moved is made again.
@@ -163,7 +175,7 @@ impl Store {
         files::short_digest(format!("{LAYOUT} {:?} {parts:?}", self.home.root()))
     }
 
-    fn provide(&self, recipe: &Recipe<'_>, basis: String) -> Result<Installed> {
+    fn provide(&self, recipe: &Recipe<'_>, basis: String) -> Result<(Installed, Inventory)> {
         let name = recipe.name.as_str();
         let mut pinned = held(&self.lock).toolchains.get(name).cloned();
         pinned.iter_mut().for_each(|packages| packages.sort());
@@ -172,19 +184,19 @@ impl Store {
                 let as_pinned = pinned.as_ref().is_none_or(|pinned| *pinned == have.packages);
                 have.name == name && have.basis == basis && as_pinned
             });
-            found.map(|have| Ok((inventory::damage(&have.folder)?, have))).transpose()
+            found.map(|have| Ok((Inventory::check(&have.folder)?, have))).transpose()
         };
         // Another run may be replacing the folder, so only what is seen under the lock counts.
-        if let Ok(Some((None, installed))) = find() {
-            return Ok(installed);
+        if let Ok(Some((Ok(inventory), installed))) = find() {
+            return Ok((installed, inventory));
         }
         let staging = self.home.toolchains().join(".staging");
         let _lock = files::lock(&staging.join(format!("{name}.lock")), || {
             self.notice(&format!("waiting for another run to finish fetching {name}"));
         })?;
-        match find()? {
-            Some((None, installed)) => Ok(installed),
-            Some((Some(damage), Installed { folder, packages, .. })) => {
+        let made = match find()? {
+            Some((Ok(inventory), installed)) => return Ok((installed, inventory)),
+            Some((Err(damage), Installed { folder, packages, .. })) => {
                 let damage = format!("{} is damaged, as {damage}", folder.display());
                 self.notice(&format!("{damage}; making it again"));
                 let made = self.stage(recipe, basis, Some(&packages), &staging.join(name));
@@ -193,7 +205,9 @@ impl Store {
                 })
             }
             None => self.stage(recipe, basis, pinned.as_deref(), &staging.join(name)),
-        }
+        }?;
+        let inventory = Inventory::check(&made.folder)?.map_err(|damage| anyhow!(damage))?;
+        Ok((made, inventory))
     }
 
     /// Makes a toolchain in `staging`, and leaves nothing there.

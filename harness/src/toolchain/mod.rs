@@ -182,6 +182,18 @@ impl Toolchain {
         folders
     }
 
+    /// A path in each of the folders that it is made of.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<_> = self.labels().into_iter().map(|(_, folder)| folder).collect();
+        paths.extend(self.requirements.clone());
+        paths.extend(self.packaged.iter().flat_map(Packaged::paths));
+        if let Some(Gpu { root, compiler: Some(compiler), .. }) = &self.gpu {
+            paths.push(compiler.clone());
+            paths.extend(root.join("lib").join(rocm::LIBRARY).read_link());
+        }
+        paths
+    }
+
     /// The short names by which messages refer to each part's folder.
     pub(crate) fn labels(&self) -> Vec<(String, PathBuf)> {
         let mut labels = vec![

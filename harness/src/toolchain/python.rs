@@ -28,19 +28,27 @@ fn with_recipe<T>(version: &Version, old: bool, then: impl FnOnce(&Recipe<'_>) -
     let python = format!("python =={version}");
     let mut specs = vec![python.as_str(), setuptools, "pip", "wheel", "ninja"];
     specs.extend(["packaging", "typing_extensions", "filelock"]);
-    let site = format!("lib/python{}/site-packages", version.truncated(2));
+    let modules = format!("lib/python{}", version.truncated(2));
     then(&Recipe {
         name: format!("python-{version}{suffix}"),
         basis: Vec::new(),
         sources: vec![Source::Conda(CondaRequest::of(specs))],
         finish: &|staging: &Staging<'_>| {
             drop_all(staging.root, &["conda-meta", "man", "share"])?;
-            // Builds may not write here, so without this each would compile setuptools again.
+            // Nothing may write here later, so without this each build would compile setuptools
+            // again, and the standard library too, whose own bytecode is out of date.
             let mut compile = Command::new(executable(staging.root));
             compile
                 .env_clear()
-                .args(["-I", "-m", "compileall", "-q", "-x", "/tests/"])
-                .arg(staging.root.join(&site));
+                .args([
+                    "-I",
+                    "-m",
+                    "compileall",
+                    "-q",
+                    "-x",
+                    "/(tests?|idlelib|turtledemo|lib2to3)/",
+                ])
+                .arg(staging.root.join(&modules));
             process::run(&mut compile, HELPER_LIMIT)?.checked().map(drop)
         },
     })
@@ -81,7 +89,7 @@ pub(crate) fn for_tools(store: &Store) -> Result<PathBuf> {
 /// That interpreter with the user's settings for indexes and proxies, and none for another Python.
 pub(crate) fn fetching(python: &Path) -> Command {
     let mut command = Command::new(python);
-    command.args(["-I", "-X", "utf8"]);
+    command.args(["-I", "-B", "-X", "utf8"]);
     for name in
         ["_PYTHON_SYSCONFIGDATA_NAME", "_CONDA_PYTHON_SYSCONFIGDATA_NAME", "LD_LIBRARY_PATH"]
     {

@@ -17,6 +17,8 @@ use crate::{
 const CLANG: &str = "19.1.7";
 const DEVICE_LIBRARIES: &str = "6.4.3";
 const RUNTIME: &str = "6.3.3";
+/// In an assembled ROCm, a link to the runtime's folder.
+pub(super) const LIBRARY: &str = "libamdhip64.so";
 const THRUST_COMPLEX: &str = include_str!("thrust_complex.h");
 
 pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
@@ -51,7 +53,7 @@ pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
             }
             // Only versioned names, so that no other library of that folder takes part in a link.
             for (name, path) in files::entries(&runtime.join("lib")) {
-                if name.contains(".so.") || name == "libamdhip64.so" {
+                if name.contains(".so.") || name == LIBRARY {
                     files::symlink(path, &root.join("lib").join(name))?;
                 }
             }

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::process::ExitStatusExt, process::Command, thread, time::Duration};
 
 use crate::{
-    mock::{MATRIX, Mock, signal, start, statuses, until},
+    mock::{MATRIX, Mock, SOURCE, signal, start, statuses, until},
     planted::TARGET,
     project::{PLAIN_CELL, Project},
 };
@@ -197,13 +197,51 @@ fn a_kernel_that_hangs_or_runs_out_of_memory_is_an_error_that_is_not_kept() {
 
 #[test]
 fn a_setup_py_that_is_killed_or_refused_memory_is_an_error() {
+    let run = |setup| {
+        Project::new(&[("setup.py", setup), ("m.py", "")]).run(&format!("{MATRIX} --torch none"))
+    };
     for (setup, words) in [
         ("import os; print('busy', flush=True); os.kill(os.getpid(), 9)", "killed by signal 9"),
         ("bytearray(1 << 60)", "MemoryError"),
+        ("import threading as t; t.stack_size(1 << 60); t.Thread().start()", "new thread"),
+        ("import subprocess as s; assert not s.call('kill -s SEGV $$', shell=True)", "SIGSEGV"),
+        ("import os; os.system('kill -9 $$')", "SIGKILL"),
+        ("import concurrent.futures as f; raise f.BrokenExecutor", "BrokenExecutor"),
+        ("print('cc1plus: out of memory'); raise SystemExit('no compiler')", "out of memory"),
+        (
+            "import os, py_compile; os.truncate(py_compile.compile('m.py'), 20); import m",
+            "which is damaged",
+        ),
     ] {
-        let run = Project::new(&[("setup.py", setup)]).run(&format!("{MATRIX} --torch none"));
-        run.outcomes(&["error:setup"]).says(words);
+        run(setup).outcomes(&["error:setup"]).says(words);
     }
+    let stops = "import subprocess as s; p = s.Popen(['sleep', '1000']); p.kill(); p.wait(); 1 / 0";
+    run(stops).outcomes(&["fail:setup"]);
+}
+
+#[test]
+fn a_folder_or_a_toolchain_that_changes_under_a_compiler_is_an_error_that_is_not_kept() {
+    let (mock, header) = (Mock::new(), "${0%/*}/../include/mock.h");
+    // The header's folder is then searched as a part of the toolchain, and failures are kept.
+    mock.project.replace("compile_commands.json", "g++", "g++ -nostdinc");
+    let builds = mock.home.join("builds");
+    for (fault, words) in [
+        (format!("rm -r '{}'", builds.display()), "folder was deleted"),
+        (format!("mv {header} $top/h; mv $top/h {header}; echo error: no; exit 1"), "came or went"),
+        (format!(": >{header}"), "mock.h has changed"),
+    ] {
+        mock.project.write("k.cpp", &format!("{SOURCE}char fault[] = \"{words}\";\n"));
+        mock.before_compiling(&format!("case $* in *'-c '*) {fault} ;; esac"));
+        mock.run(MATRIX).outcomes(&["error:compile"]).says(words);
+        mock.before_compiling("");
+        mock.run(MATRIX).outcomes(&["pass"]);
+    }
+    // Nor is a pass believed.
+    mock.project.write("k.cpp", "#ifdef FROM_THE_TOOLCHAIN\n#error seen\n#endif\n");
+    mock.before_compiling(&format!(": >{header}"));
+    mock.run(MATRIX).outcomes(&["error:compile"]).says("mock.h has changed");
+    mock.before_compiling("");
+    mock.run(MATRIX).outcomes(&["fail:compile"]);
 }
 
 #[test]
@@ -231,5 +269,10 @@ fn a_full_disk_is_an_error_and_spoils_nothing() {
     when_full("$KERNEL_MATRIX_HOME/toolchains", 0);
     when_full("$KERNEL_MATRIX_HOME/builds", 2048);
     when_full("../out", 0);
+    if may_mount {
+        let full = "mount -t tmpfs -o size=4k none ../site; TMPDIR=../site $KM doctor --offline";
+        let printed = mock.shell(&format!("unshare -rm sh -c '{full}' || true"));
+        assert!(printed.contains("Mend: TMPDIR") && !printed.contains("install /"), "{printed}");
+    }
     mock.run(MATRIX).exits(0);
 }

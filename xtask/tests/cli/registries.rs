@@ -1,7 +1,5 @@
 //! `--offline` and `--locked`, and registries and caches that let a run down.
 
-use std::fs;
-
 use crate::mock::{Fault, MATRIX, Mock, SOURCE, signal, statuses, until};
 
 const LOCK: &str = "kernel-matrix.lock";
@@ -187,15 +185,15 @@ fn a_damaged_toolchain_is_fetched_again_and_never_blamed_on_the_subject() {
         ("rm include/mock.h", "include/mock.h is missing"),
         ("sed -i s/FROM/FORM/ include/mock.h", "include/mock.h has changed"),
         ("chmod -x bin/*g++", "g++ has changed"),
+        ("chmod 000 include/mock.h", "include/mock.h cannot be read"),
+        ("rm toolchain.files include/mock.h", "toolchain.files is missing"),
     ] {
         mock.shell(&format!("cd '{folder}'; {damage}"));
         mock.project.write("k.cpp", &format!("{SOURCE}char damage[] = \"{damage}\";\n"));
         mock.run(&offline).outcomes(&["error:setup"]).says(words).says("mends it");
         mock.run(MATRIX).exits(0).says("making it again");
     }
-    // A restored cache has other times, and one of an earlier release has no inventory.
+    // A restored cache has other times.
     mock.shell(&format!("touch '{folder}'/*/*"));
-    mock.run(&offline).exits(0);
-    fs::remove_file(format!("{folder}/toolchain.files")).unwrap();
     mock.run(&offline).exits(0);
 }

@@ -12,7 +12,7 @@ mod passes;
 mod results;
 mod shortcuts;
 
-use std::{path::PathBuf, process::Command, time::Duration};
+use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use lazy_regex::regex;
@@ -25,6 +25,7 @@ use self::{
 };
 use super::{
     Job,
+    footing::Footing,
     plan::{Plan, Step},
 };
 use crate::{
@@ -45,6 +46,7 @@ pub(super) struct Compiler<'a> {
     parts: Vec<Part>,
     portable: Portable,
     tree: Tree,
+    footing: Arc<Footing>,
     /// Whether a link may take files from outside the subject and the toolchains.
     pub(super) links_outside: bool,
     /// Whether it may take code that no step compiles, and whose needs are not known.
@@ -91,7 +93,11 @@ impl Way {
 impl<'a> Job<'a> {
     /// None if this cell is built without the cache.
     pub(super) fn compiler(&self, plan: &Plan) -> Result<Option<Compiler<'a>>> {
-        let (Some(cache), Some(parts)) = (self.shared.cache, &self.parts) else { return Ok(None) };
+        let (Some(cache), Some(parts), Some(footing)) =
+            (self.shared.cache, &self.parts, &self.footing)
+        else {
+            return Ok(None);
+        };
         let mut compiler = Compiler {
             cache,
             pool: self.shared.pool,
@@ -102,6 +108,7 @@ impl<'a> Job<'a> {
             parts: parts.clone(),
             portable: self.portable(),
             tree: Tree::read(&self.folder)?,
+            footing: footing.clone(),
             links_outside: false,
             links_others: false,
         };
@@ -118,7 +125,7 @@ impl<'a> Job<'a> {
 
 impl Compiler<'_> {
     pub(super) fn compile(&self, step: &Step, may_cut: bool) -> Result<(Finished, Way)> {
-        let uncached = || Ok((self.produce(step, rank(step))?, Way::default()));
+        let uncached = || Ok((produce(self.pool, step, rank(step), self.limit)?, Way::default()));
         let Some(invocation) = Invocation::parse(step) else { return uncached() };
         let is_native = native(&invocation).is_some();
         let source = step.source.as_deref().and_then(|file| files::file_sha256(file).ok());
@@ -146,7 +153,7 @@ impl Compiler<'_> {
         };
         let _claim = self.cache.claim(&key)?;
         let (finished, way) = match self.reuse(&invocation, &key, may_cut)? {
-            Some(reused) => reused,
+            Some(reused) => self.footing.examine().map(|()| reused)?,
             None => {
                 let passes = passes.as_ref();
                 let cut = passes.filter(|_| may_cut && inputs.has_library);
@@ -201,8 +208,10 @@ impl Compiler<'_> {
         self.pool.run(rank, &mut shell(step), self.limit)
     }
 
+    /// An error if the folder or a toolchain has changed meanwhile, so that nothing is kept of it.
     fn produce(&self, step: &Step, rank: u64) -> Result<Finished> {
-        produce(self.pool, step, rank, self.limit)
+        let finished = produce(self.pool, step, rank, self.limit)?;
+        self.footing.examine().map(|()| finished)
     }
 }
 

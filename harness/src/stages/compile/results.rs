@@ -109,6 +109,8 @@ impl Compiler<'_> {
         let attempt = || {
             let Exit::Code(code) = finished.exit else { return None };
             gaps::machine_fault(finished).is_none().then_some(())?;
+            // A deletion that is under way may not have reached the rest of the cell's folder.
+            invocation.step.output.parent()?.is_dir().then_some(())?;
             let mut files = Files::new();
             if finished.succeeded() {
                 let object = fs::read(&invocation.step.output).ok().filter(|o| !o.is_empty())?;

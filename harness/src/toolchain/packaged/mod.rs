@@ -84,6 +84,11 @@ impl Toolchain {
 }
 
 impl Packaged {
+    /// A path in each of the store's folders that only a recipe needs.
+    pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.activation.iter().chain(&self.host).cloned()
+    }
+
     /// conda-forge's own PyTorch where the channel has that build, and otherwise PyPI's.
     fn torch(
         &mut self,
