@@ -62,12 +62,12 @@ impl FromStr for Selector {
         let text = text.to_ascii_lowercase();
         let end = |end: &str| match end.trim() {
             "" | "latest" => Ok(None),
-            version => version.parse().map(Some),
+            version => named(version).map(Some),
         };
         match (text.as_str(), text.split_once("..")) {
             ("latest", _) => Ok(Self::Latest),
             ("none", _) => Ok(Self::None),
-            (_, None) => text.parse().map(Self::Prefix),
+            (_, None) => named(&text).map(Self::Prefix),
             (_, Some((low, high))) => {
                 let (first, last): (Option<Version>, Option<Version>) = (end(low)?, end(high)?);
                 let backwards =
@@ -78,6 +78,19 @@ impl FromStr for Selector {
                 Ok(Self::Range(first, last))
             }
         }
+    }
+}
+
+/// A version in a list. Its local label is dropped, so that must not be a second version.
+fn named(text: &str) -> Result<Version, InputError> {
+    let version = text.parse()?;
+    let label = text.split_once('+').map(|(_, label)| label);
+    let is_number = |part: &str| part.bytes().all(|b| b.is_ascii_digit() || b == b'.');
+    match label.is_some_and(|label| label.split('-').any(is_number)) {
+        true => Err(InputError(format!(
+            "`{text}` is not one version; write a list as `2.5,2.6`, and a range as `2.4..2.8`"
+        ))),
+        false => Ok(version),
     }
 }
 
@@ -185,6 +198,19 @@ mod tests {
         assert_eq!(picked("2.9..latest"), "2.9.1 2.10.0");
         assert_eq!(picked("latest"), "2.10.0");
         assert_eq!(picked("2.7"), "");
+        assert_eq!(picked("2.5.0+cu124..2.7"), "2.5.1 2.6.0");
+    }
+
+    #[test]
+    fn a_refusal_shows_the_spelling_that_was_meant() {
+        for (text, hint) in [
+            ("2.5+", "write `2.5..`"),
+            ("2.6.0+cu124 2.7.0+cu126", "commas"),
+            ("2.5.0+cu124-2.7", "`2.4..2.8`"),
+        ] {
+            let refusal = text.parse::<List<Selector>>().unwrap_err().0;
+            assert!(refusal.contains(hint), "{refusal}");
+        }
     }
 
     #[test]

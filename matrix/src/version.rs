@@ -35,9 +35,23 @@ impl FromStr for Version {
 
     /// Reads `2.6.0`, and the spellings `v2.6`, `2.6.*`, `2.6.0+cu124`, `cu129` and `rocm6.2`.
     fn from_str(text: &str) -> Result<Self, InputError> {
-        let bad = || InputError(format!("`{text}` is not a version such as 2.6 or 12.9.86"));
+        let bad = || {
+            let text = text.trim();
+            let hint = match text.strip_suffix('+') {
+                _ if text.contains(char::is_whitespace) => "; a list needs commas".to_owned(),
+                Some(first) if !first.contains('+') && first.parse::<Self>().is_ok() => {
+                    format!("; for that release and all later ones, write `{first}..`")
+                }
+                _ => String::new(),
+            };
+            InputError(format!("`{text}` is not a version such as 2.6 or 12.9.86{hint}"))
+        };
         let lower = text.trim().to_ascii_lowercase();
-        let public = lower.split('+').next().unwrap_or_default();
+        let public = match lower.split_once('+') {
+            Some((public, label)) if is_local_label(label) => public,
+            Some(_) => return Err(bad()),
+            None => &lower,
+        };
         let public = public.strip_suffix(".*").unwrap_or(public);
         let dotted = match public.strip_prefix("cu") {
             Some(tag) if tag.len() == 3 && tag.bytes().all(|b| b.is_ascii_digit()) => {
@@ -51,6 +65,12 @@ impl FromStr for Version {
         let parts = dotted.split('.').map(|part| part.parse().map_err(|_| bad()));
         parts.collect::<Result<_, _>>().map(Self)
     }
+}
+
+/// Whether PEP 440 allows this after a `+`.
+fn is_local_label(label: &str) -> bool {
+    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric());
+    label.split(['.', '-', '_']).all(is_word)
 }
 
 impl TryFrom<String> for Version {
@@ -104,7 +124,10 @@ mod tests {
 
     #[test]
     fn other_text_is_refused() {
-        for text in ["", "2.", "2..6", "2.6rc1", "cu12", "-1", "2,6", "cué"] {
+        for text in [
+            "", "2.", "2..6", "2.6rc1", "cu12", "-1", "2,6", "cué", "2.5+", "2+a+b", "2+a.",
+            "2+a 3",
+        ] {
             assert!(text.parse::<Version>().is_err(), "{text}");
         }
     }

@@ -19,6 +19,8 @@ fn item() -> impl Strategy<Value = String> {
     prop::string::string_regex(&format!(r"latest|{version}|{version}\.\.|\.\.{version}")).unwrap()
 }
 
+const LABEL: &str = r"(\+(cu1[0-9]{2}|cpu|rocm6\.2|cpu\.cxx11\.abi))?";
+
 proptest! {
     #![proptest_config(seeded(256))]
 
@@ -60,6 +62,21 @@ proptest! {
             let exact: Vec<_> = union.iter().map(Version::to_string).collect();
             prop_assert_eq!(resolved(&offered, &exact.join(",")), Some(union));
         }
+    }
+
+    #[test]
+    fn a_local_label_never_hides_what_follows_it(
+        (first, second) in (r"2\.[0-4](\.0)?", r"2\.[5-9](\.0)?"),
+        labels in [LABEL, LABEL],
+        joint in r"[ \t+&|:-]| - | to | and ",
+    ) {
+        let parse = |text: String| text.parse::<List<Selector>>().ok();
+        let joined = |joint| parse(format!("{first}{}{joint}{second}{}", labels[0], labels[1]));
+        prop_assert_eq!(joined(joint.as_str()), None);
+        for joint in [",", ";", ".."] {
+            prop_assert_eq!(joined(joint), Some(parse(format!("{first}{joint}{second}")).unwrap()));
+        }
+        prop_assert_eq!(parse(format!("{first}{}+", labels[0])), None);
     }
 
     #[test]
