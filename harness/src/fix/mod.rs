@@ -2,10 +2,10 @@
 
 mod rules;
 mod source;
+mod write;
 
 use std::{
     collections::BTreeMap,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -184,7 +184,7 @@ impl Patch {
         out
     }
 
-    /// Changes the subject's own files, unless one of them has changed since it was read.
+    /// Changes the subject's own files: all, or none if one is unwritable or has changed meanwhile.
     pub fn write(&self, subject: &Subject) -> Result<()> {
         for (file, [old, _]) in &self.0 {
             let changed = InputError(format!(
@@ -193,12 +193,10 @@ impl Patch {
             ));
             ensure!(fs::read(subject.root.join(file))? == *old, changed);
         }
-        for (file, [_, new]) in &self.0 {
-            let path = fs::canonicalize(subject.root.join(file))?;
-            let mode = fs::metadata(&path)?.mode();
-            files::write_atomically(&path, new)?;
-            files::set_mode(&path, mode)?;
+        let mut changes = Vec::new();
+        for (file, texts) in &self.0 {
+            changes.push((fs::canonicalize(subject.root.join(file))?, texts));
         }
-        Ok(())
+        write::all_or_none(&changes)
     }
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kernel_matrix_cells::{CONFIG_FILE, InputError};
 use lazy_regex::regex_is_match;
 use walkdir::WalkDir;
@@ -42,7 +42,11 @@ pub fn write_starter(folder: &Path) -> Result<PathBuf> {
     let file = fs::File::create_new(&path);
     let mut file =
         file.map_err(|error| InputError(format!("cannot make {}: {error}", path.display())))?;
-    file.write_all((include_str!("starter.toml").to_owned() + &target).as_bytes())?;
+    let written = file.write_all((include_str!("starter.toml").to_owned() + &target).as_bytes());
+    // A part of one would be taken for the user's own.
+    written
+        .inspect_err(|_| drop(fs::remove_file(&path)))
+        .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
 }
 
