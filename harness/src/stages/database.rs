@@ -3,6 +3,8 @@
 //! Its commands were written for one machine, so every compiler, and every folder of a toolkit,
 //! PyTorch or Python that they name, is exchanged for the cell's own.
 
+mod spelling;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -12,6 +14,7 @@ use kernel_matrix_cells::{BackEnd, InputError};
 use lazy_regex::{regex_captures, regex_is_match};
 use serde::Deserialize;
 
+use self::spelling::Spelling;
 use super::{
     Job, Stop,
     places::normalize,
@@ -68,9 +71,10 @@ impl Database {
             return Err(InputError::new("it lists no command"));
         }
         let beside = path.parent().unwrap_or(root);
+        let spelling = &mut Spelling::new(root);
         records
             .into_iter()
-            .map(|record| Entry::new(record, beside, root))
+            .map(|record| Entry::new(record, beside, root, spelling))
             .collect::<Result<_, _>>()
             .map(Self)
     }
@@ -92,11 +96,16 @@ impl Database {
 }
 
 impl Entry {
-    fn new(record: Record, beside: &Path, root: &Path) -> Result<Self, InputError> {
+    fn new(
+        record: Record,
+        beside: &Path,
+        root: &Path,
+        spelling: &mut Spelling<'_>,
+    ) -> Result<Self, InputError> {
         let name = record.file.display();
         let refuse = |why: &str| InputError(format!("the command for {name} {why}"));
-        let directory = normalize(&beside.join(&record.directory));
-        let file = normalize(&directory.join(&record.file));
+        let directory = normalize(&spelling.path(&beside.join(&record.directory)));
+        let file = normalize(&spelling.path(&directory.join(&record.file)));
         let inside = |path: &Path| {
             let outside = format!(
                 "names {}, which is outside the subject; generate the file again",
@@ -110,7 +119,7 @@ impl Entry {
             expand_response_files(words, &directory).map_err(|why| refuse(&why))?.into_iter();
 
         let program = words.find(|word| !word.ends_with("ccache")).unwrap_or_default();
-        let words: Vec<_> = words.collect();
+        let words: Vec<_> = words.map(|word| spelling.word(word)).collect();
         let is_hip = words.windows(2).any(|pair| pair == ["-x", "hip"])
             || file.extension().is_some_and(|e| e == "hip");
         let compiler = match Path::new(&program).file_name().unwrap_or_default().to_string_lossy() {
