@@ -8,13 +8,17 @@ LIMITS is JSON. Exits with 2 when the user's input is at fault. `pip download` w
 project's setup.py, so pip is asked only to find the file and to fetch it.
 """
 
+import errno
 import hashlib
 import http.client
 import importlib
 import json
+import logging
 import lzma
 import re
 import resource
+import stat
+import struct
 import sys
 import tarfile
 import time
@@ -23,7 +27,6 @@ import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterable
-from gzip import BadGzipFile
 from pathlib import Path, PurePosixPath
 from typing import Any, NoReturn
 
@@ -31,7 +34,35 @@ LIMITS: dict[str, int] = json.loads(sys.argv[1])
 # An archive's own headers are read whole, and may state any size.
 MEMORY = 1 << 30
 TRIES = 3
-DAMAGE = (tarfile.TarError, zipfile.BadZipFile, BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    lzma.LZMAError,
+    zlib.error,
+    struct.error,
+    EOFError,
+    # A link to a member that is absent, or to itself.
+    KeyError,
+    RecursionError,
+    # A name or a number that no file can have.
+    ValueError,
+    OverflowError,
+    NotImplementedError,
+)
+# What an archive's names and offsets can cause. gzip and bzip2 report damage with no number.
+ARCHIVES_FAULT = (
+    None,
+    errno.EEXIST,
+    errno.EINVAL,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+    errno.ENOTDIR,
+)
+LONGEST_LINK = 4095
+ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+ZIP_ENCRYPTED = 1
+ZIP_FROM_UNIX = 3
 
 
 def refuse(message: str) -> NoReturn:
@@ -55,6 +86,45 @@ def vet(entries: Iterable[tuple[str, int]]) -> None:
             refuse(f"it has more than {LIMITS['depth']} levels of folders")
 
 
+def unzip(zipped: zipfile.ZipFile, folder: Path) -> None:
+    """zipfile alone would write a link as a text file, and a program as one that cannot be run."""
+    members = zipped.infolist()
+    has_slashes = any("/" in member.filename for member in members)
+    for member in members:
+        if member.create_system != ZIP_FROM_UNIX or not has_slashes:
+            member.filename = member.filename.replace("\\", "/")
+        if member.flag_bits & ZIP_ENCRYPTED:
+            refuse("it is encrypted; unpack it, and name the folder")
+        if member.compress_type not in ZIP_METHODS:
+            method = "Deflate64" if member.compress_type == 9 else f"method {member.compress_type}"
+            refuse(f"it is compressed with {method}; unpack it, and name the folder")
+        if not member.filename:
+            refuse("it cannot be unpacked: an entry has no name")
+    vet((member.filename, member.file_size) for member in members)
+
+    links = []
+    for member in members:
+        mode = member.external_attr >> 16
+        if stat.S_ISLNK(mode):
+            links.append(member)
+            continue
+        path = Path(zipped.extract(member, folder))
+        if mode & stat.S_IXUSR:
+            path.chmod(0o755)
+    # They come last, so that no file is written through one.
+    for member in links:
+        if not 0 < member.file_size <= LONGEST_LINK:
+            refuse(f"it cannot be unpacked: the link {member.filename!r} holds no path")
+        link = tarfile.TarInfo(member.filename)
+        with zipped.open(member) as stream:
+            link.linkname = stream.read(LONGEST_LINK).decode(errors="surrogateescape")
+        link.type = tarfile.SYMTYPE
+        link = tarfile.data_filter(link, str(folder))
+        path = folder / link.name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(link.linkname)
+
+
 def unpack(archive: Path, folder: Path) -> None:
     _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
     if not 0 <= ceiling < MEMORY:
@@ -73,12 +143,17 @@ def unpack(archive: Path, folder: Path) -> None:
                 tar.extractall(folder, filter="data")
         elif zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:
-                vet((member.filename, member.file_size) for member in zipped.infolist())
-                zipped.extractall(folder)
+                unzip(zipped, folder)
         else:
             refuse("it is neither a tar nor a zip archive")
     except DAMAGE as error:
         refuse(f"it cannot be unpacked: {error}")
+    except OSError as error:
+        if error.errno not in ARCHIVES_FAULT:
+            sys.exit(f"it cannot be unpacked: {error}")
+        name = str(error.filename2 or error.filename or "").removeprefix(f"{folder}/")
+        place = f": {name!r}" if name else ""
+        refuse(f"it cannot be unpacked: {error.strerror or error}{place}")
     except MemoryError:
         refuse(f"its headers need more than {MEMORY >> 30} GiB of memory")
 
@@ -154,9 +229,11 @@ def from_mirrors(urls: list[str], file: Path) -> str:
     # Recipes name source distributions by an address that the index's mirrors do not serve.
     sdist = re.search(r"/packages/source/./([^/]+)/[^/]+-([^-/]+)\.(tar\.gz|zip)$", urls[0])
     if sdist:
+        # What pip says is shown uncut from here, and the index's address may hold a token.
+        logging.disable()
         try:
             from_index(f"{sdist[1]}=={sdist[2]}", file)
-        except SystemExit:
+        except (SystemExit, Exception):
             failures.append("nor did pip find it")
         else:
             print("note: the source's address did not answer, so pip's index supplied the file")

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use lazy_regex::regex;
 
 use super::{Finding, Level, PATIENCE, cache::Stock, in_background};
-use crate::{Store, process};
+use crate::{Store, process, secrets::without_registry_paths, store::PIP_SETTINGS};
 
 pub(super) fn examine(store: &Arc<Store>, stock: &Stock, offline: bool) -> Vec<Finding> {
     // With no list of releases, no cell can be planned.
@@ -57,7 +57,8 @@ fn pip(stock: &Stock) -> Option<Command> {
         let has_index = "import os, pip; \
             assert os.path.exists(pip.__path__[0] + '/_internal/commands/index.py')";
         let found = process::run(&mut start(&["-c", has_index]), PATIENCE).ok()?.succeeded();
-        found.then(|| start(&["-m", "pip"]))
+        let pip = "import runpy; runpy.run_module('pip', run_name='__main__', alter_sys=True)";
+        found.then(|| start(&["-c", &[PIP_SETTINGS, pip].concat()]))
     })
 }
 
@@ -65,7 +66,7 @@ fn ask_pip(mut pip: Command) -> Result<()> {
     pip.args(["--no-cache-dir", "--no-input", "--disable-pip-version-check", "--no-color"]);
     // pip tells why a request failed only when it tries again.
     pip.args(["--retries=1", "--timeout=8", "index", "versions", "nvidia-cuda-nvcc"]);
-    pip.args(["--only-binary=:all:", "--python-version=3.11"]).env("PIP_REQUIRE_VIRTUALENV", "0");
+    pip.args(["--only-binary=:all:", "--python-version=3.11"]);
     let finished = process::run(&mut pip, PATIENCE)?;
     if finished.succeeded() {
         return Ok(());
@@ -79,5 +80,5 @@ fn ask_pip(mut pip: Command) -> Result<()> {
 
 /// A credential can stand in any part of an address, so none of it is shown.
 fn without_addresses(text: &str) -> String {
-    regex!(r"\S*(://|@)\S*").replace_all(text, "<address>").into_owned()
+    regex!(r"\S*(://|@)\S*").replace_all(&without_registry_paths(text), "<address>").into_owned()
 }

@@ -19,15 +19,20 @@ pub(super) fn new() -> Result<ClientWithMiddleware> {
     Ok(ClientBuilder::new(client).with(while_busy).build())
 }
 
-/// Repeats a request that the server was too busy for.
+/// Repeats a request that the server was too busy for, or one for an index that it left unanswered.
 fn while_busy<'a>(request: Request, extensions: &'a mut Extensions, next: Next<'a>) -> Answer<'a> {
     Box::pin(async move {
+        let is_package =
+            [".conda", ".tar.bz2"].iter().any(|end| request.url().path().ends_with(end));
         for pause in PAUSES {
             let Some(copy) = request.try_clone() else { break };
-            let response = next.clone().run(copy, extensions).await?;
-            let status = response.status();
-            if !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS {
-                return Ok(response);
+            let answer = next.clone().run(copy, extensions).await;
+            let may_pass = match answer.as_ref().map(Response::status) {
+                Ok(status) => status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
+                Err(error) => error.is_timeout() && !is_package,
+            };
+            if !may_pass {
+                return answer;
             }
             tokio::time::sleep(pause).await;
         }

@@ -20,7 +20,7 @@ use super::{Progress, client, downloads::Downloads};
 use crate::{
     Home,
     process::{self, HELPER_LIMIT},
-    without_credentials,
+    secrets::without_registry_paths,
 };
 
 /// Packages are chosen to run on any machine with this glibc, so that a lock file travels.
@@ -190,7 +190,7 @@ impl Conda {
             .with_alternative_target_prefix(prefix)
             .with_execute_link_scripts(false)
             .with_reporter(Downloads { progress, total, bytes: Mutex::default() });
-        self.wait(installer.install(root, records))??;
+        self.wait(installer.install(root, records))?.map_err(shown)?;
         Ok(())
     }
 
@@ -212,11 +212,15 @@ impl Conda {
     fn query(&self, specs: Vec<MatchSpec>, recursive: bool) -> Result<Vec<RepoData>> {
         let subdirs = [Subdir::Linux64, Subdir::NoArch];
         let query = self.gateway.query([self.channel.clone()], subdirs, specs).recursive(recursive);
-        let output = self.wait(query.execute())?;
-        let output = output.map_err(|e| anyhow!(without_credentials(&format!("{:#}", anyhow!(e)))));
+        let output = self.wait(query.execute())?.map_err(shown);
         let from = if self.offline { " from the cache, as --offline demands" } else { "" };
         Ok(output.with_context(|| format!("cannot read conda-forge's index{from}"))?.repodata)
     }
+}
+
+/// An error of rattler's, as it may be shown.
+fn shown(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    anyhow!(without_registry_paths(&format!("{:#}", error.into())))
 }
 
 pub(super) fn package(record: &RepoDataRecord) -> Result<Package> {

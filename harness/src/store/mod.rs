@@ -25,7 +25,7 @@ use self::policy::held;
 pub(crate) use self::{
     conda::{Conda, CondaBuild, CondaRequest},
     inventory::Inventory,
-    pypi::{Pip, unpack_wheel},
+    pypi::{PIP_SETTINGS, Pip, unpack_wheel},
 };
 use crate::{Event, Home, Observer, files, process, without_credentials};
 

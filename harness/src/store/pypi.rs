@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::{Package, Registry, Version};
 
@@ -14,11 +14,13 @@ use super::{Progress, Store};
 use crate::{
     files,
     limits::{TREE_BYTES, TREE_ENTRIES},
-    process::{self, HELPER_LIMIT},
+    process::{self, Finished, HELPER_LIMIT},
+    secrets::without_registry_paths,
     toolchain::python,
-    without_credentials,
 };
 
+/// Python that goes ahead of any that uses pip.
+pub(crate) const PIP_SETTINGS: &str = include_str!("../../python/pip_settings.py");
 const WHEELS_ONLY: &str = include_str!("../../python/wheels_only.py");
 
 pub(crate) struct Pip {
@@ -36,8 +38,7 @@ impl Pip {
     pub(crate) fn versions(&self, project: &str, python: &str) -> Result<Vec<Version>> {
         let mut command = self.command(["index", "versions", project]);
         command.args(["--only-binary=:all:", "--python-version", python]);
-        let output = process::run(&mut command, HELPER_LIMIT)?.checked();
-        let output = output.map_err(|error| anyhow!(without_credentials(&error.to_string())));
+        let output = checked(process::run(&mut command, HELPER_LIMIT)?);
         let output =
             output.with_context(|| format!("pip cannot list the releases of {project}"))?;
         let list = output.lines().find_map(|line| line.strip_prefix("Available versions:"));
@@ -68,7 +69,7 @@ impl Pip {
                 progress(bytes, total);
             }
         };
-        process::watch(&mut command, HELPER_LIMIT, &mut report)?.checked().context("pip failed")?;
+        checked(process::watch(&mut command, HELPER_LIMIT, &mut report)?).context("pip failed")?;
         let describe = |(name, path): (String, PathBuf)| Ok((path.clone(), package(&name, &path)?));
         files::entries(&folder).into_iter().map(describe).collect()
     }
@@ -97,11 +98,21 @@ impl Pip {
 
     fn command<const N: usize>(&self, arguments: [&str; N]) -> Command {
         let mut command = python::fetching(&self.python);
-        command.args(["-u", "-c", WHEELS_ONLY, "--no-cache-dir", "--no-input"]);
+        command.args([
+            "-u",
+            "-c",
+            &[PIP_SETTINGS, WHEELS_ONLY].concat(),
+            "--no-cache-dir",
+            "--no-input",
+        ]);
         command.args(["--disable-pip-version-check", "--no-color"]).args(arguments);
-        command.env("PIP_REQUIRE_VIRTUALENV", "0");
         command
     }
+}
+
+/// The output of a pip that has to work, as it may be shown.
+fn checked(finished: Finished) -> Result<String> {
+    Finished { output: without_registry_paths(&finished.output), ..finished }.checked()
 }
 
 fn package(file: &str, path: &Path) -> Result<Package> {

@@ -13,11 +13,15 @@ use super::{git, kept::Slot, links::confine};
 use crate::{
     Store, files, limits,
     process::{self, Exit, Finished, HELPER_LIMIT},
+    secrets::without_registry_paths,
+    store::PIP_SETTINGS,
     toolchain::python,
     without_credentials,
 };
 
 const FETCH_SOURCE: &str = include_str!("../../python/fetch_source.py");
+/// Goes up when the same archive comes to other files, so that no earlier tree is taken for it.
+const UNPACKING: u32 = 2;
 
 /// What a SUBJECT argument names, without its `#subdirectory=`.
 #[derive(Debug, PartialEq)]
@@ -65,7 +69,8 @@ pub(crate) fn fetch(origin: &Origin<'_>, store: &Store) -> Result<PathBuf> {
             (format!("pypi:{text}"), regex_is_match!(r"^[\w.-]+ *===? *[\w.!+-]+$", text), true)
         }
         Origin::Path(archive) => {
-            (format!("{} {:?}", files::file_sha256(archive)?, archive.file_name()), true, false)
+            let digest = files::file_sha256(archive)?;
+            (format!("{UNPACKING} {digest} {:?}", archive.file_name()), true, false)
         }
         Origin::Git { url, revision } => {
             let key = format!("{}@{}", without_credentials(url), revision.unwrap_or("HEAD"));
@@ -97,11 +102,14 @@ fn bring(origin: &Origin<'_>, store: &Store, into: &Path) -> Result<(String, Pat
             ("builtin", into.to_owned())
         }
         Origin::Pypi(requirement) => {
-            (*requirement, unpack(store, into, "pypi", requirement.as_ref())?)
+            (*requirement, unpack_subject(store, into, "pypi", requirement.as_ref())?)
         }
         Origin::Path(archive) => {
             let stem = archive.file_stem().and_then(|stem| stem.to_str()).unwrap_or("archive");
-            (stem.trim_end_matches(".tar"), unpack(store, into, "archive", archive.as_ref())?)
+            (
+                stem.trim_end_matches(".tar"),
+                unpack_subject(store, into, "archive", archive.as_ref())?,
+            )
         }
         Origin::Git { url, revision } => {
             git::clone(store, url, *revision, into)?;
@@ -116,14 +124,33 @@ fn bring(origin: &Origin<'_>, store: &Store, into: &Path) -> Result<(String, Pat
 
 /// Unpacks an archive, and returns its one top folder, or else `into`.
 pub(crate) fn unpack(store: &Store, into: &Path, kind: &str, name: &OsStr) -> Result<PathBuf> {
-    let finished = fetch_source(store, into, [kind.as_ref(), name])?;
+    extract(store, into, kind, name)?;
+    top_folder(into, |_| false)
+}
+
+/// As [`unpack`], and looks past what macOS packs beside a folder. A recipe's CI would not.
+fn unpack_subject(store: &Store, into: &Path, kind: &str, name: &OsStr) -> Result<PathBuf> {
+    extract(store, into, kind, name)?;
+    top_folder(into, |name| ["__MACOSX", ".DS_Store"].contains(&name) || name.starts_with("._"))
+}
+
+fn extract(store: &Store, into: &Path, kind: &str, name: &OsStr) -> Result<()> {
+    let mut finished = fetch_source(store, into, [kind.as_ref(), name])?;
+    if kind == "pypi" {
+        finished.output = without_registry_paths(&finished.output);
+    }
     let name = without_credentials(&name.to_string_lossy());
     match finished.exit {
-        Exit::Code(0) => {}
-        Exit::Code(2) => return Err(InputError(format!("{name}: {}", finished.tail())).into()),
-        _ => return Err(anyhow!("cannot fetch {name}: {}", finished.tail())),
+        Exit::Code(0) => Ok(()),
+        Exit::Code(2) => Err(InputError(format!("{name}: {}", finished.tail())).into()),
+        _ => Err(anyhow!("cannot fetch {name}: {}", finished.tail())),
     }
-    let top = match files::entries(into).as_slice() {
+}
+
+fn top_folder(into: &Path, is_litter: fn(&str) -> bool) -> Result<PathBuf> {
+    let mut entries = files::entries(into);
+    entries.retain(|(name, _)| !is_litter(name));
+    let top = match entries.as_slice() {
         [(_, only)] if only.is_dir() && !only.is_symlink() => only.clone(),
         _ => into.to_owned(),
     };
@@ -144,7 +171,13 @@ pub(crate) fn fetch_source<'a>(
         "silence": limits::silence().as_secs(),
     });
     let mut command = python::fetching(&python::for_tools(store)?);
-    command.args(["-c", FETCH_SOURCE, &limits.to_string()]).arg(target).args(arguments);
+    let mut arguments = arguments.into_iter().peekable();
+    // Loading pip takes longer than most archives do.
+    let settings = if arguments.peek() == Some(&"archive".as_ref()) { "" } else { PIP_SETTINGS };
+    command
+        .args(["-c", &[settings, FETCH_SOURCE].concat(), &limits.to_string()])
+        .arg(target)
+        .args(arguments);
     let mut finished = process::run(&mut command, HELPER_LIMIT)?;
     finished.output = without_credentials(&finished.output);
     Ok(finished)

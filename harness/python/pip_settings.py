@@ -1,0 +1,45 @@
+"""Has pip take only those of the user's settings that say where and how to connect.
+
+It runs ahead of each script that uses pip. The other settings are meant for the user's own
+environments, and would change what pip prints, picks or refuses.
+"""
+
+import importlib
+from typing import Any
+
+CONNECTION = {
+    "index-url",
+    "pypi-url",
+    "extra-index-url",
+    "no-index",
+    "find-links",
+    "proxy",
+    "no-proxy-env",
+    "timeout",
+    "default-timeout",
+    "retries",
+    "resume-retries",
+    "trusted-host",
+    "cert",
+    "client-cert",
+    "keyring-provider",
+}
+# Of `use-feature` and `use-deprecated`.
+CERTIFICATE_FEATURES = {"truststore", "legacy-certs"}
+
+
+def narrow_settings(parser: Any) -> None:
+    # Every pip.conf and every variable passes through this method.
+    everything = parser._get_ordered_configuration_items
+
+    def narrowed(self: Any) -> Any:
+        for key, value in everything(self):
+            if key in CONNECTION:
+                yield key, value
+            elif key in ("use-feature", "use-deprecated"):
+                yield key, " ".join(CERTIFICATE_FEATURES.intersection(value.split()))
+
+    parser._get_ordered_configuration_items = narrowed
+
+
+narrow_settings(importlib.import_module("pip._internal.cli.parser").ConfigOptionParser)
