@@ -8,6 +8,8 @@ pub const MOST_CELLS: usize = 100_000;
 pub(crate) const MOST_VARIANTS: usize = 2000;
 /// Of a TOML or YAML file, whose parsers need many times as much memory.
 pub(crate) const MOST_BYTES: usize = 4 << 20;
+/// Of a report or a bundle's results: some 10,000 built cells, at the built-in kernels' 0.2 MB each.
+pub const MOST_REPORT_BYTES: u64 = 2 << 30;
 /// Of JSON and YAML.
 pub const MOST_LEVELS: usize = 64;
 /// The `toml` crate's own.

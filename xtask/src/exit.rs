@@ -1,7 +1,6 @@
 //! How the program ends.
 
 use std::{
-    io::{Write, stderr},
     process::ExitCode,
     sync::{
         Arc,
@@ -20,11 +19,13 @@ use signal_hook::{
     iterator::Signals,
 };
 
+use crate::streams;
+
 pub(crate) const HELP: &str = "Exit codes:
   0  everything checked is as expected
   1  a breakage, or an expected failure that passed
   2  wrong usage or configuration
-  3  something could not be checked, a shard is amiss, or nothing was selected
+  3  something could not be checked or written, a shard is amiss, or nothing was selected
   128+N  interrupted by signal N";
 
 /// The signal that interrupted the program, or zero.
@@ -35,10 +36,9 @@ static WINDS_DOWN: AtomicBool = AtomicBool::new(false);
 const ECHO: Duration = Duration::from_millis(100);
 
 pub(crate) fn code(outcome: Result<Verdict>) -> ExitCode {
-    // After a hang-up there is no terminal to write to.
-    let tell = |line: &str| drop(writeln!(stderr(), "{}", text::printable(line)));
+    let tell = |line: &str| streams::tell(&text::printable(line));
     let signal = SIGNAL.load(Ordering::SeqCst);
-    let code = match outcome {
+    let mut code = match outcome {
         Ok(_) if signal != 0 => {
             tell("interrupted: only what was finished by then has been checked");
             3
@@ -51,6 +51,12 @@ pub(crate) fn code(outcome: Result<Verdict>) -> ExitCode {
             if error.is::<InputError>() { 2 } else { 3 }
         }
     };
+    if let Some(error) = streams::loss() {
+        tell(&format!("error: cannot write to standard output: {error}"));
+        if code == 0 {
+            code = 3;
+        }
+    }
     ExitCode::from(if signal == 0 { code } else { 128 + signal })
 }
 

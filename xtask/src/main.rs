@@ -1,13 +1,18 @@
 //! The command line of kernel-matrix.
 
+// These macros panic when their stream is gone; `streams` does not.
+#![deny(clippy::print_stderr, clippy::print_stdout)]
+
 mod commands;
 mod exit;
 mod help;
 mod progress;
+mod streams;
 
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
+use kernel_matrix_reports::Verdict;
 
 use crate::commands::{
     bench, blame, bundle, cache, codegen, completions, doctor, feedstock, fix, init, matrix, merge,
@@ -48,8 +53,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let parsed = Cli::from_arg_matches(&help::command_line().get_matches());
-    let command = parsed.unwrap_or_else(|error| error.exit()).command;
+    let matches = help::command_line().try_get_matches();
+    let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() => error.exit(),
+        Err(help) => {
+            streams::record(help.print());
+            return exit::code(Ok(Verdict::AsExpected));
+        }
+    };
     exit::code(exit::end_children_on_signal().and_then(|()| match command {
         Command::Matrix(args) => matrix::run(args),
         Command::Blame(args) => blame::run(args),

@@ -1,5 +1,7 @@
 //! Progress on standard error: bars on a terminal, and plain lines elsewhere.
 
+mod screen;
+
 use std::{
     collections::{HashMap, HashSet},
     env,
@@ -11,6 +13,8 @@ use std::{
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use kernel_matrix_harness::{Event, Observer};
 use kernel_matrix_reports::{Status, text};
+
+use crate::streams::tell;
 
 const DOWNLOAD: &str = "{spinner} fetching {prefix:32} {bar:24} {bytes}/{total_bytes}";
 const WAIT: &str = "{spinner} {prefix} {wide_msg}";
@@ -24,7 +28,7 @@ pub(crate) fn styled(stream: &impl IsTerminal, text: &str) -> String {
 }
 
 pub(crate) fn observer() -> Observer {
-    let display = Mutex::new(Display::default());
+    let display = Mutex::new(Display { bars: screen::bars(), ..Display::default() });
     Arc::new(move |event| {
         if let Ok(mut display) = display.lock() {
             display.show(event);
@@ -132,7 +136,7 @@ impl Display {
     }
 
     fn line(&self, text: &str) {
-        self.bars.suspend(|| eprintln!("{}", styled(&stderr(), &text::printable(text))));
+        self.bars.suspend(|| tell(&styled(&stderr(), &text::printable(text))));
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     publish, save, say,
     selection::{LIST_HELP, Selected, Selection},
 };
+use crate::streams::tell;
 
 /// Name the axis and the release that broke a subject
 ///
@@ -35,13 +36,13 @@ pub(crate) fn run(Args { selection, feedstock }: Args) -> Result<Verdict> {
         })?
     };
     if !report.has_unexpected_failure() {
-        eprintln!("no selected cell fails unexpectedly, so there is nothing to blame");
+        tell("no selected cell fails unexpectedly, so there is nothing to blame");
         return publish(&report, &selection.out);
     }
     let (finding, file) = (text::bug_report(&report), selection.out.join("blame.md"));
     say(&finding);
     save(&report, &selection.out)?;
     write_atomically(&file, finding)?;
-    eprintln!("\nThis text is in {}, beside the report.", file.display());
+    tell(&format!("\nThis text is in {}, beside the report.", file.display()));
     Ok(Verdict::Broken)
 }

@@ -5,6 +5,7 @@ use kernel_matrix_harness::{bundle, write_atomically};
 use kernel_matrix_reports::{Bundle, REPORT_FILE, Report, Verdict, text};
 
 use super::{DEFAULT_OUT, program, read, runner, say};
+use crate::streams::tell_as_is;
 
 /// Pack a run's device code, its snapshots and the runner, for a GPU machine with only a driver
 #[derive(clap::Args)]
@@ -42,7 +43,7 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 fn run_unpacked(folder: &Path, out: &Path) -> Result<Verdict> {
     let mut results = read(&folder.join(bundle::MANIFEST), Bundle::parse)?;
     for cell in &mut results.cells {
-        eprint!("{}", text::printable(&bundle::run(cell, folder, &runner()?)));
+        tell_as_is(&text::printable(&bundle::run(cell, folder, &runner()?)));
         say(&cell.id);
         let error = cell.error.iter().map(|error| format!("could not be checked: {error}"));
         for line in

@@ -15,6 +15,7 @@ use super::{
     save, say,
     selection::{LIST_HELP, Selected, Selection},
 };
+use crate::streams::tell;
 
 /// Write a patch for known kinds of breakage, proven on the selected cells
 ///
@@ -50,12 +51,15 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
         let Attempt { before, rules, after, patch } = fix(session, subject, cells)?;
         let report = |cells| located(Report::new(subject.name.clone(), cells), subject);
         let (before, after) = (report(before), after.map(report));
-        tell(&args, &before, &rules, after.as_ref(), patch.is_some())?;
+        conclude(&args, &before, &rules, after.as_ref(), patch.is_some())?;
         let (Some(patch), Some(after)) = (patch, &after) else { return Ok(before.verdict()) };
         match &args.patch {
             Some(file) => {
                 write_atomically(file, patch.diff())?;
-                eprintln!("Apply it in the subject's folder with: patch -p1 < {}", file.display());
+                tell(&format!(
+                    "Apply it in the subject's folder with: patch -p1 < {}",
+                    file.display()
+                ));
             }
             None => std::io::stdout().write_all(&patch.diff())?,
         }
@@ -70,7 +74,7 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 /// The patch goes beside the recipe, which is left for the packager to edit.
 fn fix_feedstock(args: &Args, precheck: &Precheck, session: &Session<'_>) -> Result<Verdict> {
     let Mended { before, rules, after, patch } = precheck.fix(session)?;
-    tell(args, &before, &rules, after.as_ref(), patch.is_some())?;
+    conclude(args, &before, &rules, after.as_ref(), patch.is_some())?;
     let (Some(patch), Some(after)) = (patch, after) else { return Ok(before.verdict()) };
     let home = precheck.feedstock.recipe_folder().join(&patch.name);
     let file = args.patch.as_ref().unwrap_or(&home);
@@ -87,7 +91,7 @@ fn fix_feedstock(args: &Args, precheck: &Precheck, session: &Session<'_>) -> Res
 }
 
 /// Saves the report of the files as they now stand, and says what came of the edits.
-fn tell(
+fn conclude(
     args: &Args,
     before: &Report,
     rules: &[&Rule],
@@ -95,27 +99,25 @@ fn tell(
     proven: bool,
 ) -> Result<()> {
     save(before, &args.selection.out)?;
-    eprintln!("\n{}", text::summary(before));
+    tell(&format!("\n{}", text::summary(before)));
     for rule in rules {
-        eprintln!("{}: {}\n", rule.name, rule.explanation);
+        tell(&format!("{}: {}\n", rule.name, rule.explanation));
     }
     match after {
         _ if kernel_matrix_harness::interrupted() => {
-            eprintln!("No patch is offered: the run was interrupted.")
+            tell("No patch is offered: the run was interrupted.")
         }
         Some(after) if proven => {
             let passed = after.cells.iter().filter(|cell| cell.status == Status::Pass).count();
-            eprintln!(
+            tell(&format!(
                 "Proven: with the patch, every cell that failed or passed before passes ({passed} in all)."
-            );
+            ));
         }
         Some(after) => {
-            eprintln!("No patch is offered. With the edits tried:\n\n{}", text::summary(after))
+            tell(&format!("No patch is offered. With the edits tried:\n\n{}", text::summary(after)))
         }
-        None if before.has_unexpected_failure() => {
-            eprintln!("No patch is offered: no rule mends this.")
-        }
-        None => eprintln!("There is nothing to fix."),
+        None if before.has_unexpected_failure() => tell("No patch is offered: no rule mends this."),
+        None => tell("There is nothing to fix."),
     }
     Ok(())
 }

@@ -9,17 +9,19 @@ use std::{
 use kernel_matrix_harness::Subject;
 use kernel_matrix_reports::{Format, Report, github};
 
+use crate::streams::tell;
+
 /// Writes the annotations to `log`, and adds the report to the job's summary.
-pub(super) fn announce(report: &Report, log: &mut dyn Write) {
+pub(super) fn announce(report: &Report, log: fn(&str)) {
     if !env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
         return;
     }
-    let _ = log.write_all(github::annotations(report).as_bytes());
+    log(&github::annotations(report));
     if let Some(path) = variable("GITHUB_STEP_SUMMARY") {
         let text = Format::Markdown.render(report, &|_| None);
         let file = fs_err::OpenOptions::new().create(true).append(true).open(path);
         if let Err(error) = file.and_then(|mut file| writeln!(file, "{text}")) {
-            eprintln!("warning: cannot write the job summary: {error}");
+            tell(&format!("warning: cannot write the job summary: {error}"));
         }
     }
 }

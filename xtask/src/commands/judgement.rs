@@ -6,18 +6,23 @@ use anyhow::Result;
 use kernel_matrix_harness::write_atomically;
 use kernel_matrix_reports::{FailOn, Lint, REPORT_FILE, Report};
 
-use super::{output, read, report_file};
+use super::{
+    output, read, report_file,
+    words::{OneOf, as_in_reports},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Judgement {
     /// Count these warnings in the subject's own code as a breakage: `deprecated`
-    #[arg(long, value_name = "WARNING", value_parser = |name: &str| serde_json::from_value::<Lint>(name.into()))]
+    #[arg(long, value_name = "WARNING", hide_possible_values = true)]
+    #[arg(value_parser = OneOf(&["deprecated"], as_in_reports::<Lint>))]
     deny: Vec<Lint>,
     /// An earlier report.json, or its folder: say what is newly broken, fixed and deprecated
     #[arg(long, value_name = "REPORT")]
     baseline: Option<PathBuf>,
     /// What gives exit code 1: `any` breakage, or only a `regression` from the baseline [default: any]
-    #[arg(long, value_name = "WHAT", requires = "baseline", value_parser = |name: &str| serde_json::from_value::<FailOn>(name.into()))]
+    #[arg(long, value_name = "WHAT", requires = "baseline", hide_possible_values = true)]
+    #[arg(value_parser = OneOf(&["any", "regression"], as_in_reports::<FailOn>))]
     fail_on: Option<FailOn>,
 }
 
@@ -35,7 +40,8 @@ impl Judgement {
         };
         let baseline = Some(read(&file, Report::parse)?);
         if let Some(out) = out.filter(|out| self.baseline_is_in(out)) {
-            write_atomically(&out.join("baseline.json"), fs_err::read(file)?)?;
+            write_atomically(&out.join("baseline.json"), fs_err::read(file)?)
+                .map_err(output::suggest_another)?;
         }
         Ok(Judge { flags: self, baseline })
     }

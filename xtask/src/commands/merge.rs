@@ -8,7 +8,7 @@ use kernel_matrix_cells::InputError;
 use kernel_matrix_reports::{Bundle, Joined, REPORT_FILE, Report, Verdict, join};
 use serde::de::IgnoredAny;
 
-use super::{DEFAULT_OUT, judgement::Judgement, output, publish, read};
+use super::{DEFAULT_OUT, input, judgement::Judgement, output, publish, read};
 
 /// Join the shards of a run, or fold a bundle's results into the run that it was made from
 ///
@@ -43,7 +43,7 @@ pub(crate) fn run(Args { results, out, judgement }: Args) -> Result<Verdict> {
 }
 
 fn is_bundle(path: &Path) -> bool {
-    let text = std::fs::read_to_string(path).unwrap_or_default();
+    let text = input::text(path).unwrap_or_default();
     serde_json::from_str::<HashMap<String, IgnoredAny>>(text.trim_start_matches('\u{feff}'))
         .is_ok_and(|fields| fields.contains_key("bundle_format"))
 }
@@ -74,8 +74,8 @@ fn join_shards(paths: &[&PathBuf], out: &Path) -> Result<Report> {
 /// The reports that `path` stands for. A folder that is not a shard's stands for those inside it.
 fn shards_in(path: &Path) -> Vec<(PathBuf, Result<Report, String>)> {
     let open = |file: PathBuf| {
-        let text = std::fs::read_to_string(&file).map_err(|error| error.to_string());
-        (file, text.and_then(|text| Report::parse(&text).map_err(|error| error.0)))
+        let report = input::text(&file).and_then(|text| Report::parse(&text));
+        (file, report.map_err(|error| error.0))
     };
     if !path.is_dir() {
         return vec![open(path.to_owned())];

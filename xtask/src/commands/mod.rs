@@ -12,6 +12,7 @@ pub(crate) mod feedstock;
 pub(crate) mod fix;
 mod github;
 pub(crate) mod init;
+mod input;
 mod judgement;
 pub(crate) mod matrix;
 pub(crate) mod merge;
@@ -25,19 +26,23 @@ pub(crate) mod schema;
 mod selection;
 pub(crate) mod time_kernels;
 pub(crate) mod toolchains;
+mod words;
 
 use std::{
     env,
-    io::{Write, stderr, stdout},
+    io::stdout,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
-use kernel_matrix_cells::InputError;
 use kernel_matrix_harness::Runner;
 use kernel_matrix_reports::{Format, REPORT_FILE, Report, Verdict, next_command, text};
 
-use crate::progress::styled;
+use self::input::read;
+use crate::{
+    progress::styled,
+    streams::{say, say_as_is, tell_as_is},
+};
 
 /// Where a run's report goes unless `--out` says otherwise.
 const DEFAULT_OUT: &str = "kernel-matrix-out";
@@ -53,19 +58,6 @@ fn program() -> &'static str {
     if by_cargo { "cargo xtask" } else { "kernel-matrix" }
 }
 
-/// Reads a file that the user named.
-fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, InputError>) -> Result<T> {
-    let text = std::fs::read_to_string(path).map_err(|error| InputError(error.to_string()));
-    Ok(text
-        .and_then(|text| parse(&text))
-        .map_err(|e| InputError(format!("{}: {e}", path.display())))?)
-}
-
-/// Writes to standard output. A reader that has gone away changes no verdict.
-fn say(text: &str) {
-    let _ = writeln!(stdout(), "{}", text.trim_end());
-}
-
 /// The report that the user names by its file or its folder.
 fn report_file(path: &Path) -> PathBuf {
     if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() }
@@ -74,7 +66,7 @@ fn report_file(path: &Path) -> PathBuf {
 /// Writes a report into `out` in every format, and leaves standard output alone.
 fn save(report: &Report, out: &Path) -> Result<()> {
     output::write(report, &Format::ALL, out)?;
-    github::announce(report, &mut stderr());
+    github::announce(report, tell_as_is);
     Ok(())
 }
 
@@ -86,7 +78,7 @@ fn publish(report: &Report, out: &Path) -> Result<Verdict> {
 fn publish_as(report: &Report, formats: &[Format], out: &Path) -> Result<Verdict> {
     say(&styled(&stdout(), &format!("\n{}", text::summary(report))));
     output::write(report, formats, out)?;
-    github::announce(report, &mut stdout());
+    github::announce(report, say_as_is);
     for (label, format) in [("report", Format::Json), ("page", Format::Html)] {
         say(&text::printable(&format!("{label}: {}", out.join(format.file()).display())));
     }

@@ -2,11 +2,11 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    io::ErrorKind,
+    io::{self, ErrorKind},
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Error, Result, anyhow};
 use fs_err as fs;
 use kernel_matrix_cells::{LOCK_FILE, Lock};
 use kernel_matrix_harness::write_atomically;
@@ -22,7 +22,9 @@ const CELLS: &str = "cells";
 pub(super) fn remove_reports(out: &Path) -> Result<()> {
     for name in Format::ALL.map(Format::file).into_iter().rev().chain(["blame.md"]) {
         match fs::remove_file(out.join(name)) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(suggest_another(error.into()));
+            }
             _ => {}
         }
     }
@@ -36,7 +38,18 @@ pub(super) fn prepare(out: &Path) -> Result<()> {
         return Ok(());
     }
     let tag = "Signature: 8a477f597d28d172789f06886806bc55\n# Written by kernel-matrix.\n";
-    write_atomically(&out.join(CELLS).join("CACHEDIR.TAG"), tag)
+    write_atomically(&out.join(CELLS).join("CACHEDIR.TAG"), tag).map_err(suggest_another)
+}
+
+/// Adds the way out to an error which says that the folder may not be written to.
+pub(super) fn suggest_another(error: Error) -> Error {
+    let mut kinds = error.chain().filter_map(|cause| cause.downcast_ref().map(io::Error::kind));
+    match kinds
+        .any(|kind| matches!(kind, ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem))
+    {
+        true => anyhow!("{error:#}; name another folder with --out"),
+        false => error,
+    }
 }
 
 /// `report` in one format. `folder` is where its logs are.
@@ -49,7 +62,8 @@ pub(super) fn render(report: &Report, format: Format, folder: &Path) -> String {
 }
 
 pub(super) fn write(report: &Report, formats: &[Format], out: &Path) -> Result<()> {
-    formats.iter().try_for_each(|f| write_atomically(&out.join(f.file()), render(report, *f, out)))
+    let write = |f: &Format| write_atomically(&out.join(f.file()), render(report, *f, out));
+    formats.iter().try_for_each(write).map_err(suggest_another)
 }
 
 pub(super) fn same_place(a: &Path, b: &Path) -> bool {

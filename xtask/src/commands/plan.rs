@@ -15,6 +15,7 @@ use super::{
     program, say,
     selection::{Covering, LIST_HELP, Selection},
 };
+use crate::streams::tell;
 
 const CELLS_A_SHARD: usize = 8;
 const MOST_GITHUB_JOBS: usize = 256;
@@ -79,7 +80,7 @@ pub(crate) fn run(
     arguments.extend(judgement.denials());
     let plan = Plan { cells: &cells, left_out: choice.left_out.len(), shards, arguments };
     if let Some(note) = plan.note().filter(|_| format != Engine::Text) {
-        eprintln!("{note}");
+        tell(&note);
     }
     say(&match format {
         Engine::Text => plan.text(program()),

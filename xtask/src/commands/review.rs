@@ -9,7 +9,7 @@ use kernel_matrix_harness::{
 use kernel_matrix_reports::{REPORT_FILE, Report, Verdict, review::Pending};
 
 use super::{DEFAULT_OUT, read, say};
-use crate::progress;
+use crate::{progress, streams::tell_as_is};
 
 /// Show each snapshot that a run proposed, and accept, reject or skip it
 #[derive(clap::Args)]
@@ -128,7 +128,7 @@ impl Args {
 /// At the end of the input, it skips.
 fn ask() -> Result<Answer> {
     loop {
-        eprint!("accept, reject or skip? [a/r/S] ");
+        tell_as_is("accept, reject or skip? [a/r/S] ");
         let mut line = String::new();
         stdin().read_line(&mut line)?;
         match line.trim().to_lowercase().as_str() {

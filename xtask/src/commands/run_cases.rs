@@ -4,10 +4,12 @@ use anyhow::Result;
 use kernel_matrix_numerics::{Outcome, builtin, own};
 use kernel_matrix_reports::{Executor, Verdict};
 
+use super::words::as_in_reports;
+
 /// Run the numerics cases on one library, as a child of `matrix` or of a bundle
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[arg(value_parser = |name: &str| serde_json::from_value::<Executor>(name.into()))]
+    #[arg(value_parser = as_in_reports::<Executor>)]
     executor: Executor,
     library: PathBuf,
     snapshots: PathBuf,

@@ -8,7 +8,8 @@ use kernel_matrix_cells::{
 };
 use kernel_matrix_harness::{Session, Store, Subject, catalog};
 
-use super::{DEFAULT_OUT, building::Building, output, registries::Registries};
+use super::{DEFAULT_OUT, building::Building, output, registries::Registries, words::OneOf};
+use crate::streams::tell;
 
 pub(super) const LIST_HELP: &str = "A LIST is `2.5,2.6.0`, a range `2.4..2.8`, or `latest`; `2.5` \
     means its newest patch. --torch, --cuda and --rocm also take `none`, and the path of an \
@@ -61,7 +62,8 @@ pub(super) struct Selection {
 #[derive(clap::Args)]
 pub(super) struct Covering {
     /// `all` the cells, or `pairwise`: a few in which every pair of versions occurs [default: all]
-    #[arg(long, value_name = "WHICH")]
+    #[arg(long, value_name = "WHICH", hide_possible_values = true)]
+    #[arg(value_parser = OneOf(&["all", "pairwise"], str::parse::<Cover>))]
     cover: Option<Cover>,
 }
 
@@ -139,7 +141,7 @@ impl Selection {
         output::prepare(&self.out)?;
         let result = work(&Session::new(store, self.building.options(&self.out)?)?);
         if let Err(error) = subject.save_lock(store.lock(), &self.out) {
-            eprintln!("warning: {error:#}");
+            tell(&format!("warning: {error:#}"));
         }
         result
     }

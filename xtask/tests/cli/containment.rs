@@ -9,7 +9,7 @@ const SECRET: &str = "s3cr3t-value";
 
 /// The refusal of a subject, under a cap on memory and on processor time.
 #[track_caller]
-fn refused(mock: &Mock, subject: &str, words: &str) {
+pub(crate) fn refused(mock: &Mock, subject: &str, words: &str) {
     let printed = mock.shell(&format!(
         "(ulimit -d 1500000; ulimit -t 60; $KM {MATRIX} {subject} --out ../out) || echo exit $?"
     ));
@@ -17,7 +17,7 @@ fn refused(mock: &Mock, subject: &str, words: &str) {
 }
 
 /// Runs Python in the folder above the project, with the archive modules at hand.
-fn python(mock: &Mock, script: &str) {
+pub(crate) fn python(mock: &Mock, script: &str) {
     mock.run("toolchains install --python 3.12").exits(0);
     let start = "import gzip, tarfile, zipfile\n\
         def header(name, **fields):\n  \

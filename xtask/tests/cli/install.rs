@@ -27,6 +27,9 @@ fn bash_completes_commands_flags_and_values_but_no_hidden_command() {
         ("toolchains av", "available"),
         ("toolchains install --cu", "--cuda"),
         ("completions z", "zsh"),
+        ("matrix --cover p", "pairwise"),
+        ("report --fail-on r", "regression"),
+        ("merge --deny d", "deprecated"),
         ("run-", ""),
         ("help time-", ""),
     ] {

@@ -45,6 +45,16 @@ fn a_huge_file_is_not_read() {
     project.run("plan").exits(2).says("kernel-matrix.toml is over 64 MiB");
 }
 
+#[test]
+fn a_huge_report_is_not_read() {
+    let project = Project::new(&[]);
+    project.shell("truncate -s 3G report.json");
+    for command in ["report .", "matrix --baseline .", "merge report.json", "bundle ."] {
+        project.run(command).exits(2).says("over the limit of 2 GiB");
+    }
+    project.run("report /dev/zero").exits(2).says("not UTF-8 text");
+}
+
 fn nested(open: &str, close: &str, levels: usize) -> String {
     format!("{}1{}", open.repeat(levels), close.repeat(levels))
 }

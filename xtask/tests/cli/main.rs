@@ -1,5 +1,6 @@
 //! The binary, run as a user runs it, on real toolchains from the user's cache.
 
+mod archives;
 mod blame;
 mod builtin;
 mod cache;
@@ -17,6 +18,7 @@ mod limits;
 mod mock;
 mod odd_input;
 mod own_cases;
+mod pip;
 mod planted;
 mod project;
 mod registries;
@@ -25,5 +27,6 @@ mod review;
 mod setup_py;
 mod shards;
 mod shortcuts;
+mod streams;
 mod subjects;
 mod targets;

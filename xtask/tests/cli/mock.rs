@@ -30,6 +30,8 @@ pub(crate) enum Fault {
     Tamper,
     /// Half of it is sent, and then nothing.
     Stall,
+    /// One request for an index is never answered.
+    Silence,
     /// One request is answered with 503.
     Hiccup,
     /// Every request is answered with 503, those for an index too.
@@ -161,10 +163,14 @@ fn answer(mut stream: &TcpStream, site: &Path, state: &Mutex<State>) -> std::io:
         state.requests.push(path.to_owned());
         match state.fault {
             Fault::Hiccup if is_package => std::mem::take(&mut state.fault),
+            Fault::Silence if !is_package => std::mem::take(&mut state.fault),
             fault if is_package || fault == Fault::Down => fault,
             _ => Fault::None,
         }
     };
+    if fault == Fault::Silence {
+        return std::io::copy(&mut stream, &mut std::io::sink()).map(drop);
+    }
     let page = if path.ends_with('/') { "index.html" } else { "" };
     let (status, mut body) = match fs::read(format!("{}{path}{page}", site.display())) {
         _ if matches!(fault, Fault::Hiccup | Fault::Down) => ("503 Busy", Vec::new()),

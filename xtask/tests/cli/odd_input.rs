@@ -56,11 +56,26 @@ fn a_read_only_tree_is_checked_and_its_lock_goes_beside_the_report() {
     let printed = mock.shell(&format!(
         "chmod -R a-w .; trap 'chmod -R u+w .' EXIT
         if [ $(id -u) = 0 ]; then KM=\"setpriv --bounding-set -dac_override $KM\"; fi
-        $KM {MATRIX} --out ../out; $KM matrix --cuda none --gcc 12 --locked --out ../locked"
+        $KM {MATRIX} || true; $KM {MATRIX} --out ../out; $KM matrix --cuda none --gcc 12 --locked --out ../locked"
     ));
     assert_eq!(printed.matches("the lock was written to ../out instead").count(), 1, "{printed}");
+    assert_eq!(printed.matches("name another folder with --out").count(), 1, "{printed}");
     assert!(mock.project.read("../out/kernel-matrix.lock").contains("gcc-13.1.0"));
     assert_eq!(mock.project.read("kernel-matrix.lock"), lock);
+}
+
+#[test]
+fn a_database_written_from_a_linked_folder_builds_the_copy() {
+    let mock = Mock::new();
+    mock.project.write("k.cpp", "#include <k.h>\n");
+    mock.project.write("include/k.h", "std::uint8_t small;\n");
+    mock.shell(
+        r#"ln -s project ../link; cd ../link
+        printf '[{"directory": "%s", "file": "%s", "command": "g++ -I%s -c %s"}]' \
+            $PWD $PWD/k.cpp $PWD/include $PWD/k.cpp >compile_commands.json"#,
+    );
+    // The edit is made in the copy alone.
+    mock.run("fix --cuda none --gcc 13").exits(0).says("Proven").says("+++ b/include/k.h");
 }
 
 #[test]

@@ -138,6 +138,14 @@ fn a_bad_download_installs_nothing_and_a_passing_fault_is_tried_again() {
 }
 
 #[test]
+fn an_index_that_is_silent_is_asked_again() {
+    let mock = Mock::new();
+    mock.set(Fault::Silence);
+    mock.run_with("toolchains install --gcc 13", &[("KERNEL_MATRIX_NETWORK_TIMEOUT", "2")])
+        .exits(0);
+}
+
+#[test]
 fn a_fetch_that_is_killed_or_interrupted_leaves_nothing_and_holds_up_nobody() {
     let (mock, matrix) = (Mock::new(), format!("{MATRIX} --out ../out"));
     mock.set(Fault::Stall);
