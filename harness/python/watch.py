@@ -4,7 +4,8 @@ Usage: watch.py OUT.json FOLDERS_AS_JSON SCRIPT.py ARGUMENT...
 
 In OUT.json, `looks` has the paths, each with whether it was listed as a folder. It is null if the
 script did something whose inputs cannot be told: it ran another program, or used the network.
-`absent` has every path that it looked for, as it wrote it, and that is not there.
+`absent` has every path that it looked for, as it wrote it, and that is not there. `listed` has
+every folder that it listed.
 """
 
 import functools
@@ -26,6 +27,7 @@ class Watch:
         self.folders = [os.path.join(folder, "") for folder in folders]
         self.paths: dict[str, bool] = {}
         self.asked: set[str] = set()
+        self.listed: set[str] = set()
         self.is_whole = True
 
     def is_inside(self, path: str) -> bool:
@@ -36,6 +38,8 @@ class Watch:
             return
         self.asked.add(os.path.join(os.getcwd(), os.fsdecode(name)))
         path = os.path.abspath(os.fsdecode(name))
+        if listed:
+            self.listed.add(path)
         is_above = any(folder.startswith(os.path.join(path, "")) for folder in self.folders)
         if not self.is_inside(path) and (listed or not is_above):
             self.paths[path] = listed or self.paths.get(path, False)
@@ -79,6 +83,8 @@ def is_text(path: str) -> bool:
 
 def main() -> None:
     out, watch = sys.argv[1], Watch(json.loads(sys.argv[2]))
+    # Otherwise each import would list this file's folder.
+    sys.path[0] = os.devnull
     sys.addaudithook(watch.audit)
     # These raise no audit event.
     for name in ("stat", "lstat", "access", "readlink"):
@@ -90,8 +96,9 @@ def main() -> None:
     is_whole = watch.is_whole and all(map(is_text, watch.paths))
     looks = dict(watch.paths) if is_whole else None
     absent = [path for path in sorted(watch.asked) if is_text(path) and not os.path.exists(path)]
+    listed = sorted(filter(is_text, watch.listed))
     with open(out, "w") as file:
-        json.dump({"looks": looks, "absent": absent}, file)
+        json.dump({"looks": looks, "absent": absent, "listed": listed}, file)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ struct Capture {
 struct Watched {
     looks: Option<Looks>,
     absent: Vec<PathBuf>,
+    listed: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -87,6 +88,7 @@ impl Job<'_> {
         let watched: Watched = serde_json::from_slice(&fs::read(looks)?)?;
         self.looks = watched.looks;
         self.check_looked_for(&watched.absent)?;
+        self.check_listed(&watched.listed)?;
         self.places.set_hipified(capture.hipified);
         if let Some(failure) = capture.failure {
             self.check_not_found(&failure.message)?;

@@ -3,7 +3,7 @@
 use std::path::{Component::ParentDir, Path, PathBuf};
 
 use lazy_regex::{regex_captures, regex_is_match};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{COPY, Job, Stop, diagnostics::Message, gaps, plan::Step};
 use crate::files::text;
@@ -24,14 +24,21 @@ impl Job<'_> {
     /// `setup.py` may have looked for sources there, and gone on without them.
     pub(super) fn check_looked_for(&mut self, absent: &[PathBuf]) -> Result<(), Stop> {
         self.note_neighbours(absent);
-        let has_sources = |folder: &PathBuf| {
-            let mut below = WalkDir::new(folder).into_iter().flatten().take(MOST_ENTRIES);
-            below.any(|entry| regex_is_match!(r"\.(c|cc|cpp|cxx|cu|hip)$", &text(entry.path())))
-        };
         let root = &self.shared.subject.root;
         let is_neighbour = |real: &PathBuf| !real.starts_with(root) && !root.starts_with(real);
         let found = absent.iter().filter_map(|path| self.uncopied(path));
-        self.refuse(found.filter(is_neighbour).filter(has_sources))
+        self.refuse(found.filter(is_neighbour).filter(|real| source_in(real, root).is_some()))
+    }
+
+    /// Or it may have listed a folder above the copy, which has none of the user's files.
+    pub(super) fn check_listed(&mut self, listed: &[PathBuf]) -> Result<(), Stop> {
+        let (root, copy) = (&self.shared.subject.root, self.sources());
+        let above = listed.iter().filter(|folder| **folder != copy && copy.starts_with(folder));
+        let users: Vec<_> = above.filter_map(|folder| self.users_path(folder)).collect();
+        if !users.is_empty() {
+            self.looks = None;
+        }
+        self.refuse(users.iter().filter_map(|folder| source_in(&folder.canonicalize().ok()?, root)))
     }
 
     /// The exception that stopped `setup.py` may be about such a file.
@@ -102,6 +109,13 @@ impl Job<'_> {
         let (above, name) = from_ancestor(&self.sources(), path).filter(|_| is_near)?;
         subject.variant.is_none().then(|| subject.root.join(above).join(name))
     }
+}
+
+/// A source in or below `folder`, and outside the subject at `root`.
+fn source_in(folder: &Path, root: &Path) -> Option<PathBuf> {
+    let entries = WalkDir::new(folder).into_iter().filter_entry(|entry| entry.path() != root);
+    let mut paths = entries.flatten().take(MOST_ENTRIES).map(DirEntry::into_path);
+    paths.find(|path| regex_is_match!(r"\.(c|cc|cpp|cxx|cu|hip)$", &text(path)))
 }
 
 /// The way up from `folder` to the nearest that `path` starts with, and the rest of `path`.

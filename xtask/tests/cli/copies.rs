@@ -129,3 +129,18 @@ fn a_file_that_only_the_copy_lacks_is_no_failure() {
     project.shell("mv ../later ../src");
     matrix(&project, "").outcomes(&["error:setup"]);
 }
+
+#[test]
+fn sources_that_a_pattern_finds_above_the_subject_are_not_lost() {
+    let project = Project::new(&[
+        ("repository/python/setup.py", &setup_py("", "['a.c'] + glob.glob('../*.c')")),
+        ("repository/python/a.c", ""),
+    ]);
+    matrix(&project, "repository/python").exits(0);
+    project.write("repository/b.c", "broken\n");
+    matrix(&project, "repository/python").outcomes(&["error:setup"]).says("uses ../b.c,");
+    matrix(&project, "repository#subdirectory=python").exits(1).says("--> b.c:1");
+
+    project.write("repository/python/setup.py", &setup_py("", "glob.glob('*.c')"));
+    matrix(&project, "repository/python").exits(0);
+}
