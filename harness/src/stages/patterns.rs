@@ -23,7 +23,7 @@ pub(super) fn expand(project: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let depth = if pattern.contains("**") { usize::MAX } else { rest.len() };
 
     let mut found = Vec::new();
-    let walk = WalkDir::new(&top).follow_links(true).max_depth(depth).sort_by_file_name();
+    let walk = WalkDir::new(&top).follow_links(true).max_depth(depth);
     for (count, entry) in walk.into_iter().enumerate() {
         ensure!(count <= TREE_ENTRIES, "`{pattern}` leads through more than {TREE_ENTRIES} files");
         let path = match entry {
@@ -45,6 +45,7 @@ pub(super) fn expand(project: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
             found.push(path);
         }
     }
+    found.sort();
     Ok(found)
 }
 
