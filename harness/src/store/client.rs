@@ -19,7 +19,8 @@ pub(super) fn new() -> Result<ClientWithMiddleware> {
     Ok(ClientBuilder::new(client).with(while_busy).build())
 }
 
-/// Repeats a request that the server was too busy for, or one for an index that it left unanswered.
+/// Repeats a request that the server was too busy for or hung up on, or one for an index that it
+/// left unanswered. A host that cannot be reached is not waited for.
 fn while_busy<'a>(request: Request, extensions: &'a mut Extensions, next: Next<'a>) -> Answer<'a> {
     Box::pin(async move {
         let is_package =
@@ -29,7 +30,8 @@ fn while_busy<'a>(request: Request, extensions: &'a mut Extensions, next: Next<'
             let answer = next.clone().run(copy, extensions).await;
             let may_pass = match answer.as_ref().map(Response::status) {
                 Ok(status) => status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
-                Err(error) => error.is_timeout() && !is_package,
+                Err(error) if error.is_timeout() => !is_package,
+                Err(error) => error.is_request() && !error.is_connect(),
             };
             if !may_pass {
                 return answer;

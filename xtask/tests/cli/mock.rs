@@ -32,6 +32,8 @@ pub(crate) enum Fault {
     Stall,
     /// One request for an index is never answered.
     Silence,
+    /// One request with this in its path has its connection closed, with no answer.
+    HangUp(&'static str),
     /// One request is answered with 503.
     Hiccup,
     /// Every request is answered with 503, those for an index too.
@@ -164,12 +166,16 @@ fn answer(mut stream: &TcpStream, site: &Path, state: &Mutex<State>) -> std::io:
         match state.fault {
             Fault::Hiccup if is_package => std::mem::take(&mut state.fault),
             Fault::Silence if !is_package => std::mem::take(&mut state.fault),
+            Fault::HangUp(part) if path.contains(part) => std::mem::take(&mut state.fault),
+            Fault::HangUp(_) => Fault::None,
             fault if is_package || fault == Fault::Down => fault,
             _ => Fault::None,
         }
     };
     if fault == Fault::Silence {
         return std::io::copy(&mut stream, &mut std::io::sink()).map(drop);
+    } else if matches!(fault, Fault::HangUp(_)) {
+        return Ok(());
     }
     let page = if path.ends_with('/') { "index.html" } else { "" };
     let (status, mut body) = match fs::read(format!("{}{path}{page}", site.display())) {

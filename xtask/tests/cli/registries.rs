@@ -102,8 +102,11 @@ fn a_recipes_source_is_tried_again_and_checked_before_it_is_reused() {
 
     mock.set(Fault::Truncate);
     check("").outcomes(&["error:setup"]).says("the download ended after");
-    mock.set(Fault::Hiccup);
-    check("").says(unpacked);
+    for fault in [Fault::Hiccup, Fault::HangUp("fill.tar.gz")] {
+        mock.shell("rm -r $KERNEL_MATRIX_HOME/builds/downloads");
+        mock.set(fault);
+        check("").says(unpacked);
+    }
     check("--offline").says(unpacked);
     mock.shell(
         "cd $KERNEL_MATRIX_HOME/builds/downloads; cp ../../../site/other.tar.bz2 $(ls | head -1)",
@@ -138,11 +141,13 @@ fn a_bad_download_installs_nothing_and_a_passing_fault_is_tried_again() {
 }
 
 #[test]
-fn an_index_that_is_silent_is_asked_again() {
-    let mock = Mock::new();
-    mock.set(Fault::Silence);
-    mock.run_with("toolchains install --gcc 13", &[("KERNEL_MATRIX_NETWORK_TIMEOUT", "2")])
-        .exits(0);
+fn a_registry_that_is_silent_or_hangs_up_is_asked_again() {
+    for fault in [Fault::Silence, Fault::HangUp("repodata"), Fault::HangUp("gxx_impl")] {
+        let mock = Mock::new();
+        mock.set(fault);
+        mock.run_with("toolchains install --gcc 13", &[("KERNEL_MATRIX_NETWORK_TIMEOUT", "2")])
+            .exits(0);
+    }
 }
 
 #[test]
