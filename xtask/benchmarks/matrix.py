@@ -73,6 +73,7 @@ def gigabytes(*folders: Path) -> float:
 class Benchmark:
     def __init__(self, program: Path, work: Path, gcc: str) -> None:
         self.program, self.work, self.home, self.gcc = program, work, work / "home", gcc
+        work.mkdir(parents=True, exist_ok=True)
         for folder in ("sources", "one-file"):
             shutil.rmtree(work / folder, ignore_errors=True)
         os.environ["KERNEL_MATRIX_HOME"] = str(self.home)
