@@ -18,17 +18,25 @@ pub(crate) fn jobs_within(memory: Option<u64>) -> usize {
 
 /// The bytes that a process group holds in memory, and those that this process holds.
 pub(crate) fn resident(group: Pid) -> (u64, u64) {
-    let read = |process: &Path| {
-        let stat = fs::read_to_string(process.join("stat")).ok()?;
-        // The fields after the program's name, which may hold spaces.
-        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-        let (group, pages) = (fields.nth(2)?.parse().ok()?, fields.nth(18)?.parse::<u64>().ok()?);
-        Some((Pid::from_raw(group), pages * rustix::param::page_size() as u64))
-    };
+    let read = |process: &Path| group_and_pages(&fs::read(process.join("stat")).ok()?);
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
     let processes = processes.filter(|entry| entry.file_name().as_encoded_bytes()[0] <= b'9');
-    let members = processes.filter_map(|entry| read(&entry.path())).filter(|p| p.0 == Some(group));
-    (members.map(|(_, bytes)| bytes).sum(), read("/proc/self".as_ref()).map_or(0, |own| own.1))
+    let members = processes.filter_map(|entry| read(&entry.path()));
+    let members = members.filter(|(theirs, _)| *theirs == group.as_raw_nonzero().get());
+    let held: u64 = members.map(|(_, pages)| pages).sum();
+    let own = read("/proc/self".as_ref()).map_or(0, |(_, pages)| pages);
+    let page = rustix::param::page_size() as u64;
+    (held * page, own * page)
+}
+
+/// The process group and the resident pages in a process's `stat` file.
+///
+/// The group is no [`Pid`]: it is 0 for a kernel thread and -1 for a process that is being reaped.
+fn group_and_pages(stat: &[u8]) -> Option<(i32, u64)> {
+    // The program's name holds any bytes, and Linux cuts it short even within a character.
+    let stat = String::from_utf8_lossy(stat);
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    Some((fields.nth(2)?.parse().ok()?, fields.nth(18)?.parse().ok()?))
 }
 
 /// What `-march=native` goes by.
@@ -71,8 +79,36 @@ fn free_memory(root: &Path) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use std::{
+        io::{BufRead, BufReader},
+        os::unix::process::CommandExt,
+        process::{Command, Stdio},
+    };
+
     use super::*;
     use crate::files::create;
+
+    #[test]
+    fn a_process_that_is_being_reaped_is_in_no_group() {
+        let stat = b"2573 (true) X 0 -1 -1 0 -1 4227084 49 0 0 0 0 0 0 0 20 0 0 0 9428 0 0 0 0\n";
+        assert_eq!(group_and_pages(stat), Some((-1, 0)));
+        assert_eq!(group_and_pages(b""), None);
+    }
+
+    #[test]
+    fn a_process_is_counted_whatever_its_name() {
+        let script = r"printf 'a) 1 2 \303' > /proc/$$/comm && echo renamed && read line";
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
+        let mut child = shell.spawn().unwrap();
+        let said = BufReader::new(child.stdout.take().unwrap()).lines().next();
+        assert_eq!(said.unwrap().unwrap(), "renamed");
+        let group = Pid::from_child(&child);
+        let (held, own) = resident(group);
+        child.wait().unwrap();
+        assert!(held > 0 && own > 0, "{held} and {own}");
+        assert_eq!(resident(group).0, 0);
+    }
 
     #[test]
     fn a_parent_control_group_limits_the_jobs() {
