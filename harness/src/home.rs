@@ -24,7 +24,11 @@ impl Home {
         let root = var("KERNEL_MATRIX_HOME").or_else(|| Some(cache()?.join("kernel-matrix")));
         let root =
             root.ok_or_else(|| InputError::new("set KERNEL_MATRIX_HOME: there is no home folder"))?;
-        fs::create_dir_all(&root).context("cannot make the cache; KERNEL_MATRIX_HOME moves it")?;
+        Self::at(&root)
+    }
+
+    pub(crate) fn at(root: &Path) -> Result<Self> {
+        fs::create_dir_all(root).context("cannot make the cache; KERNEL_MATRIX_HOME moves it")?;
         Ok(Self(fs::canonicalize(root)?))
     }
 

@@ -20,6 +20,7 @@ use rustix::process::{Pid, Signal};
 
 pub(crate) use self::children::unless_interrupted;
 pub use self::children::{interrupt, interrupted};
+use crate::contain;
 
 /// Of longer output, this much of the start and of the end is kept.
 const KEPT_BYTES: u64 = 4 << 20;
@@ -104,7 +105,7 @@ pub(crate) fn supervise(
     let group = Pid::from_child(&child);
 
     let (started, mut seen) = (Instant::now(), 0);
-    let mut wait = || loop {
+    let wait = || loop {
         if let Some(status) = child.try_wait()? {
             return anyhow::Ok(status);
         }
@@ -121,11 +122,11 @@ pub(crate) fn supervise(
         // A short command is not kept waiting, and a long one is seldom asked.
         thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(1), PAUSE));
     };
-    let status = wait();
+    let status = contain(wait);
     children::end(group);
     child.wait()?;
     unless_interrupted()?;
-    let status = status?;
+    let status = status??;
     room::check(&log, command.get_current_dir(), status.success())?;
 
     let size = log.metadata()?.len();
@@ -173,6 +174,19 @@ mod tests {
     fn a_command_that_hangs_is_an_error() {
         let error = sh("sleep 600", Duration::from_millis(50)).err().unwrap();
         assert!(error.to_string().contains("time limit"), "{error}");
+    }
+
+    #[test]
+    fn a_bug_in_watching_a_command_ends_the_command() {
+        let mut watched = None;
+        let mut guard = |group| {
+            watched = Some(group);
+            panic!("a slip")
+        };
+        let ended =
+            supervise(Command::new("sleep").arg("600"), HELPER_LIMIT, &mut |_| {}, &mut guard);
+        assert!(ended.err().unwrap().to_string().ends_with("a bug in it: a slip"));
+        assert!(rustix::process::test_kill_process_group(watched.unwrap()).is_err());
     }
 
     #[test]

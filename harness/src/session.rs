@@ -10,6 +10,7 @@ use kernel_matrix_reports::{CellReport, Status};
 use crate::{
     Event, Runner, Size, Store, Subject,
     cache::Cache,
+    contain,
     feedstock::{Variant, faults},
     files::{self, text},
     pool::{Pool, side_by_side},
@@ -85,7 +86,8 @@ impl<'a> Session<'a> {
         let is_needed = subject.variant.is_none() && toolchain::objection(cell).is_none();
         // A download cannot be stopped halfway, and would hold a fast failure up.
         if is_needed && !self.options.fail_fast && !process::interrupted() {
-            let _ = Toolchain::provision(self.store, cell, &subject.config.build.requires);
+            let requires = &subject.config.build.requires;
+            let _ = contain(|| Toolchain::provision(self.store, cell, requires));
         }
     }
 
@@ -121,7 +123,8 @@ impl<'a> Session<'a> {
         report.set_coordinates(&cell.coordinates());
         report.id = id(subject, cell, &report);
         report.stage = Some(Stage::Setup);
-        match self.attempt(subject, cell, suspects, &mut report) {
+        let outcome = contain(|| self.attempt(subject, cell, suspects, &mut report));
+        match outcome.unwrap_or_else(|bug| Err(bug.into())) {
             Ok(()) => (report.status, report.stage) = (Status::Pass, None),
             Err(Stop::Fail(reason)) => {
                 (report.status, report.reason) = (Status::Fail, Some(reason))
@@ -220,4 +223,56 @@ fn id(subject: &Subject, cell: &Cell, report: &CellReport) -> String {
     parts.extend(cell.arch.iter().map(|arch| arch.to_string().replace('+', "")));
     parts.extend(subject.variant.iter().flat_map(Variant::tags));
     parts.join("-")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use kernel_matrix_cells::{CONFIG_FILE, Gcc, Toolkit};
+
+    use super::*;
+    use crate::Home;
+
+    #[test]
+    fn a_bug_of_the_harness_is_an_error_of_each_cell_that_meets_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = folder.path().join("project");
+        let config = "[[target]]\nname = 'one'\nsources = ['one.cpp']\n";
+        files::create(&project.join(CONFIG_FILE), config).unwrap();
+        files::create(&project.join("one.cpp"), "int one;").unwrap();
+        let observer = |event: Event<'_>| {
+            if let Event::Fetching { name, .. } = event {
+                panic!("a slip over {name}");
+            }
+        };
+        let store = Store::new(Home::at(&folder.path().join("cache")).unwrap(), Arc::new(observer));
+        let subject = Subject::open(project.to_str(), &store).unwrap();
+        let options = Options {
+            jobs: None,
+            memory: None,
+            exact: false,
+            fail_fast: false,
+            arch_ends: false,
+            out: folder.path().join("out"),
+            runner: Runner { program: "false".into(), arguments: Vec::new() },
+            program: "kernel-matrix".to_owned(),
+        };
+        let cells = ["12", "13"].map(|gcc| Cell {
+            torch: None,
+            toolkit: Toolkit::None,
+            gcc: Gcc::Named(gcc.parse().unwrap()),
+            python: "3.12".parse().unwrap(),
+            glibc: "2.28".parse().unwrap(),
+            arch: Vec::new(),
+        });
+
+        let reports = Session::new(&store, options).unwrap().check(&subject, &cells);
+        assert_eq!(reports.len(), 2);
+        for (report, gcc) in reports.iter().zip(["gcc-12", "gcc-13"]) {
+            let reason = report.reason.as_deref().unwrap();
+            assert_eq!(report.status, Status::Error);
+            assert!(reason.contains(&format!("a bug in it: a slip over {gcc}")), "{reason}");
+        }
+    }
 }

@@ -11,7 +11,9 @@ mod streams;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{FromArgMatches, Parser, Subcommand};
+use kernel_matrix_harness::contain;
 use kernel_matrix_reports::Verdict;
 
 use crate::commands::{
@@ -62,7 +64,11 @@ fn main() -> ExitCode {
             return exit::code(Ok(Verdict::AsExpected));
         }
     };
-    exit::code(exit::end_children_on_signal().and_then(|()| match command {
+    exit::code(exit::end_children_on_signal().and_then(|()| contain(|| run(command))?))
+}
+
+fn run(command: Command) -> Result<Verdict> {
+    match command {
         Command::Matrix(args) => matrix::run(args),
         Command::Blame(args) => blame::run(args),
         Command::Fix(args) => fix::run(args),
@@ -82,5 +88,5 @@ fn main() -> ExitCode {
         Command::Codegen(args) => codegen::run(args),
         Command::TimeKernels(args) => time_kernels::run(args),
         Command::RunCases(args) => run_cases::run(args),
-    }))
+    }
 }
