@@ -1,49 +1,51 @@
-//! Doing it: the toolchain store, build capture, and the stages that check a cell.
+//! Doing it: the toolchain store, a cell's build and checks, and the workflows made of them.
+//!
+//! The modules are layers, listed from the bottom. Each uses only those before it.
 //!
 //! Nothing here prints; progress is told through [`Event`]s. This crate is a part of the
 //! `kernel-matrix` binary and has no stable Rust interface.
 #![doc(hidden)]
 
-pub mod bench;
-mod blame;
-pub mod bundle;
-mod cache;
-mod catalog;
-pub mod doctor;
-mod elf;
-mod events;
-pub mod feedstock;
-mod files;
-mod fix;
-mod home;
-mod limits;
-mod machine;
-mod panics;
-mod pool;
-mod process;
-pub mod review;
-mod runner;
-mod secrets;
-mod session;
-mod size;
-mod stages;
+mod sys;
+
 mod store;
-mod subject;
+
 mod toolchain;
 
-pub use blame::blame;
+mod subject;
+
+mod cache;
+
+mod cell;
+
+mod compile;
+
+mod frontends;
+
+mod checks;
+
+mod session;
+
+mod workflows;
+
 pub use cache::{Area, prune, usage};
-pub use catalog::catalog;
-pub use events::{Event, Observer};
-pub use files::write_atomically;
-pub use fix::{Attempt, Patch, Rule, fix};
-pub use home::Home;
-pub use panics::contain;
-pub use process::{interrupt, interrupted};
-pub use runner::Runner;
-pub use secrets::without_credentials;
+pub use checks::numerics::runner::Runner;
 pub use session::{Options, Session};
-pub use size::Size;
-pub use store::{Installed, Policy, Store};
+pub use store::{Home, Installed, Policy, Store};
 pub use subject::{Subject, write_starter};
-pub use toolchain::{install, libclang};
+pub use sys::{
+    events::{Event, Observer},
+    files::write_atomically,
+    panics::contain,
+    process::{interrupt, interrupted},
+    secrets::without_credentials,
+    size::Size,
+};
+pub use toolchain::{catalog, install, libclang};
+pub use workflows::{
+    bench,
+    blame::blame,
+    bundle, doctor, feedstock,
+    fix::{Attempt, Patch, Rule, fix},
+    review,
+};

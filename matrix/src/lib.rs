@@ -1,4 +1,4 @@
-//! What to check: configuration, versions, compatibility rules and cells.
+//! What to check and what came of it: configuration, versions, rules, cells and the result model.
 //!
 //! Nothing here starts a process or uses the network. This crate is a part of the `kernel-matrix`
 //! binary and has no stable Rust interface.
@@ -18,6 +18,8 @@ pub mod limits;
 mod lock;
 mod pattern;
 mod plan;
+mod platform;
+pub mod results;
 mod rules;
 mod search;
 mod selector;
@@ -38,6 +40,7 @@ pub use dtype::{Dtype, Number, OneOrMore};
 pub use error::InputError;
 pub use lock::{LOCK_FILE, Lock, Package, Registry};
 pub use plan::{Catalog, plan};
+pub use platform::Platform;
 pub use rules::{HipRelease, Rules};
 pub use search::{Outcome, find_cause};
 pub use selector::{List, Selector};

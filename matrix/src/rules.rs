@@ -58,7 +58,7 @@ impl Rules {
     }
 
     /// Why upstream offers no such combination, if it does not.
-    pub fn objection(&self, cell: &Coordinates) -> Option<String> {
+    pub fn unsupported_reason(&self, cell: &Coordinates) -> Option<String> {
         let torch = cell.get(&Axis::Torch)?;
         let any = |list: &List<Selector>, version| list.0.iter().any(|s| s.matches(version));
         self.pairing
@@ -79,7 +79,7 @@ impl Rules {
         let has_wheel = |python: &&Version| {
             let mut cell = Coordinates::from([(Axis::Python, (*python).clone())]);
             cell.extend(torch.map(|torch| (Axis::Torch, torch.clone())));
-            self.objection(&cell).is_none()
+            self.unsupported_reason(&cell).is_none()
         };
         self.defaults.python.iter().find(has_wheel).unwrap_or(&self.defaults.python[0])
     }

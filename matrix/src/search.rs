@@ -128,7 +128,7 @@ impl Search<'_> {
             return false;
         };
         let cell = self.changed(self.with(Axis::Torch, torch), toolkit, release);
-        let allowed = |cell: &Cell| Rules::get().objection(&cell.coordinates()).is_none();
+        let allowed = |cell: &Cell| Rules::get().unsupported_reason(&cell.coordinates()).is_none();
         if !allowed(&cell) || allowed(&self.with(Axis::Torch, torch)) {
             return false;
         }
@@ -183,8 +183,9 @@ impl Search<'_> {
         let series = |version: &Version| version.truncated(axis.series());
         let is_head =
             |v: &Version| !offered.iter().any(|other| other > v && series(other) == series(v));
-        let allowed =
-            |v: &&Version| Rules::get().objection(&self.with(axis, v).coordinates()).is_none();
+        let allowed = |v: &&Version| {
+            Rules::get().unsupported_reason(&self.with(axis, v).coordinates()).is_none()
+        };
         let beyond = offered.iter().filter(|v| if older { **v < start } else { **v > start });
         // The releases still in question, nearest first.
         let mut open: Vec<Version> = beyond.filter(allowed).cloned().collect();
@@ -247,7 +248,7 @@ impl Search<'_> {
             Axis::Python => cell.python = version,
             Axis::Glibc => cell.glibc = version,
         }
-        let refused = Rules::get().objection(&cell.coordinates()).is_some();
+        let refused = Rules::get().unsupported_reason(&cell.coordinates()).is_some();
         if axis == Axis::Torch && refused && !self.named.contains(&Axis::Python) {
             let torch = cell.torch.as_ref().map(|torch| &torch.version);
             cell.python = self.catalog.default_python(torch).unwrap_or(cell.python);

@@ -83,7 +83,7 @@ impl fmt::Display for Shard {
 /// Whether a cell takes any work, as far as the rules tell before its toolchains are fetched.
 pub fn needs_building(cell: &Cell) -> bool {
     let own_torch = cell.torch.as_ref().is_some_and(|torch| torch.path.is_some());
-    own_torch || Rules::get().objection(&cell.coordinates()).is_none()
+    own_torch || Rules::get().unsupported_reason(&cell.coordinates()).is_none()
 }
 
 /// The positions in `cells` of each shard's cells, in rising order.

@@ -31,7 +31,7 @@ fn check(text: &str, profile: &str, flags: &str, expected: &str) {
     let name = |cell: &Cell| {
         let mut parts: Vec<_> = cell.releases().map(|(_, r)| r.version.to_string()).collect();
         parts.push(cell.gcc.choose(&[]).unwrap().major().to_string());
-        let unsupported = Rules::get().objection(&cell.coordinates()).is_some();
+        let unsupported = Rules::get().unsupported_reason(&cell.coordinates()).is_some();
         parts.join("/") + if unsupported { "!" } else { "" }
     };
     let names: Vec<_> = cells(text, profile, flags).unwrap().iter().map(name).collect();

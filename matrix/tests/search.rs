@@ -43,7 +43,7 @@ fn search(start: &str, world: impl Fn(&Coordinates, &Cell) -> Outcome) -> (Strin
     let mut built = Vec::new();
     let cause = find_cause(&failing, &catalog(), &[], &mut |cell| {
         let mut at = cell.coordinates();
-        assert_eq!(Rules::get().objection(&at), None);
+        assert_eq!(Rules::get().unsupported_reason(&at), None);
         let newest_major = [("12.4", 12), ("12.8", 13), ("13", 14), ("99", 15)];
         let newest_major = newest_major
             .iter()

@@ -6,12 +6,10 @@ use std::{hint::black_box, time::Duration};
 
 use kernel_matrix_cells::{
     Axes, Axis, Catalog, Cell, Choice, Config, Cover, Stage, plan,
+    results::{CellReport, Diagnostic, FailOn, Part, Report, Severity, Status, join},
     shard::{self, Shard},
 };
-use kernel_matrix_reports::{
-    CellReport, Diagnostic, FailOn, Format, Part, Report, Severity, Status, github, jobs::Plan,
-    join, text,
-};
+use kernel_matrix_reports::{Format, github, jobs::Plan, text};
 
 /// As `plan` splits a run by default.
 const CELLS_A_SHARD: usize = 8;

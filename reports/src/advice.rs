@@ -1,11 +1,12 @@
 //! The command that a user would run next.
 
-use kernel_matrix_cells::{Cause, Stage};
-
-use crate::{
-    CaseStatus, CellReport, Executor, Report, Status,
-    verdict::Standing,
-    words::{printable, shell_word},
+use kernel_matrix_cells::{
+    Cause, Stage,
+    results::{
+        CaseStatus, CellReport, Executor, Report, Status,
+        phrases::{printable, shell_word},
+        verdict::Standing,
+    },
 };
 
 /// A command line with a comment that says what it is for. `out` is the report's folder, unless

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use kernel_matrix_cells::Stage;
-
-use crate::{
-    CellReport, Diagnostic, Report, Severity, Status,
-    findings::{Finding, failed_cases, findings, group},
-    verdict::Standing,
-    words::{cause_headline, describe, failed_case, place},
+use kernel_matrix_cells::{
+    Stage,
+    results::{
+        CellReport, Diagnostic, Report, Severity, Status,
+        findings::{Finding, failed_cases, findings, group},
+        phrases::{cause_headline, describe, failed_case, place},
+        verdict::Standing,
+    },
 };
 
 pub(crate) struct Alert<'a> {

@@ -1,10 +1,13 @@
 //! The files that a run writes.
 
-use crate::{CellReport, REPORT_FILE, Report, html, junit, markdown, sarif};
+use kernel_matrix_cells::results::{CellReport, REPORT_FILES, Report};
+
+use crate::{html, junit, markdown, sarif};
 
 /// Gives the text of a cell's log, if it can be had.
 pub type Logs<'a> = &'a dyn Fn(&CellReport) -> Option<String>;
 
+/// In the order of [`REPORT_FILES`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Html,
@@ -16,19 +19,11 @@ pub enum Format {
 }
 
 impl Format {
-    /// In the order of writing: where `report.json` stands, the others do.
     pub const ALL: [Self; 6] =
         [Self::Html, Self::Markdown, Self::Junit, Self::Sarif, Self::Support, Self::Json];
 
     pub fn file(self) -> &'static str {
-        match self {
-            Self::Html => "report.html",
-            Self::Markdown => "report.md",
-            Self::Junit => "junit.xml",
-            Self::Sarif => "report.sarif",
-            Self::Support => "support.md",
-            Self::Json => REPORT_FILE,
-        }
+        REPORT_FILES[self as usize]
     }
 
     pub fn render(self, report: &Report, logs: Logs<'_>) -> String {

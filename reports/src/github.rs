@@ -1,10 +1,11 @@
 //! Annotations, as the workflow commands of GitHub Actions.
 
-use crate::{
+use kernel_matrix_cells::results::{
     Report, Severity,
-    alerts::{Alert, alerts},
-    words::{clipped, printable},
+    phrases::{clipped, printable},
 };
+
+use crate::alerts::{Alert, alerts};
 
 /// GitHub shows this many of a step's errors, and as many of its warnings.
 const MOST_SHOWN: usize = 10;

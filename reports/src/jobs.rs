@@ -1,12 +1,16 @@
 //! A run that is still to be made, as a list, a GitHub job matrix or a Slurm job array.
 
-use kernel_matrix_cells::{Axis, Cell, shard};
+use kernel_matrix_cells::{
+    Axis, Cell,
+    results::{
+        CellReport, REPORT_FILE,
+        phrases::{count, describe, name, printable, shell_word},
+    },
+    shard,
+};
 use serde_json::json;
 
-use crate::{
-    CellReport, Format, REPORT_FILE,
-    words::{count, describe, name, printable, shell_word},
-};
+use crate::Format;
 
 pub struct Plan<'a> {
     pub cells: &'a [Cell],

@@ -2,16 +2,15 @@
 
 use std::io;
 
+use kernel_matrix_cells::results::{
+    CellReport, Report, Status, Verdict,
+    findings::group,
+    phrases::{describe, excerpt, failed_case, numerics_lines, place, printable, title},
+    verdict::Standing,
+};
 use quick_xml::{
     Writer,
     events::{BytesDecl, BytesText, Event},
-};
-
-use crate::{
-    CellReport, Report, Status, Verdict,
-    findings::group,
-    verdict::Standing,
-    words::{describe, excerpt, failed_case, numerics_lines, place, printable, title},
 };
 
 struct Case {

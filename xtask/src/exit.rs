@@ -11,9 +11,9 @@ use std::{
 };
 
 use anyhow::Result;
-use kernel_matrix_cells::InputError;
+use kernel_matrix_cells::{InputError, results::Verdict};
 use kernel_matrix_harness::without_credentials;
-use kernel_matrix_reports::{Verdict, text};
+use kernel_matrix_reports::text;
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
     iterator::Signals,

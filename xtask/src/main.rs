@@ -13,8 +13,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{FromArgMatches, Parser, Subcommand};
+use kernel_matrix_cells::results::Verdict;
 use kernel_matrix_harness::contain;
-use kernel_matrix_reports::Verdict;
 
 use crate::commands::{
     bench, blame, bundle, cache, codegen, completions, doctor, feedstock, fix, init, matrix, merge,

@@ -11,8 +11,9 @@ use std::{
 };
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use kernel_matrix_cells::results::Status;
 use kernel_matrix_harness::{Event, Observer};
-use kernel_matrix_reports::{Status, text};
+use kernel_matrix_reports::text;
 
 use crate::streams::tell;
 

@@ -14,7 +14,7 @@ mod verdict;
 
 use std::path::{Path, PathBuf};
 
-use kernel_matrix_reports::Executor;
+use kernel_matrix_cells::results::Executor;
 
 pub use crate::{
     device::ptx::{PtxFile, STAND_IN},

@@ -1,7 +1,7 @@
 //! How a case ends, and what that means for the cases after it.
 
+use kernel_matrix_cells::results::{CaseResult, CaseStatus, Executor};
 use kernel_matrix_ptx::{Fault, FaultKind};
-use kernel_matrix_reports::{CaseResult, CaseStatus, Executor};
 use serde::{Deserialize, Serialize};
 
 use crate::{

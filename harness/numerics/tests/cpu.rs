@@ -5,9 +5,11 @@ mod common;
 use std::fs;
 
 use common::{KERNELS, Subject, assert_all, named};
+use kernel_matrix_cells::results::{
+    CaseStatus::{Fail, NotRun, Pass},
+    Executor::{Cpu, Cuda, Hip},
+};
 use kernel_matrix_numerics::{Error, builtin::run, probe};
-use kernel_matrix_reports::CaseStatus::{Fail, NotRun, Pass};
-use kernel_matrix_reports::Executor::{Cpu, Cuda, Hip};
 
 #[test]
 fn the_host_code_passes_every_case() {

@@ -3,9 +3,11 @@
 mod common;
 
 use common::{KERNELS, Subject, assert_all, named};
+use kernel_matrix_cells::results::{
+    CaseStatus::{Fail, NotRun, Pass},
+    Executor::Cuda,
+};
 use kernel_matrix_numerics::probe;
-use kernel_matrix_reports::CaseStatus::{Fail, NotRun, Pass};
-use kernel_matrix_reports::Executor::Cuda;
 
 #[test]
 #[ignore = "needs an NVIDIA GPU and nvcc"]

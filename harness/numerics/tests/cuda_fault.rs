@@ -3,8 +3,10 @@
 mod common;
 
 use common::{Subject, assert_all};
-use kernel_matrix_reports::CaseStatus::{Fail, NotRun};
-use kernel_matrix_reports::Executor::Cuda;
+use kernel_matrix_cells::results::{
+    CaseStatus::{Fail, NotRun},
+    Executor::Cuda,
+};
 
 #[test]
 #[ignore = "needs an NVIDIA GPU and nvcc"]

@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Subject, assert_all, named};
-use kernel_matrix_reports::{CaseStatus, Executor};
+use kernel_matrix_cells::results::{CaseStatus, Executor};
 
 /// `cases` is a prefix of `kernel/case`, and `words` are part of each one's reason.
 #[track_caller]

@@ -4,15 +4,15 @@
 
 mod common;
 
-use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, path::Path, process::Command};
 
 use common::{KERNELS, Subject, assert_all, succeed};
 use hip_sys::hiprt::{self as hip, hipError_t};
+use kernel_matrix_cells::results::{
+    CaseStatus::{Fail, NotRun, Pass},
+    Executor::Hip,
+};
 use kernel_matrix_numerics::{own, probe};
-use kernel_matrix_reports::CaseStatus::{Fail, NotRun, Pass};
-use kernel_matrix_reports::Executor::Hip;
 
 const PLATFORM: &str = "-D__HIP_PLATFORM_AMD__";
 

@@ -15,7 +15,7 @@ use anyhow::Result;
 use kernel_matrix_trim::replaced;
 
 use super::{Key, read_sealed, write_sealed};
-use crate::{Home, files};
+use crate::{store::Home, sys::files};
 
 /// A larger file is not searched for the folder that it was installed in.
 const LARGEST_RELOCATED: u64 = 256 << 20;

@@ -22,7 +22,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use self::portable::Portable;
 pub use self::usage::{Area, prune, usage};
-use crate::{Home, files};
+use crate::{store::Home, sys::files};
 
 /// Raised whenever a key or an entry changes its meaning, so that old entries are not found.
 const FORMAT: u32 = 1;

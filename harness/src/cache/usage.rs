@@ -11,7 +11,10 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::fingerprint;
-use crate::{Home, Size, Store, files};
+use crate::{
+    store::{Home, Store},
+    sys::{files, size::Size},
+};
 
 /// A kind of thing in the cache.
 pub struct Area {

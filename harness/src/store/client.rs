@@ -7,7 +7,7 @@ use http::{Extensions, StatusCode};
 use reqwest::{Client, Request, Response};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Next};
 
-use crate::limits;
+use crate::sys::limits;
 
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 

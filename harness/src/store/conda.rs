@@ -18,9 +18,11 @@ use tokio::{runtime::Runtime, time::timeout};
 
 use super::{Progress, client, downloads::Downloads};
 use crate::{
-    Home,
-    process::{self, HELPER_LIMIT},
-    secrets::without_registry_paths,
+    store::Home,
+    sys::{
+        process::{self, HELPER_LIMIT},
+        secrets::without_registry_paths,
+    },
 };
 
 /// Packages are chosen to run on any machine with this glibc, so that a lock file travels.
@@ -32,7 +34,7 @@ pub(crate) struct CondaRequest {
     /// Taken with their dependencies.
     pub(crate) specs: Vec<String>,
     /// Taken alone, where there is a build that agrees with the versions solved for `specs`.
-    pub(crate) headers: Vec<&'static str>,
+    pub(crate) headers: Vec<String>,
     /// Taken alone: the newest build that meets each.
     pub(crate) alone: Vec<String>,
     /// The names of dependencies to leave out.

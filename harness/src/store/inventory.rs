@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use rustix::fs::{Access, AtFlags, accessat, statat};
 use walkdir::WalkDir;
 
-use crate::files;
+use crate::sys::files;
 
 const FILE: &str = "toolchain.files";
 

@@ -10,7 +10,7 @@ use fs_err as fs;
 use kernel_matrix_cells::{Package, Registry};
 
 use super::{Installed, MANIFEST, Pip, Progress, Recipe, Source, Staging, Store, conda, inventory};
-use crate::{Event, files};
+use crate::sys::{events::Event, files};
 
 impl Store {
     pub(super) fn make(

@@ -4,10 +4,12 @@
 mod client;
 mod conda;
 mod downloads;
+pub(crate) mod home;
 mod inventory;
 mod make;
 mod policy;
 mod pypi;
+pub(crate) mod python;
 
 use std::{
     collections::HashMap,
@@ -20,14 +22,18 @@ use fs_err as fs;
 use kernel_matrix_cells::{LOCK_FILE, Lock, Package, Version};
 use serde::{Deserialize, Serialize};
 
-pub use self::policy::Policy;
 use self::policy::held;
 pub(crate) use self::{
     conda::{Conda, CondaBuild, CondaRequest},
     inventory::Inventory,
     pypi::{PIP_SETTINGS, Pip, unpack_wheel},
 };
-use crate::{Event, Home, Observer, files, process, without_credentials};
+pub use self::{home::Home, policy::Policy};
+use crate::sys::{
+    events::{Event, Observer},
+    files, process,
+    secrets::without_credentials,
+};
 
 const MANIFEST: &str = "toolchain.json";
 /// Raised whenever a recipe lays its folder out differently, so that old folders are not reused.

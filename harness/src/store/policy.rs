@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use kernel_matrix_cells::{InputError, LOCK_FILE, Lock};
 
 use super::Store;
-use crate::{home, subject};
+use crate::{store::home, sys::files};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Policy {
@@ -23,7 +23,7 @@ impl Store {
     /// The store that keeps to `policy`. It refuses a cache in which toolchains would not work.
     pub fn with_policy(self, policy: Policy) -> Result<Self, InputError> {
         let root = self.home.root();
-        match home::objection(root) {
+        match home::unsupported_reason(root) {
             Some(why) => Err(InputError(format!(
                 "compilers cannot run from {}, which {why}; move the cache with KERNEL_MATRIX_HOME",
                 root.display()
@@ -35,7 +35,7 @@ impl Store {
     /// Makes each toolchain that the lock file in `folder` names from exactly those packages.
     pub fn read_lock(&self, folder: &Path) -> Result<()> {
         let file = folder.join(LOCK_FILE);
-        let lock = subject::read(&file, Lock::parse)?;
+        let lock = files::parse_if_present(&file, Lock::parse)?;
         ensure!(
             lock.is_some() || !self.policy.locked,
             InputError(format!(

@@ -12,11 +12,13 @@ use kernel_matrix_cells::{Package, Registry, Version};
 
 use super::{Progress, Store};
 use crate::{
-    files,
-    limits::{TREE_BYTES, TREE_ENTRIES},
-    process::{self, Finished, HELPER_LIMIT},
-    secrets::without_registry_paths,
-    toolchain::python,
+    store::python,
+    sys::{
+        files,
+        limits::{TREE_BYTES, TREE_ENTRIES},
+        process::{self, Finished, HELPER_LIMIT},
+        secrets::without_registry_paths,
+    },
 };
 
 /// Python that goes ahead of any that uses pip.

@@ -8,13 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
-use kernel_matrix_cells::{InputError, LOCK_FILE};
-use kernel_matrix_reports::Format;
+use kernel_matrix_cells::{InputError, LOCK_FILE, results::REPORT_FILES};
 use lazy_regex::regex_is_match;
 use walkdir::WalkDir;
 
 use super::{Subject, links};
-use crate::limits::{TREE_BYTES, TREE_DEPTH, TREE_ENTRIES};
+use crate::sys::limits::{TREE_BYTES, TREE_DEPTH, TREE_ENTRIES};
 
 /// What commands write into the report's folder, beside the reports and the marked `cells/`.
 const OUTPUTS: [&str; 5] = [LOCK_FILE, "baseline.json", "blame.md", "bundle.tar.gz", "bench.json"];
@@ -44,7 +43,7 @@ impl Subject {
 /// into `out`. A tree beyond the limits is refused.
 pub(super) fn contents(root: &Path, cache: Option<&Path>, out: Option<&Path>) -> Result<Contents> {
     let root = fs::canonicalize(root)?;
-    let outputs = Format::ALL.map(Format::file).into_iter().chain(OUTPUTS);
+    let outputs = REPORT_FILES.into_iter().chain(OUTPUTS);
     let except = outputs.filter_map(|name| Some(out?.join(name))).chain(cache.map(Path::to_owned));
     let mut walk = Walk { except: except.collect(), ..Walk::default() };
     walk.below(&root, Path::new(""))?;

@@ -9,7 +9,7 @@ use super::{
     Subject,
     contents::{Contents, Kind, contents},
 };
-use crate::files;
+use crate::sys::files;
 
 impl Subject {
     /// Copies its contents, with its edits. A linked folder from elsewhere is put below `linked`,

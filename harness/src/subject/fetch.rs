@@ -11,12 +11,12 @@ use lazy_regex::regex_is_match;
 
 use super::{git, kept::Slot, links::confine};
 use crate::{
-    Store, files, limits,
-    process::{self, Exit, Finished, HELPER_LIMIT},
-    secrets::without_registry_paths,
-    store::PIP_SETTINGS,
-    toolchain::python,
-    without_credentials,
+    store::{PIP_SETTINGS, Store, python},
+    sys::{
+        files, limits,
+        process::{self, Exit, Finished, HELPER_LIMIT},
+        secrets::{without_credentials, without_registry_paths},
+    },
 };
 
 const FETCH_SOURCE: &str = include_str!("../../python/fetch_source.py");

@@ -7,9 +7,12 @@ use kernel_matrix_cells::InputError;
 
 use super::links::confine;
 use crate::{
-    Store, files, limits,
-    process::{self, HELPER_LIMIT},
-    without_credentials,
+    store::Store,
+    sys::{
+        files, limits,
+        process::{self, HELPER_LIMIT},
+        secrets::without_credentials,
+    },
 };
 
 /// Whether an address names a repository on this machine.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use lazy_regex::regex_is_match;
 
 use super::{Kind, Subject};
-use crate::files;
+use crate::sys::files;
 
 /// Other files are left out of the digest, since logs and reports appear among them during a run.
 const SOURCES: [&str; 20] = [

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::contents::contents;
-use crate::{Store, files};
+use crate::{store::Store, sys::files};
 
 /// The tree that a key last came to.
 #[derive(Serialize, Deserialize)]

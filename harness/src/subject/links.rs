@@ -7,7 +7,7 @@ use fs_err as fs;
 use kernel_matrix_cells::InputError;
 use walkdir::WalkDir;
 
-use crate::files;
+use crate::sys::files;
 
 /// A name that no subject has.
 const NOWHERE: &str = ".kernel-matrix-nowhere";

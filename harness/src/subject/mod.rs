@@ -2,6 +2,7 @@
 
 mod contents;
 mod copy;
+pub(crate) mod database;
 mod fetch;
 mod git;
 mod identity;
@@ -13,7 +14,6 @@ mod starter;
 use std::{
     collections::BTreeMap,
     env,
-    io::ErrorKind,
     path::{Component, Path, PathBuf},
 };
 
@@ -24,6 +24,7 @@ use kernel_matrix_cells::{
     feedstock::Feedstock,
 };
 
+use self::database::Database;
 pub use self::starter::write_starter;
 pub(crate) use self::{
     contents::Kind,
@@ -33,7 +34,11 @@ pub(crate) use self::{
     requirements::imported_helpers,
 };
 use crate::{
-    Store, feedstock::Variant, files, limits, stages::database::Database, without_credentials,
+    store::Store,
+    sys::{
+        files::{self, parse_if_present},
+        secrets::without_credentials,
+    },
 };
 
 /// Where a compilation database is looked for, in a project that has no other build.
@@ -57,8 +62,6 @@ pub struct Subject {
     pub arguments: Vec<String>,
     /// Whether `root` is the user's own folder, and not a fetched copy.
     pub is_users: bool,
-    /// There if it is a variant of a feedstock, whose sources are then made for each cell.
-    pub(crate) variant: Option<Variant>,
 }
 
 /// Where a subject's commands come from.
@@ -96,7 +99,8 @@ impl Subject {
         }
 
         store.read_lock(&folder)?;
-        let mut config = read(&folder.join(CONFIG_FILE), Config::parse)?.unwrap_or_default();
+        let mut config =
+            parse_if_present(&folder.join(CONFIG_FILE), Config::parse)?.unwrap_or_default();
         let build = Build::of(&root, &folder, &config)?;
         if let Build::SetupPy = build {
             config.build.requires.extend(requirements::implied(&folder));
@@ -115,25 +119,24 @@ impl Subject {
             edits: BTreeMap::new(),
             arguments,
             is_users,
-            variant: None,
         };
         // One that is too large is refused before any toolchain is fetched.
         subject.contents(None)?;
         Ok(subject)
     }
 
-    pub(crate) fn of_feedstock(variant: Variant) -> Self {
+    /// Sources that come with no configuration, and that something else knows how to build.
+    pub(crate) fn bare(name: String, root: PathBuf) -> Self {
         Self {
-            name: variant.build.output.name.clone(),
+            name,
             config: Config::default(),
-            root: variant.root().to_owned(),
+            root,
             cache: PathBuf::new(),
             project: PathBuf::new(),
             build: Build::SetupPy,
             edits: BTreeMap::new(),
             arguments: Vec::new(),
             is_users: false,
-            variant: Some(variant),
         }
     }
 
@@ -178,14 +181,14 @@ impl Subject {
                 axes.rocm = only(Selector::Range(None, None));
             }
             if !back_ends.contains(&BackEnd::Cuda) {
-                axes.cuda = only(Selector::None).filter(|_| axes.rocm.is_none());
+                axes.cuda = if axes.rocm.is_none() { only(Selector::None) } else { None };
             }
         };
         Ok(self.config.axes(profile, adapt)?.anchored(&self.folder()))
     }
 
     pub fn lock(&self) -> Result<Lock> {
-        Ok(read(&self.folder().join(LOCK_FILE), Lock::parse)?.unwrap_or_default())
+        Ok(parse_if_present(&self.folder().join(LOCK_FILE), Lock::parse)?.unwrap_or_default())
     }
 
     /// Writes the lock beside the configuration, or into `out` for a subject that has none or
@@ -237,33 +240,11 @@ impl Build {
                 ))
             })?,
         };
-        let parsed = read(&database, |text| Database::parse(text, &database, root))?;
+        let parsed = parse_if_present(&database, |text| Database::parse(text, &database, root))?;
         Ok(Self::Database(
             parsed.ok_or_else(|| InputError(format!("there is no {}", database.display())))?,
         ))
     }
-}
-
-/// Parses a file that need not be there.
-pub(crate) fn read<T>(
-    path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, InputError>,
-) -> Result<Option<T>> {
-    let is_large = path.metadata().is_ok_and(|file| file.len() > limits::PARSED_BYTES);
-    ensure!(
-        !is_large,
-        InputError(format!("{} is over {} MiB", path.display(), limits::PARSED_BYTES >> 20))
-    );
-    let parsed = match fs::read(path) {
-        Err(_) if path.is_symlink() && !path.exists() => {
-            Err(InputError::new("the link leads nowhere"))
-        }
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => String::from_utf8(bytes?)
-            .map_err(|_| InputError::new("it is not UTF-8 text; save it as UTF-8")),
-    };
-    let parsed = parsed.and_then(|text| parse(text.trim_start_matches('\u{feff}')));
-    Ok(Some(parsed.map_err(|error| InputError(format!("{}: {error}", path.display())))?))
 }
 
 /// The current folder, or `kernels/` inside kernel-matrix's own repository.
@@ -271,8 +252,10 @@ fn current_project() -> Result<PathBuf> {
     let here = env::current_dir()?;
     let is_project =
         ["setup.py", CONFIG_FILE, DATABASES[0]].iter().any(|name| here.join(name).exists());
+    if is_project {
+        return Ok(here);
+    }
     let is_checkout =
         |top: &&Path| top.join("kernels").join(CONFIG_FILE).exists() && top.join("xtask").is_dir();
-    let checkout = here.ancestors().find(is_checkout).filter(|_| !is_project);
-    Ok(checkout.map_or(here.clone(), |top| top.join("kernels")))
+    Ok(here.ancestors().find(is_checkout).map_or(here.clone(), |top| top.join("kernels")))
 }

@@ -12,7 +12,7 @@ use lazy_regex::regex_is_match;
 use walkdir::WalkDir;
 
 use super::{DATABASES, contents::is_litter};
-use crate::files::text;
+use crate::sys::files::text;
 
 /// Writes a configuration in `folder`, with a target if that has sources and no build of its own.
 pub fn write_starter(folder: &Path) -> Result<PathBuf> {

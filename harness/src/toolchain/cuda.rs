@@ -8,29 +8,28 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
-use kernel_matrix_cells::{GccLimit, Rules, Version};
+use kernel_matrix_cells::{GccLimit, Platform, Rules, Version};
 use lazy_regex::regex_captures;
 
-use super::drop_all;
 use crate::{
-    Store, elf, files, process,
-    store::{CondaRequest, Recipe, Source, Staging, unpack_wheel},
+    store::{CondaRequest, Recipe, Source, Staging, Store, unpack_wheel},
+    sys::{elf, files, process},
 };
 
 /// Taken for their headers and link stubs; the libraries themselves would add gigabytes.
-const CONDA_HEADERS: [&str; 9] = [
+const CONDA_HEADERS: [&str; 8] = [
     "libcublas-dev",
     "libcusparse-dev",
     "libcusolver-dev",
     "libcurand-dev",
     "libcufft-dev",
-    "cuda-driver-dev_linux-64",
     "cuda-nvrtc-dev",
     "cuda-nvtx-dev",
     "cuda-profiler-api",
 ];
 const WHEEL_EXTRAS: &str =
     "nvcc,nvvm,crt,cudart,cccl,cublas,cusparse,cusolver,curand,nvtx,profiler";
+const TARGET: &str = Platform::TARGET.cuda_targets;
 /// Before this, PyPI's wheels are not a whole compiler.
 const FIRST_MAJOR_ON_PYPI: u32 = 13;
 
@@ -43,7 +42,11 @@ pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
             "cuda-cudart-dev".to_owned(),
             "cuda-cudart-static".to_owned(),
         ],
-        headers: CONDA_HEADERS.to_vec(),
+        headers: CONDA_HEADERS
+            .map(String::from)
+            .into_iter()
+            .chain([Platform::TARGET.conda_package("cuda-driver-dev")])
+            .collect(),
         ..CondaRequest::default()
     })];
     if version.major() >= FIRST_MAJOR_ON_PYPI {
@@ -73,8 +76,7 @@ pub(super) fn ensure(store: &Store, version: &Version) -> Result<PathBuf> {
 }
 
 fn from_conda(root: &Path) -> Result<()> {
-    const TARGET: &str = "targets/x86_64-linux";
-    drop_all(root, &["conda-meta", "share"])?;
+    files::remove_each(root, &["conda-meta", "share"])?;
     files::symlink(format!("{TARGET}/include"), &root.join("include"))?;
     files::symlink(format!("{TARGET}/lib"), &root.join("lib64"))?;
     let lib = root.join(TARGET).join("lib");
@@ -125,11 +127,11 @@ pub(super) fn version(root: &Path) -> Result<Version> {
 
 /// The folders in which a toolkit may keep its headers.
 fn include_folders(root: &Path) -> [PathBuf; 2] {
-    ["include", "targets/x86_64-linux/include"].map(|name| root.join(name))
+    [root.join("include"), root.join(TARGET).join("include")]
 }
 
 pub(super) fn library_folders(root: &Path) -> Vec<PathBuf> {
-    let folders = ["lib64", "targets/x86_64-linux/lib", "lib"].map(|name| root.join(name));
+    let folders = [root.join("lib64"), root.join(TARGET).join("lib"), root.join("lib")];
     let folder = folders.into_iter().find(|folder| folder.is_dir());
     folder.into_iter().flat_map(|folder| [folder.clone(), folder.join("stubs")]).collect()
 }

@@ -3,15 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use kernel_matrix_cells::Version;
+use kernel_matrix_cells::{Platform, Version};
 
-use super::drop_all;
 use crate::{
-    Store, files,
-    store::{CondaRequest, Recipe, Source, Staging},
+    store::{CondaRequest, Recipe, Source, Staging, Store},
+    sys::files,
 };
 
-const TARGET: &str = "x86_64-conda-linux-gnu";
+const TARGET: &str = Platform::TARGET.conda_triple;
 
 pub(super) struct Gcc {
     pub(super) root: PathBuf,
@@ -20,8 +19,8 @@ pub(super) struct Gcc {
 
 impl Gcc {
     pub(super) fn ensure(store: &Store, version: &Version, glibc: &Version) -> Result<Self> {
-        let specs =
-            [format!("gxx_impl_linux-64 =={version}"), format!("sysroot_linux-64 =={glibc}")];
+        let specs = [("gxx_impl", version), ("sysroot", glibc)]
+            .map(|(tool, release)| format!("{} =={release}", Platform::TARGET.conda_package(tool)));
         let root = store.ensure(&Recipe {
             name: format!("gcc-{version}-glibc-{glibc}"),
             basis: Vec::new(),
@@ -61,13 +60,13 @@ fn sysroot(root: &Path) -> PathBuf {
 
 fn finish(staging: &Staging<'_>) -> Result<()> {
     let root = staging.root;
-    drop_all(root, &["conda-meta", "share"])?;
+    files::remove_each(root, &["conda-meta", "share"])?;
     let unused =
         ["usr/share", "usr/bin", "usr/sbin", "sbin", "usr/lib64/locale", "usr/lib64/gconv"];
-    drop_all(&sysroot(root), &unused)?;
+    files::remove_each(&sysroot(root), &unused)?;
     for folder in ["lib", "libexec"] {
         for (_, release) in files::entries(&root.join(folder).join("gcc").join(TARGET)) {
-            drop_all(&release, &["cc1obj", "cc1objplus", "plugin"])?;
+            files::remove_each(&release, &["cc1obj", "cc1objplus", "plugin"])?;
         }
     }
     for (name, _) in files::entries(&root.join("bin")) {

@@ -1,9 +1,10 @@
 //! The toolchains of one cell, and the environment in which they run.
 
+mod catalog;
+pub(crate) mod conda_build;
 mod cuda;
 mod gcc;
-mod packaged;
-pub(crate) mod python;
+mod requirements;
 mod rocm;
 mod torch;
 
@@ -15,15 +16,12 @@ use std::{
 use anyhow::Result;
 use kernel_matrix_cells::{Axis, Cell, InputError, Release, Rules, Toolkit, Version};
 
-pub(crate) use self::{
-    packaged::{Packaged, Prefixes, choose_gcc, cuda_parts},
-    torch::Torch,
-};
+pub use self::catalog::catalog;
+pub(crate) use self::torch::Torch;
+use crate::store::python;
 use crate::{
-    Store,
-    files::{self, text},
-    process::shell_line,
-    stages::Stop,
+    store::Store,
+    sys::{files::text, process::shell_line, stop::Stop},
 };
 
 pub(crate) type Environment = BTreeMap<String, String>;
@@ -49,8 +47,8 @@ pub(crate) struct Toolchain {
     /// How all this differs from a real installation.
     pub(crate) notes: Vec<String>,
     pub(crate) requirements: Option<PathBuf>,
-    /// There if it builds a conda-forge recipe.
-    pub(crate) packaged: Option<Packaged>,
+    /// A path in each further folder of the store that the build uses.
+    extra_paths: Vec<PathBuf>,
     gcc: gcc::Gcc,
     python: PathBuf,
 }
@@ -115,7 +113,7 @@ impl Toolchain {
         requires: &[String],
     ) -> Result<Self> {
         let requirements =
-            (!requires.is_empty()).then(|| python::requirements(store, &cell.python, requires));
+            (!requires.is_empty()).then(|| requirements::ensure(store, &cell.python, requires));
         Ok(Self {
             gcc: gcc::Gcc::ensure(store, &gcc_version, &cell.glibc)?,
             python: python::ensure(
@@ -129,8 +127,14 @@ impl Toolchain {
             gpu,
             derived_torch: false,
             notes: Vec::new(),
-            packaged: None,
+            extra_paths: Vec::new(),
         })
+    }
+
+    /// Whether this is a ROCm cell whose toolkit or PyTorch the store pieced together.
+    pub(crate) fn is_assembled_rocm(&self) -> bool {
+        let gpu = self.gpu.as_ref();
+        self.derived_torch || gpu.is_some_and(|gpu| gpu.axis == Axis::Rocm && gpu.from_store)
     }
 
     pub(crate) fn python(&self) -> PathBuf {
@@ -186,7 +190,7 @@ impl Toolchain {
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let mut paths: Vec<_> = self.labels().into_iter().map(|(_, folder)| folder).collect();
         paths.extend(self.requirements.clone());
-        paths.extend(self.packaged.iter().flat_map(Packaged::paths));
+        paths.extend(self.extra_paths.clone());
         if let Some(Gpu { root, compiler: Some(compiler), .. }) = &self.gpu {
             paths.push(compiler.clone());
             paths.extend(root.join("lib").join(rocm::LIBRARY).read_link());
@@ -247,9 +251,9 @@ fn own_torch(path: &Path, toolkit: &Toolkit) -> Result<Torch, Stop> {
 }
 
 /// Why upstream has no such cell. What a PyTorch named by path goes with is read from it instead.
-pub(crate) fn objection(cell: &Cell) -> Option<String> {
+pub(crate) fn unsupported_reason(cell: &Cell) -> Option<String> {
     let own = cell.torch.as_ref().is_some_and(|torch| torch.path.is_some());
-    Rules::get().objection(&cell.coordinates()).filter(|_| !own)
+    if own { None } else { Rules::get().unsupported_reason(&cell.coordinates()) }
 }
 
 /// The version of a toolchain that the user named by path.
@@ -279,8 +283,4 @@ pub fn install(store: &Store, axis: Axis, version: &Version) -> Result<PathBuf> 
 /// A folder that holds libclang, for bindgen.
 pub fn libclang(store: &Store) -> Result<PathBuf> {
     Ok(rocm::compiler(store)?.join("lib"))
-}
-
-fn drop_all(root: &Path, names: &[&str]) -> Result<()> {
-    names.iter().try_for_each(|name| files::remove(&root.join(name)))
 }

@@ -7,11 +7,9 @@ use fs_err as fs;
 use kernel_matrix_cells::{Rules, Version};
 use lazy_regex::regex;
 
-use super::drop_all;
 use crate::{
-    Store, files,
-    process::shell_line,
-    store::{CondaRequest, Recipe, Source, Staging, unpack_wheel},
+    store::{CondaRequest, Recipe, Source, Staging, Store, unpack_wheel},
+    sys::{files, process::shell_line},
 };
 
 const CLANG: &str = "19.1.7";
@@ -123,7 +121,7 @@ pub(super) fn compiler(store: &Store) -> Result<PathBuf> {
                     files::remove(&path)?;
                 }
             }
-            drop_all(root, &["conda-meta", "share", "include"])
+            files::remove_each(root, &["conda-meta", "share", "include"])
         },
     })
 }
@@ -134,7 +132,7 @@ fn runtime(store: &Store) -> Result<PathBuf> {
         basis: Vec::new(),
         sources: vec![Source::Conda(CondaRequest::of([format!("hip-runtime-amd =={RUNTIME}")]))],
         finish: &|staging: &Staging<'_>| {
-            drop_all(staging.root, &["conda-meta", "share", "include", "bin"])
+            files::remove_each(staging.root, &["conda-meta", "share", "include", "bin"])
         },
     })
 }

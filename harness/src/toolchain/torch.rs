@@ -10,11 +10,12 @@ use fs_err as fs;
 use kernel_matrix_cells::{GccLimit, Rules, Version};
 use lazy_regex::{bytes_regex, regex, regex_captures, regex_is_match};
 
-use super::python;
 use crate::{
-    Store, elf, files,
-    process::{self, HELPER_LIMIT},
-    store::{Recipe, Source, Staging, unpack_wheel},
+    store::{Recipe, Source, Staging, Store, python, unpack_wheel},
+    sys::{
+        elf, files,
+        process::{self, HELPER_LIMIT},
+    },
 };
 
 /// Holds the one string of `libtorch_python.so` that a build needs.

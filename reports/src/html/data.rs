@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kernel_matrix_cells::Axis;
+use kernel_matrix_cells::{
+    Axis,
+    results::{
+        CellReport, Diagnostic, Report, Severity, Trend,
+        findings::{findings, remarks},
+        phrases::{
+            cause_details, cause_headline, describe, failed_case, numerics_lines, title, toolkit,
+            toolkit_name, visible,
+        },
+    },
+};
 use serde_json::{Value, json};
 
 use super::{logs::excerpts, plots};
-use crate::{
-    CellReport, Diagnostic, Logs, Report, Severity, Trend,
-    findings::{findings, remarks},
-    words::{
-        cause_details, cause_headline, describe, failed_case, numerics_lines, title, toolkit,
-        toolkit_name, visible,
-    },
-};
+use crate::Logs;
 
 /// The page has this many of a cell's failed cases, and of its diagnostics.
 const MOST_OF_A_CELL: usize = 50;

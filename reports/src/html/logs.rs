@@ -1,6 +1,8 @@
 //! As much of each log as keeps the page small.
 
-use crate::{CellReport, Logs, Status, words::visible};
+use kernel_matrix_cells::results::{CellReport, Status, phrases::visible};
+
+use crate::Logs;
 
 /// Bytes for the logs of the cells that did not pass: of all together, and of any one.
 const TROUBLED: (usize, usize) = (4 << 20, 256 << 10);

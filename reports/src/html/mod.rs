@@ -4,12 +4,13 @@ mod data;
 mod logs;
 mod plots;
 
+use kernel_matrix_cells::results::{
+    Report,
+    phrases::{printable, title},
+};
 use quick_xml::escape::escape;
 
-use crate::{
-    Logs, Report, text,
-    words::{printable, title},
-};
+use crate::{Logs, text};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPTS: [&str; 5] = [

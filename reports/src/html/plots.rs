@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
-
-use crate::{
+use kernel_matrix_cells::results::{
     CaseStatus, CellReport,
-    words::{toolkit, toolkit_name},
+    phrases::{toolkit, toolkit_name},
 };
+use serde_json::{Value, json};
 
 /// For each kernel and executor, each case's worst error: `[case, ratio, failed, cell]`.
 pub(super) fn errors(cells: &[CellReport]) -> Value {

@@ -8,15 +8,15 @@ use self::{
     table::{IN_PART, outcome, table},
 };
 pub(crate) use self::{escape::prose, table::support_table};
-use crate::{
+use kernel_matrix_cells::results::{
     Deprecation, Report, Severity, Verdict,
     causes::Explained,
     findings::{findings, remarks},
-    verdict::Standing,
-    words::{
+    phrases::{
         cause_details, cause_headline, describe, excerpt, failed_case, name, numerics_lines, place,
         title, totals,
     },
+    verdict::Standing,
 };
 
 /// GitHub takes 65,536 characters in a comment. The sections' shares add up to less, in bytes.

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernel_matrix_cells::Axis;
+use kernel_matrix_cells::{
+    Axis,
+    results::{
+        CellReport, Report, Status,
+        phrases::{toolkit, toolkit_name},
+        verdict::Standing,
+    },
+};
 
 use super::prose;
-use crate::{
-    CellReport, Report, Status,
-    verdict::Standing,
-    words::{toolkit, toolkit_name},
-};
 
 pub(super) const IN_PART: &str = "† a part of the check was not run";
 

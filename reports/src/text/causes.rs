@@ -5,16 +5,18 @@ use std::{
     fmt::{self, Write},
 };
 
-use kernel_matrix_cells::{Axis, Cause, Version};
+use kernel_matrix_cells::{
+    Axis, Cause, Version,
+    results::{
+        CellReport, Report, Status,
+        causes::Explained,
+        findings::group,
+        phrases::{cause_details, cause_headline, count, name, place, printable, toolkit},
+    },
+};
 
 use super::{MOST_SHOWN, write_error, write_places, write_rest};
-use crate::{
-    CellReport, Report, Status,
-    causes::Explained,
-    findings::group,
-    markdown::prose,
-    words::{cause_details, cause_headline, count, name, place, printable, toolkit},
-};
+use crate::markdown::prose;
 
 /// What `blame` found, in Markdown that reads well as plain text and pastes into a bug report.
 pub fn bug_report(report: &Report) -> String {

@@ -5,10 +5,12 @@ use std::{
     fmt::{self, Write},
 };
 
-use kernel_matrix_cells::{Axis, Version};
+use kernel_matrix_cells::{
+    Axis, Version,
+    results::{CellReport, phrases::toolkit, verdict::Standing},
+};
 
 use super::outcome;
-use crate::{CellReport, verdict::Standing, words::toolkit};
 
 /// A row is a PyTorch release, and also a gcc, Python or glibc where cells differ in nothing else.
 pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {

@@ -7,12 +7,12 @@ mod grid;
 use std::fmt::{self, Write};
 
 pub use self::{causes::bug_report, colour::coloured};
-pub use crate::words::{numerics_lines, printable};
-use crate::{
+pub use kernel_matrix_cells::results::phrases::{numerics_lines, printable};
+use kernel_matrix_cells::results::{
     CellReport, Diagnostic, Report, Severity, Work,
     findings::{Finding, Remark, failed_cases, findings, group, remarks},
+    phrases::{count, describe, failed_case, name, title, totals},
     verdict::Standing,
-    words::{count, describe, failed_case, name, title, totals},
 };
 
 /// The report holds every message; the terminal shows this many of each kind.

@@ -1,7 +1,8 @@
-use kernel_matrix_cells::Stage;
-use kernel_matrix_reports::{
-    CellReport, Diagnostic, FailOn, Format, Lint, Report, Severity, Trend, Verdict, text,
+use kernel_matrix_cells::{
+    Stage,
+    results::{CellReport, Diagnostic, FailOn, Lint, Report, Severity, Trend, Verdict},
 };
+use kernel_matrix_reports::{Format, text};
 
 use crate::{assert_has, cell, run};
 

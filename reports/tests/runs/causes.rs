@@ -1,4 +1,5 @@
-use kernel_matrix_reports::{Report, failure_groups, text};
+use kernel_matrix_cells::results::{Report, failure_groups};
+use kernel_matrix_reports::text;
 
 use crate::{assert_has, cell, run};
 

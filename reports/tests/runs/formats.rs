@@ -1,7 +1,10 @@
 //! `.ci/reports` has the same formats read back by other people's parsers, and by a browser.
 
-use kernel_matrix_cells::Stage;
-use kernel_matrix_reports::{Coverage, Format, Report, github, next_command, text};
+use kernel_matrix_cells::{
+    Stage,
+    results::{Coverage, Report},
+};
+use kernel_matrix_reports::{Format, github, next_command, text};
 
 use crate::{assert_has, cell, run};
 

@@ -6,8 +6,10 @@ mod formats;
 mod shards;
 mod unchecked;
 
-use kernel_matrix_cells::Stage;
-use kernel_matrix_reports::{CellReport, Diagnostic, Report, Severity, Status};
+use kernel_matrix_cells::{
+    Stage,
+    results::{CellReport, Diagnostic, Report, Severity, Status},
+};
 
 /// A cell from `TORCH CUDA GCC OUTCOME`. An outcome that is not a status is an error's message.
 fn cell(text: &str) -> CellReport {

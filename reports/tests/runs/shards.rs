@@ -1,4 +1,5 @@
-use kernel_matrix_reports::{Format, Part, Report, Verdict, join};
+use kernel_matrix_cells::results::{Part, Report, Verdict, join};
+use kernel_matrix_reports::Format;
 
 use crate::{assert_has, run};
 

@@ -1,9 +1,10 @@
 //! Cells that a cover left out, and cells that a run never came to.
 
-use kernel_matrix_cells::{Axis, Cover, Factor};
-use kernel_matrix_reports::{
-    FailOn, Format, Part, Report, Sample, Status, Verdict, Work, github, join, text,
+use kernel_matrix_cells::{
+    Axis, Cover, Factor,
+    results::{FailOn, Part, Report, Sample, Status, Verdict, Work, join},
 };
+use kernel_matrix_reports::{Format, github, text};
 
 use crate::{assert_has, cell, run};
 

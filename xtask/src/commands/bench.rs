@@ -1,16 +1,17 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kernel_matrix_cells::InputError;
+use kernel_matrix_cells::{
+    InputError,
+    results::{Bundle, REPORT_FILE, Report, Verdict, bench::BENCH_FILE},
+};
 use kernel_matrix_harness::{
     Runner,
     bench::{self, Benched},
     bundle::MANIFEST,
     write_atomically,
 };
-use kernel_matrix_reports::{
-    Bundle, REPORT_FILE, Report, Verdict, bench::BENCH_FILE, text::printable,
-};
+use kernel_matrix_reports::text::printable;
 
 use super::{DEFAULT_OUT, program, read, runner, say};
 

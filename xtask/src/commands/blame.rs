@@ -1,7 +1,7 @@
 use anyhow::Result;
-use kernel_matrix_cells::Axis;
+use kernel_matrix_cells::{Axis, results::Verdict};
 use kernel_matrix_harness::{blame, write_atomically};
-use kernel_matrix_reports::{Verdict, text};
+use kernel_matrix_reports::text;
 
 use super::{
     feedstock,

@@ -1,8 +1,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use kernel_matrix_cells::results::{Bundle, REPORT_FILE, Report, Verdict};
 use kernel_matrix_harness::{bundle, write_atomically};
-use kernel_matrix_reports::{Bundle, REPORT_FILE, Report, Verdict, text};
+use kernel_matrix_reports::text;
 
 use super::{DEFAULT_OUT, program, read, runner, say};
 use crate::streams::tell_as_is;

@@ -1,6 +1,6 @@
 use anyhow::Result;
+use kernel_matrix_cells::results::Verdict;
 use kernel_matrix_harness::{Home, Size, Store, prune, usage};
-use kernel_matrix_reports::Verdict;
 
 use super::say;
 use crate::progress;

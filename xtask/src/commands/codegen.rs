@@ -1,9 +1,8 @@
 use std::{env, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use kernel_matrix_cells::InputError;
+use kernel_matrix_cells::{InputError, results::Verdict};
 use kernel_matrix_harness::{Home, Store, libclang};
-use kernel_matrix_reports::Verdict;
 
 use crate::progress;
 

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Command;
 use clap_complete::Shell;
-use kernel_matrix_reports::Verdict;
+use kernel_matrix_cells::results::Verdict;
 
 use super::say;
 use crate::help;

@@ -1,8 +1,9 @@
 use std::io::stdout;
 
 use anyhow::Result;
+use kernel_matrix_cells::results::Verdict;
 use kernel_matrix_harness::doctor::{Finding, Level, examine};
-use kernel_matrix_reports::{Verdict, text::printable};
+use kernel_matrix_reports::text::printable;
 
 use super::{program, say};
 use crate::progress::styled;

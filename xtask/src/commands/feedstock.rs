@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use kernel_matrix_cells::{
     Catalog, DEFAULT_PROFILE, InputError,
     feedstock::{Feedstock, Request},
+    results::Verdict,
 };
 use kernel_matrix_harness::{Session, Store, Subject, catalog, feedstock::Precheck};
-use kernel_matrix_reports::Verdict;
 
 use super::{output, publish, say, selection::Selection};
 
@@ -93,7 +93,7 @@ impl Flags {
         output::remove_reports(&selection.out)?;
         let (precheck, store, catalog) = self.plan(selection)?;
         selection
-            .in_session(&precheck.subjects[0], &store, |session| work(&precheck, session, &catalog))
+            .in_session(precheck.subject(), &store, |session| work(&precheck, session, &catalog))
     }
 
     fn plan(&self, selection: &Selection) -> Result<(Precheck, Store, Catalog)> {
@@ -113,7 +113,7 @@ impl Flags {
         let mut precheck =
             Precheck::plan(&store, feedstock, &request, &catalog, self.source.as_deref())?;
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        for subject in &mut precheck.subjects {
+        for subject in precheck.subjects_mut() {
             subject.arguments.push(text(folder(selection)));
             subject
                 .arguments

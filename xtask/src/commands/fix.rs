@@ -1,13 +1,16 @@
 use std::{io::Write, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::InputError;
+use kernel_matrix_cells::{
+    InputError,
+    results::{Report, Status, Verdict},
+};
 use kernel_matrix_harness::{
     Attempt, Rule, Session,
-    feedstock::{Mended, Precheck},
+    feedstock::{Fixed, Precheck},
     fix, write_atomically,
 };
-use kernel_matrix_reports::{Report, Status, Verdict, text};
+use kernel_matrix_reports::text;
 
 use super::{
     feedstock,
@@ -73,7 +76,7 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 
 /// The patch goes beside the recipe, which is left for the packager to edit.
 fn fix_feedstock(args: &Args, precheck: &Precheck, session: &Session<'_>) -> Result<Verdict> {
-    let Mended { before, rules, after, patch } = precheck.fix(session)?;
+    let Fixed { before, rules, after, patch } = precheck.fix(session)?;
     conclude(args, &before, &rules, after.as_ref(), patch.is_some())?;
     let (Some(patch), Some(after)) = (patch, after) else { return Ok(before.verdict()) };
     let home = precheck.feedstock.recipe_folder().join(&patch.name);

@@ -6,8 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use kernel_matrix_cells::results::Report;
 use kernel_matrix_harness::Subject;
-use kernel_matrix_reports::{Format, Report, github};
+use kernel_matrix_reports::{Format, github};
 
 use crate::streams::tell;
 

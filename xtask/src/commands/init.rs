@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use kernel_matrix_cells::results::Verdict;
 use kernel_matrix_harness::write_starter;
-use kernel_matrix_reports::Verdict;
 
 use super::{program, say};
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use kernel_matrix_cells::results::{FailOn, Lint, REPORT_FILE, Report};
 use kernel_matrix_harness::write_atomically;
-use kernel_matrix_reports::{FailOn, Lint, REPORT_FILE, Report};
 
 use super::{
     output, read, report_file,

@@ -3,10 +3,10 @@ use std::path::Path;
 use anyhow::Result;
 use kernel_matrix_cells::{
     Choice, Cover,
+    results::{Part, Report, Sample, Status, Verdict},
     shard::{self, Shard},
 };
 use kernel_matrix_harness::review::Snapshots;
-use kernel_matrix_reports::{Part, Report, Sample, Status, Verdict};
 
 use super::{
     github::located,

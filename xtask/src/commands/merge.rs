@@ -4,8 +4,10 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::InputError;
-use kernel_matrix_reports::{Bundle, Joined, REPORT_FILE, Report, Verdict, join};
+use kernel_matrix_cells::{
+    InputError,
+    results::{Bundle, Joined, REPORT_FILE, Report, Verdict, join},
+};
 use serde::de::IgnoredAny;
 
 use super::{DEFAULT_OUT, input, judgement::Judgement, output, publish, read};

@@ -35,8 +35,9 @@ use std::{
 };
 
 use anyhow::Result;
+use kernel_matrix_cells::results::{REPORT_FILE, Report, Verdict};
 use kernel_matrix_harness::Runner;
-use kernel_matrix_reports::{Format, REPORT_FILE, Report, Verdict, next_command, text};
+use kernel_matrix_reports::{Format, next_command, text};
 
 use self::input::read;
 use crate::{

@@ -8,9 +8,12 @@ use std::{
 
 use anyhow::{Error, Result, anyhow};
 use fs_err as fs;
-use kernel_matrix_cells::{LOCK_FILE, Lock};
+use kernel_matrix_cells::{
+    LOCK_FILE, Lock,
+    results::{CellReport, Report},
+};
 use kernel_matrix_harness::write_atomically;
-use kernel_matrix_reports::{CellReport, Format, Report};
+use kernel_matrix_reports::Format;
 use walkdir::WalkDir;
 
 use super::read;

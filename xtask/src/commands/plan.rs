@@ -3,12 +3,10 @@ use std::{env, num::NonZero, path::Path};
 use anyhow::{Context, Result, ensure};
 use kernel_matrix_cells::{
     Choice, InputError,
+    results::Verdict,
     shard::{Shard, needs_building},
 };
-use kernel_matrix_reports::{
-    Verdict,
-    jobs::{Cluster, Plan},
-};
+use kernel_matrix_reports::jobs::{Cluster, Plan};
 
 use super::{
     judgement::Judgement,

@@ -1,8 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::InputError;
-use kernel_matrix_reports::{Format, REPORT_FILE, Report, Verdict, text};
+use kernel_matrix_cells::{
+    InputError,
+    results::{REPORT_FILE, Report, Verdict},
+};
+use kernel_matrix_reports::{Format, text};
 
 use super::{DEFAULT_OUT, judgement::Judgement, output, publish_as, read, report_file, say};
 

@@ -1,12 +1,14 @@
 use std::{io::stdin, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::InputError;
+use kernel_matrix_cells::{
+    InputError,
+    results::{REPORT_FILE, Report, Verdict, review::Pending},
+};
 use kernel_matrix_harness::{
     Home, Store, Subject,
     review::{Snapshots, is_ci},
 };
-use kernel_matrix_reports::{REPORT_FILE, Report, Verdict, review::Pending};
 
 use super::{DEFAULT_OUT, read, say};
 use crate::{progress, streams::tell_as_is};

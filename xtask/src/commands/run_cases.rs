@@ -1,8 +1,8 @@
 use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
+use kernel_matrix_cells::results::{Executor, Verdict};
 use kernel_matrix_numerics::{Outcome, builtin, own};
-use kernel_matrix_reports::{Executor, Verdict};
 
 use super::words::as_in_reports;
 

@@ -1,6 +1,8 @@
 use anyhow::Result;
-use kernel_matrix_cells::Config;
-use kernel_matrix_reports::{Report, Verdict};
+use kernel_matrix_cells::{
+    Config,
+    results::{Report, Verdict},
+};
 
 use super::say;
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kernel_matrix_reports::Verdict;
+use kernel_matrix_cells::results::Verdict;
 
 /// Time the kernels of some libraries, as a child of `bench`
 #[derive(clap::Args)]

@@ -1,7 +1,6 @@
 use anyhow::Result;
-use kernel_matrix_cells::{Axes, Axis, List, Selector};
+use kernel_matrix_cells::{Axes, Axis, List, Selector, results::Verdict};
 use kernel_matrix_harness::{Policy, catalog, install};
-use kernel_matrix_reports::Verdict;
 
 use super::{registries, say};
 

@@ -2,8 +2,8 @@
 
 use std::{fs, path::Path};
 
+use kernel_matrix_cells::results::CaseStatus;
 use kernel_matrix_numerics::{Outcome, STAND_IN};
-use kernel_matrix_reports::CaseStatus;
 
 use crate::project::Project;
 

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_void};
 
 use cudarc::driver::{result, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT};
-use kernel_matrix_reports::bench::Ceilings;
+use kernel_matrix_cells::results::bench::Ceilings;
 
 use super::{Failure, Timer};
 

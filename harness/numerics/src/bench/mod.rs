@@ -5,8 +5,8 @@ mod ceilings;
 use std::{ffi::c_void, path::PathBuf, ptr, sync::Arc};
 
 use cudarc::driver::{CudaContext, CudaGraph, CudaSlice, CudaStream, DevicePtr, sys};
+use kernel_matrix_cells::results::bench::{Bench, Timing};
 use kernel_matrix_kernels::{Addresses, Case, KM_OK, Role, Workload, workloads};
-use kernel_matrix_reports::bench::{Bench, Timing};
 
 use crate::{
     device::Stream,
@@ -25,7 +25,7 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// Each library comes with the name of its toolkit, oldest first. The libraries' code runs in this
 /// process, so call this in a child.
 pub fn run(libraries: &[(String, PathBuf)]) -> Result<Bench, Failure> {
-    crate::probe(kernel_matrix_reports::Executor::Cuda)?;
+    crate::probe(kernel_matrix_cells::results::Executor::Cuda)?;
     let context = CudaContext::new(0)?;
     // SAFETY: there is one stream, so nothing needs the events that would order several.
     unsafe { context.disable_event_tracking() };

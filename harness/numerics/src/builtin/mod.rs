@@ -3,15 +3,19 @@
 mod call;
 mod compare;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
+use kernel_matrix_cells::results::Executor;
 use kernel_matrix_kernels::{Expected, Problem, problems};
-use kernel_matrix_reports::Executor;
 
-use crate::library::{Library, LoadError};
-use crate::verdict::{Runner, Verdict};
-use crate::{Error, Outcome};
+use crate::{
+    Error, Outcome,
+    library::{Library, LoadError},
+    verdict::{Runner, Verdict},
+};
 
 /// The kernel and name of every case, in the order in which [`run`] reports them.
 pub fn cases() -> Vec<(String, String)> {

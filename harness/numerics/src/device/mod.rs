@@ -11,7 +11,7 @@ use std::{
     path::PathBuf,
 };
 
-use kernel_matrix_reports::Executor;
+use kernel_matrix_cells::results::Executor;
 
 use crate::{guarded::Guarded, library::Library, own::Image, verdict::Stop};
 

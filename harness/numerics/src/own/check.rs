@@ -71,7 +71,7 @@ fn typical_size(array: &Array) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use kernel_matrix_reports::CaseStatus;
+    use kernel_matrix_cells::results::CaseStatus;
 
     use super::*;
     use crate::snapshot::Snapshot;

@@ -8,8 +8,10 @@ mod npy;
 
 use std::{fs, io::ErrorKind, path::Path};
 
-use kernel_matrix_cells::{Argument, CONFIG_FILE, Config, KernelCase, Role};
-use kernel_matrix_reports::{CaseStatus, Executor};
+use kernel_matrix_cells::{
+    Argument, CONFIG_FILE, Config, KernelCase, Role,
+    results::{CaseStatus, Executor},
+};
 
 use self::inputs::Buffer;
 pub use self::{

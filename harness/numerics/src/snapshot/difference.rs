@@ -1,6 +1,6 @@
 //! How far one snapshot is from another.
 
-use kernel_matrix_reports::review::{Change, Difference, Extreme};
+use kernel_matrix_cells::results::review::{Change, Difference, Extreme};
 
 use super::{
     Array, Snapshot,

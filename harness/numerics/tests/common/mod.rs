@@ -3,13 +3,15 @@
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
+use kernel_matrix_cells::results::{CaseResult, CaseStatus, Executor};
 use kernel_matrix_kernels::FILES;
 use kernel_matrix_numerics::builtin::{cases, run};
-use kernel_matrix_reports::{CaseResult, CaseStatus, Executor};
 use tempfile::TempDir;
 
 pub(crate) const KERNELS: &[&str] = &["deform_attn", "sinkhorn", "normalize"];

@@ -1,0 +1,110 @@
+//! What a stage hands back to the session, which alone writes a cell's report.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
+
+use kernel_matrix_cells::results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Work};
+use serde::{Deserialize, Serialize};
+
+use crate::sys::{limits, stop::Stop};
+
+/// What a stage made, or why it stopped, with all that it found on the way.
+pub(crate) struct Outcome<T> {
+    pub(crate) result: Result<T, Stop>,
+    pub(crate) findings: Findings,
+}
+
+impl<T> Outcome<T> {
+    pub(crate) fn of(stage: impl FnOnce(&mut Findings) -> Result<T, Stop>) -> Self {
+        let mut findings = Findings::default();
+        Self { result: stage(&mut findings), findings }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Findings {
+    /// Whether the stage checked less than a real build does.
+    pub(crate) is_partial: bool,
+    /// Whether a command could not be checked, though another's failure may outrank that.
+    pub(crate) had_error: bool,
+    pub(crate) notes: Vec<String>,
+    pub(crate) numerics: Vec<CaseResult>,
+    pub(crate) codegen: Vec<KernelResources>,
+    pub(crate) device_build: Option<DeviceBuild>,
+    pub(crate) case_build: Option<DeviceBuild>,
+    pub(crate) work: Work,
+    pub(crate) external: ExternalInputs,
+    diagnostics: Vec<Diagnostic>,
+    /// The file, line and message of each of those.
+    diagnosed: HashSet<(Option<String>, Option<u32>, String)>,
+    log: String,
+}
+
+/// What a build looked at outside the subject and the toolchains.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct ExternalInputs {
+    /// Each with whether it was listed as a folder.
+    pub(crate) paths: BTreeMap<PathBuf, bool>,
+    /// Whether there may be others.
+    pub(crate) is_incomplete: bool,
+}
+
+impl Findings {
+    /// Records that the stage checks less than a real build does, and how.
+    pub(crate) fn partial(&mut self, note: impl Into<String>) {
+        self.is_partial = true;
+        self.notes.push(note.into());
+    }
+
+    /// Adds a message, unless the same one stands at the same line.
+    pub(crate) fn diagnose(&mut self, diagnostic: Diagnostic) {
+        let key = (diagnostic.file.clone(), diagnostic.line, diagnostic.message.clone());
+        if self.diagnosed.insert(key) {
+            self.diagnostics.push(diagnostic);
+        }
+    }
+
+    pub(crate) fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    pub(crate) fn retain_diagnostics(&mut self, keep: impl Fn(&Diagnostic) -> bool) {
+        self.diagnosed.clear();
+        let all = std::mem::take(&mut self.diagnostics);
+        all.into_iter().filter(keep).for_each(|diagnostic| self.diagnose(diagnostic));
+    }
+
+    pub(crate) fn write_log(&mut self, heading: &str, output: &str) {
+        let output = if self.log.len() > limits::LOG_BYTES { "[...]\n" } else { output };
+        self.log.extend([heading, "\n", output]);
+    }
+
+    pub(crate) fn log(&self) -> &str {
+        &self.log
+    }
+
+    /// Adds what a later stage found.
+    pub(crate) fn extend(&mut self, later: Self) {
+        self.is_partial |= later.is_partial;
+        self.had_error |= later.had_error;
+        self.notes.extend(later.notes);
+        self.numerics.extend(later.numerics);
+        self.codegen.extend(later.codegen);
+        self.device_build = later.device_build.or(self.device_build.take());
+        self.case_build = later.case_build.or(self.case_build.take());
+        self.work.compiled += later.work.compiled;
+        self.work.reused += later.work.reused;
+        self.work.confirmed += later.work.confirmed;
+        self.work.shortcuts.extend(later.work.shortcuts);
+        self.work.shortcuts.sort();
+        self.work.shortcuts.dedup();
+        self.external.is_incomplete |= later.external.is_incomplete;
+        for (path, is_listed) in later.external.paths {
+            *self.external.paths.entry(path).or_default() |= is_listed;
+        }
+        later.diagnostics.into_iter().for_each(|diagnostic| self.diagnose(diagnostic));
+        self.log.push_str(&later.log);
+    }
+}

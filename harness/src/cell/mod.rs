@@ -1,0 +1,14 @@
+//! The folder in which one cell is built, and what its stages find there.
+
+pub(crate) mod external_paths;
+mod findings;
+mod integrity;
+mod path_mapper;
+mod workspace;
+
+pub(crate) use self::{
+    findings::{ExternalInputs, Findings, Outcome},
+    integrity::IntegrityGuard,
+    path_mapper::PathMapper,
+    workspace::Workspace,
+};

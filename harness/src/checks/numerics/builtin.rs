@@ -1,0 +1,134 @@
+//! The cases of a subject that implements the built-in kernels' C ABI.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use kernel_matrix_cells::{NumericsSettings, results::Executor};
+use kernel_matrix_numerics::STAND_IN;
+
+use super::{
+    CaseRun,
+    device_code::{Unit, compiles},
+    gpu_executor,
+};
+use crate::{
+    checks::numerics::runner::Suite,
+    compile::{
+        Builder, CompilerCommand,
+        plan::{Plan, Step},
+    },
+    sys::{
+        files::{self, text},
+        stop::Stop,
+    },
+};
+
+/// A library stands alone, so that a bundle needs nothing of its cell.
+const LIBRARY: [&str; 4] = ["-shared", "-s", "-static-libstdc++", "-static-libgcc"];
+const COMPLETE: &str = "-Wl,-z,defs";
+
+impl CaseRun<'_> {
+    pub(super) fn run_built_in(
+        &mut self,
+        plan: &Plan,
+        settings: &NumericsSettings,
+        units: &[Unit],
+    ) -> Result<(), Stop> {
+        let host = self.library(self.objects(plan, &settings.host)?, "host.so", &[COMPLETE]);
+        let mut links = vec![(Executor::Cpu, host)];
+        let mut ptx: BTreeMap<&str, Vec<PathBuf>> = BTreeMap::new();
+        if let (Some(gpu), Some(executor)) =
+            (&self.workspace.toolchain.gpu, gpu_executor(self.workspace))
+        {
+            let objects = self.objects(plan, &settings.device)?;
+            let folders: Vec<_> =
+                gpu.library_folders().iter().map(|f| format!("-L{}", text(f))).collect();
+            let mut flags: Vec<_> = folders.iter().map(String::as_str).chain([COMPLETE]).collect();
+            if executor == Executor::Cuda {
+                flags.extend(["-lcudart_static", "-ldl", "-lrt", "-pthread"]);
+                let own = units.iter().filter(|unit| objects.contains(&text(&unit.object)));
+                for (arch, file) in own.flat_map(|unit| &unit.ptx) {
+                    ptx.entry(arch).or_default().push(file.clone());
+                }
+                links.push((Executor::Ptx, self.stand_in_library(&gpu.root, objects.clone())?));
+            } else {
+                flags.push("-lamdhip64");
+            }
+            links.push((executor, self.library(objects, "device.so", &flags)));
+        }
+        let (stand_in, real): (Vec<_>, Vec<_>) =
+            links.iter().partition(|(on, _)| *on == Executor::Ptx);
+        Builder::new(self.workspace, self.findings)
+            .run_chains(real.iter().map(|(_, link)| vec![link]).collect())?;
+        for (_, link) in stand_in {
+            // Its objects have just linked with the real runtime, so they are not at fault.
+            Builder::new(self.workspace, self.findings)
+                .run_helper(link)
+                .context("the stand-in CUDA runtime could not be built")?;
+            if ptx.is_empty() {
+                return Err(Stop::Error(
+                    "nvcc wrote no PTX for the sources in `device`".to_owned(),
+                ));
+            }
+        }
+
+        let first = self.findings.numerics.len();
+        let snapshots = &self.gather_snapshots(&settings.snapshots, "snapshots")?;
+        for (executor, link) in &links {
+            let suite =
+                Suite { executor: *executor, own: false, code: &link.output, ptx: &[], snapshots };
+            let runs = match executor {
+                Executor::Ptx => ptx
+                    .iter()
+                    .map(|(arch, ptx)| self.run_suite(&Suite { ptx, ..suite }, Some(arch)))
+                    .collect::<Result<_>>()?,
+                _ => vec![self.run_suite(&suite, None)?],
+            };
+            self.record(runs);
+            if Some(*executor) == gpu_executor(self.workspace) {
+                self.findings.device_build = Some(self.keep(&suite)?);
+            }
+        }
+        self.require_run(first, |executor| matches!(executor, Executor::Cpu | Executor::Ptx))
+    }
+
+    /// The objects that the build made of `sources`.
+    fn objects(&self, plan: &Plan, sources: &[PathBuf]) -> Result<Vec<String>> {
+        let object = |source: &PathBuf| {
+            let step = plan.steps().find(|step| compiles(self.workspace, step, source));
+            let why = || {
+                format!("[numerics] names {}, which the build does not compile", source.display())
+            };
+            Ok(text(&step.with_context(why)?.output))
+        };
+        sources.iter().map(object).collect()
+    }
+
+    /// It may leave symbols undefined: one that the stand-in lacks is then named as it loads.
+    fn stand_in_library(&self, toolkit: &Path, objects: Vec<String>) -> Result<Step> {
+        let source = self.workspace.folder.join("stand_in.c");
+        files::create(&source, STAND_IN)?;
+        let include = format!("-I{}", text(&toolkit.join("include")));
+        Ok(self.library(objects, "ptx.so", &["-fPIC", &include, "-x", "c", &text(&source)]))
+    }
+
+    fn library(&self, objects: Vec<String>, name: &str, flags: &[&str]) -> Step {
+        let output = self.workspace.folder.join(name);
+        let mut argv =
+            vec![self.workspace.toolchain.program("g++"), "-o".to_owned(), text(&output)];
+        argv.extend(objects);
+        argv.extend(LIBRARY.iter().chain(flags).map(ToString::to_string));
+        let (cwd, env) = (self.workspace.sources(), self.workspace.environment());
+        Step {
+            command: CompilerCommand::new(argv),
+            cwd,
+            env,
+            source: None,
+            output,
+            is_measured: false,
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! Checks many cells side by side.
+
+mod candidate;
+mod cell_cache;
+mod stages;
+
+use std::{cmp::Reverse, num::NonZero, path::PathBuf, thread, time::Instant};
+
+use anyhow::Result;
+use fs_err as fs;
+use kernel_matrix_cells::{
+    Axis, Cell, Stage,
+    results::{CellReport, Status},
+};
+
+pub(crate) use self::candidate::{Candidate, Prepared};
+use self::stages::{Progress, Stages};
+use crate::{
+    cache::Cache,
+    cell::{PathMapper, Workspace},
+    checks::numerics::runner::Runner,
+    compile::BuildCache,
+    store::Store,
+    subject::Subject,
+    sys::{
+        events::Event,
+        files::{self, text},
+        panics::contain,
+        pool::{Pool, parallel_map},
+        process::{self, shell_line},
+        size::Size,
+        stop::Stop,
+    },
+};
+
+pub struct Options {
+    /// How many compilers run at once. By default, what the cores and the memory allow.
+    pub jobs: Option<NonZero<usize>>,
+    /// What all the commands together may hold. By default, what is free.
+    pub memory: Option<Size>,
+    /// Whether every command runs as it is, with no cache and no shortcut.
+    pub exact: bool,
+    pub fail_fast: bool,
+    /// Whether only the lowest and the highest architecture are built.
+    pub arch_ends: bool,
+    /// The report's folder, which gets each cell's log.
+    pub out: PathBuf,
+    pub runner: Runner,
+    /// The words that start this program, for commands that a user can paste.
+    pub program: String,
+}
+
+pub struct Session<'a> {
+    pub(crate) store: &'a Store,
+    options: Options,
+    pool: Pool,
+    cache: Cache,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(store: &'a Store, mut options: Options) -> Result<Self> {
+        fs::create_dir_all(&options.out)?;
+        options.out = fs::canonicalize(&options.out)?;
+        let pool = Pool::new(options.jobs.map(NonZero::get), options.memory);
+        Ok(Self { store, options, pool, cache: Cache::open(&store.home)? })
+    }
+
+    /// The result of each cell, in the order given.
+    pub fn check(&self, subject: &Subject, cells: &[Cell]) -> Vec<CellReport> {
+        self.check_each(
+            &cells.iter().map(|cell| (subject as &dyn Candidate, cell)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// As [`Self::check`], for cells that each have a subject of their own.
+    pub(crate) fn check_each(&self, cells: &[(&dyn Candidate, &Cell)]) -> Vec<CellReport> {
+        (self.store.observer)(Event::Planned(cells.len()));
+        let order = |&(subject, cell): &(&dyn Candidate, &Cell)| {
+            let failed_before = self.failure_mark(subject, cell).exists();
+            // Breakages gather at the newest releases.
+            let newest = self.options.fail_fast.then(|| cell.coordinates());
+            Reverse((failed_before, newest))
+        };
+        let mut queue: Vec<_> = cells.iter().enumerate().collect();
+        queue.sort_by_cached_key(|(_, pair)| order(pair));
+        let mut results = thread::scope(|scope| {
+            scope
+                .spawn(|| queue.iter().for_each(|(_, (subject, cell))| self.fetch(*subject, cell)));
+            // Cells wait on locks and downloads, so there is one more than the pool has slots.
+            parallel_map(
+                &queue,
+                self.pool.size + 1,
+                |_| 0,
+                |(index, (subject, cell))| (*index, self.check_one(*subject, cell, &[])),
+            )
+        });
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, report)| report).collect()
+    }
+
+    /// Fetches a cell's toolchains while earlier cells compile. The cell itself tells of an error.
+    fn fetch(&self, subject: &dyn Candidate, cell: &Cell) {
+        // A download cannot be stopped halfway, and would hold a fast failure up.
+        let is_wanted = !self.options.fail_fast && !process::interrupted();
+        if is_wanted && subject.unsupported_reason(cell).is_none() {
+            let _ = contain(|| subject.prefetch(self.store, cell));
+        }
+    }
+
+    /// Why no more cells are checked.
+    fn halt(&self) -> Option<&'static str> {
+        if process::interrupted() {
+            Some("not run: interrupted")
+        } else if self.pool.is_closed() {
+            Some("not run: --fail-fast stopped at a failure")
+        } else {
+            None
+        }
+    }
+
+    fn builds(&self, subject: &dyn Candidate) -> PathBuf {
+        self.store.home.builds().join(files::short_digest(text(&subject.subject().root)))
+    }
+
+    /// A file that is there if the cell failed when it was last checked.
+    fn failure_mark(&self, subject: &dyn Candidate, cell: &Cell) -> PathBuf {
+        self.builds(subject).join(format!("{}.failed", files::short_digest(format!("{cell:?}"))))
+    }
+
+    /// Checks one cell, and stops as soon as one of the sources in `suspects` fails to compile.
+    pub(crate) fn check_suspects_first(
+        &self,
+        subject: &dyn Candidate,
+        cell: &Cell,
+        suspects: &[String],
+    ) -> CellReport {
+        (self.store.observer)(Event::Planned(1));
+        self.check_one(subject, cell, suspects)
+    }
+
+    fn check_one(&self, subject: &dyn Candidate, cell: &Cell, suspects: &[String]) -> CellReport {
+        let started = Instant::now();
+        let mut report =
+            CellReport { subject: subject.subject().name.clone(), ..CellReport::default() };
+        report.set_coordinates(&cell.coordinates());
+        report.id = id(subject, cell, &report);
+        report.stage = Some(Stage::Setup);
+        let outcome = contain(|| self.attempt(subject, cell, suspects, &mut report));
+        match outcome.unwrap_or_else(|bug| Err(bug.into())) {
+            Ok(()) => (report.status, report.stage) = (Status::Pass, None),
+            Err(Stop::Fail(reason)) => {
+                (report.status, report.reason) = (Status::Fail, Some(reason))
+            }
+            Err(Stop::Error(reason)) => {
+                let reason = match self.halt() {
+                    Some(halt) => {
+                        report.stage = None;
+                        halt.to_owned()
+                    }
+                    None => reason,
+                };
+                (report.status, report.reason) = (Status::Error, Some(reason))
+            }
+            Err(Stop::Unsupported(reason)) => {
+                (report.status, report.stage, report.reason) =
+                    (Status::Unsupported, None, Some(reason));
+            }
+        }
+        report.settle_numerics();
+        if matches!(report.status, Status::Pass | Status::Fail) {
+            let expected =
+                subject.subject().config.expected_failure(&report.coordinates(), report.stage);
+            report.expected_failure = expected.map(str::to_owned);
+            let mark = self.failure_mark(subject, cell);
+            // It only orders the next run.
+            let _ =
+                if report.is_surprise() { files::create(&mark, "") } else { files::remove(&mark) };
+        }
+        if self.options.fail_fast && report.is_surprise() {
+            self.pool.close();
+        }
+        report.reproduce = Some(self.reproduce(subject, cell, &report));
+        report.seconds = (started.elapsed().as_secs_f64() * 10.0).round() / 10.0;
+        (self.store.observer)(Event::Finished(&report));
+        report
+    }
+
+    fn attempt(
+        &self,
+        subject: &dyn Candidate,
+        cell: &Cell,
+        suspects: &[String],
+        report: &mut CellReport,
+    ) -> Result<(), Stop> {
+        if let Some(reason) = subject.unsupported_reason(cell) {
+            return Err(Stop::Unsupported(reason));
+        } else if self.halt().is_some() {
+            return Err(Stop::Error(String::new()));
+        }
+        report.variants = subject.variants(cell);
+        let mut progress = Progress::default();
+        let prepared = progress.take(subject.prepare(self.store, cell));
+        let prepared = prepared.inspect_err(|_| progress.write_into(report))?;
+        let toolchain = &prepared.toolchain;
+        report.gcc = Some(toolchain.gcc_version.clone());
+        report.id = id(subject, cell, report);
+        report.notes.clone_from(&toolchain.notes);
+
+        let builds = self.builds(subject);
+        let _lock = files::lock(&builds.join(format!("{}.lock", report.id)), || {
+            self.store.notice(&format!("waiting for another run to finish {}", report.id));
+        })?;
+        let folder = builds.join(&report.id);
+        let mut labels = toolchain.labels();
+        labels.push(("<build>".to_owned(), folder.clone()));
+        let mut workspace = Workspace {
+            id: report.id.clone(),
+            cell,
+            subject: &prepared.subject,
+            toolchain,
+            store: self.store,
+            pool: &self.pool,
+            out: &self.options.out,
+            original: if prepared.is_throwaway { None } else { Some(&prepared.subject.root) },
+            paths: PathMapper::new(folder.join(Workspace::COPY), labels),
+            folder,
+        };
+        let (outcome, log) = self.load_or_build(&mut workspace, &prepared, suspects, report);
+        let log_file = format!("cells/{}/log.txt", report.id);
+        files::write_atomically(&self.options.out.join(&log_file), log)?;
+        report.log = Some(log_file);
+        outcome?;
+        // A folder is kept only where there is a command to run again.
+        Ok(files::remove(&workspace.folder)?)
+    }
+
+    /// The outcome of a cell and its log, from an earlier run if nothing has changed since.
+    fn load_or_build(
+        &self,
+        workspace: &mut Workspace<'_>,
+        prepared: &Prepared,
+        suspects: &[String],
+        report: &mut CellReport,
+    ) -> (Result<(), Stop>, String) {
+        let (frontend, options) = (&*prepared.frontend, &self.options);
+        let parts =
+            if options.exact { None } else { cell_cache::fingerprints(&self.cache, workspace) };
+        let cache = parts.as_deref().map(|parts| BuildCache { cache: &self.cache, parts });
+        let result_key = |workspace: &Workspace<'_>| {
+            if !frontend.has_known_inputs() || !suspects.is_empty() {
+                return None;
+            }
+            cell_cache::result_key(cache?, workspace, options.arch_ends)
+        };
+        let key = result_key(workspace);
+        if let Some(record) =
+            key.as_ref().and_then(|key| cell_cache::load(&self.cache, key, workspace))
+        {
+            *report = record.report;
+            return (record.failure.map_or(Ok(()), |reason| Err(Stop::Fail(reason))), record.log);
+        }
+
+        let mut progress = Progress::default();
+        let outcome =
+            Stages { frontend, options, cache, suspects, progress: &mut progress }.run(workspace);
+        progress.write_into(report);
+        // The subject may have been edited while it was copied.
+        if let Some(key) = key.filter(|key| result_key(workspace).as_ref() == Some(key)) {
+            // A result that cannot be kept is only built again.
+            let _ = cell_cache::store(
+                &self.cache,
+                &key,
+                workspace,
+                (report, &progress.findings),
+                &outcome,
+            );
+        }
+        (outcome, progress.findings.log().to_owned())
+    }
+
+    /// The command that checks this one cell.
+    fn reproduce(&self, subject: &dyn Candidate, cell: &Cell, report: &CellReport) -> String {
+        let mut argv = subject.arguments();
+        let back_end = cell.toolkit.release().map_or(Axis::Cuda, |(axis, _)| axis);
+        for axis in Axis::ALL {
+            let path =
+                cell.releases().find(|(on, _)| *on == axis).and_then(|(_, r)| r.path.as_deref());
+            let none = [Axis::Torch, back_end].contains(&axis).then(|| "none".to_owned());
+            let value = path.map(text).or(report.version(axis).map(ToString::to_string)).or(none);
+            argv.extend(value.into_iter().flat_map(|value| [format!("--{axis}"), value]));
+        }
+        if !cell.arch.is_empty() {
+            let names: Vec<_> = cell.arch.iter().map(ToString::to_string).collect();
+            argv.extend(["--arch".to_owned(), names.join(",")]);
+        }
+        argv.extend(self.options.arch_ends.then(|| "--arch-ends".to_owned()));
+        format!("{} {}", self.options.program, shell_line(argv))
+    }
+}
+
+/// A name that tells a cell from any other of its run, and suits a folder.
+fn id(subject: &dyn Candidate, cell: &Cell, report: &CellReport) -> String {
+    let mut parts: Vec<_> =
+        report.coordinates().iter().map(|(axis, at)| format!("{axis}{at}")).collect();
+    let paths = cell.releases().filter_map(|(_, release)| release.path.as_deref());
+    parts.extend(paths.map(|path| files::short_digest(text(path))));
+    parts.extend(cell.arch.iter().map(|arch| arch.to_string().replace('+', "")));
+    parts.extend(subject.tags());
+    parts.join("-")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use kernel_matrix_cells::{CONFIG_FILE, Gcc, Toolkit};
+
+    use super::*;
+    use crate::store::Home;
+
+    #[test]
+    fn a_bug_of_the_harness_is_an_error_of_each_cell_that_meets_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = folder.path().join("project");
+        let config = "[[target]]\nname = 'one'\nsources = ['one.cpp']\n";
+        files::create(&project.join(CONFIG_FILE), config).unwrap();
+        files::create(&project.join("one.cpp"), "int one;").unwrap();
+        let observer = |event: Event<'_>| {
+            if let Event::Fetching { name, .. } = event {
+                panic!("a slip over {name}");
+            }
+        };
+        let store = Store::new(Home::at(&folder.path().join("cache")).unwrap(), Arc::new(observer));
+        let subject = Subject::open(project.to_str(), &store).unwrap();
+        let options = Options {
+            jobs: None,
+            memory: None,
+            exact: false,
+            fail_fast: false,
+            arch_ends: false,
+            out: folder.path().join("out"),
+            runner: Runner { program: "false".into(), arguments: Vec::new() },
+            program: "kernel-matrix".to_owned(),
+        };
+        let cells = ["12", "13"].map(|gcc| Cell {
+            torch: None,
+            toolkit: Toolkit::None,
+            gcc: Gcc::Named(gcc.parse().unwrap()),
+            python: "3.12".parse().unwrap(),
+            glibc: "2.28".parse().unwrap(),
+            arch: Vec::new(),
+        });
+
+        let reports = Session::new(&store, options).unwrap().check(&subject, &cells);
+        assert_eq!(reports.len(), 2);
+        for (report, gcc) in reports.iter().zip(["gcc-12", "gcc-13"]) {
+            let reason = report.reason.as_deref().unwrap();
+            assert_eq!(report.status, Status::Error);
+            assert!(reason.contains(&format!("a bug in it: a slip over {gcc}")), "{reason}");
+        }
+    }
+}

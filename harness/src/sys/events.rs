@@ -1,0 +1,30 @@
+//! What the harness tells of its progress.
+
+use std::sync::Arc;
+
+use kernel_matrix_cells::{Stage, results::CellReport};
+
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// A toolchain is being fetched. `total` is zero until its size is known.
+    Fetching {
+        name: &'a str,
+        bytes: u64,
+        total: u64,
+    },
+    /// The fetch is over, whether or not it worked.
+    Fetched {
+        name: &'a str,
+    },
+    Notice(&'a str),
+    /// This many more cells are about to be checked.
+    Planned(usize),
+    Entered {
+        cell: &'a str,
+        stage: Stage,
+    },
+    Finished(&'a CellReport),
+}
+
+/// Called from any thread.
+pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;

@@ -1,0 +1,196 @@
+//! Shares the cores and the memory among the commands of a run.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    panic::resume_unwind,
+    process::Command,
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+use rustix::process::Pid;
+
+use crate::sys::{
+    machine,
+    process::{self, Finished},
+    size::Size,
+};
+
+/// The rank of work that others wait for. Below it, a rank is an estimate of the time needed.
+pub(crate) const URGENT: u64 = u64::MAX;
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(100);
+
+/// A number of slots, given out to the highest rank first.
+pub(crate) struct Pool {
+    pub(crate) size: usize,
+    /// What all the commands together may hold, and whether the user set that.
+    memory: Option<(u64, bool)>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// It starts as the pool's size, and drops whenever the memory runs short.
+    allowed: usize,
+    tickets: u64,
+    waiting: BTreeSet<(Reverse<u64>, u64)>,
+    taken: usize,
+    /// The bytes that each running command holds, by its ticket.
+    resident: BTreeMap<u64, u64>,
+    is_closed: bool,
+}
+
+struct Slot<'a> {
+    pool: &'a Pool,
+    ticket: u64,
+}
+
+impl Pool {
+    pub(crate) fn new(jobs: Option<usize>, limit: Option<Size>) -> Self {
+        // A little is left over, so that the kernel is not the first to step in.
+        let free = machine::memory().map(|bytes| (bytes / 10 * 9, false));
+        let memory = limit.map(|limit| (limit.0, true)).into_iter().chain(free).min();
+        let size = jobs.unwrap_or_else(|| machine::jobs_within(memory.map(|(bytes, _)| bytes)));
+        let state = Mutex::new(State { allowed: size, ..State::default() });
+        Self { size, memory, state, changed: Condvar::new() }
+    }
+
+    /// Does some short work in a slot.
+    pub(crate) fn install<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _slot = self.take(URGENT);
+        work()
+    }
+
+    /// Runs a command in a slot. If it has to give way for memory, it is started again later.
+    pub(crate) fn run(
+        &self,
+        rank: u64,
+        command: &mut Command,
+        limit: Duration,
+    ) -> Result<Finished> {
+        loop {
+            let (slot, mut gave_way) = (self.take(rank), false);
+            ensure!(!self.is_closed(), "the run was stopped");
+            let mut sampled = Instant::now();
+            let finished = process::supervise(command, limit, &mut |_| {}, &mut |group| {
+                if sampled.elapsed() >= BETWEEN_SAMPLES {
+                    sampled = Instant::now();
+                    gave_way = slot.must_give_way(group)?;
+                }
+                ensure!(!gave_way && !self.is_closed(), "the run was stopped");
+                Ok(())
+            });
+            if !gave_way {
+                return finished;
+            }
+        }
+    }
+
+    /// Stops the commands that run, and refuses later ones.
+    pub(crate) fn close(&self) {
+        self.state().is_closed = true;
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state().is_closed
+    }
+
+    fn take(&self, rank: u64) -> Slot<'_> {
+        let mut state = self.state();
+        state.tickets += 1;
+        let place = (Reverse(rank), state.tickets);
+        state.waiting.insert(place);
+        let waits = |s: &mut State| s.taken >= s.allowed || s.waiting.first() != Some(&place);
+        let mut state = self.changed.wait_while(state, waits).unwrap_or_else(|e| e.into_inner());
+        state.waiting.remove(&place);
+        state.taken += 1;
+        self.changed.notify_all();
+        Slot { pool: self, ticket: place.1 }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Slot<'_> {
+    /// Whether the commands hold too much together, and this one holds the least.
+    fn must_give_way(&self, group: Pid) -> Result<bool> {
+        let Some((limit, is_users)) = self.pool.memory else { return Ok(false) };
+        let (bytes, own) = machine::resident(group);
+        let mut state = self.pool.state();
+        state.resident.insert(self.ticket, bytes);
+        if own + state.resident.values().sum::<u64>() <= limit {
+            return Ok(false);
+        } else if state.resident.len() == 1 && is_users {
+            bail!("it needs more memory than the limit of {}", Size(limit));
+        }
+        let least = state.resident.values().min() == Some(&bytes) && state.resident.len() > 1;
+        if least {
+            state.resident.remove(&self.ticket);
+            state.allowed = state.resident.len().min(state.allowed);
+        }
+        Ok(least)
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        let mut state = self.pool.state();
+        state.taken -= 1;
+        state.resident.remove(&self.ticket);
+        self.pool.changed.notify_all();
+    }
+}
+
+/// Does `work` on each item, the highest rank first, on threads that take slots as they need them.
+pub(crate) fn parallel_map<'i, I: Sync, T: Send>(
+    items: &'i [I],
+    threads: usize,
+    rank: impl Fn(&I) -> u64,
+    work: impl Fn(&'i I) -> T + Sync,
+) -> Vec<T> {
+    let mut queue: Vec<_> = items.iter().enumerate().collect();
+    queue.sort_by_cached_key(|(_, item)| Reverse(rank(item)));
+    let queue = Mutex::new(queue.into_iter());
+    let worker = || {
+        let next = || queue.lock().ok()?.next();
+        std::iter::from_fn(next).map(|(index, item)| (index, work(item))).collect::<Vec<_>>()
+    };
+    let mut results: Vec<_> = thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads.min(items.len())).map(|_| scope.spawn(worker)).collect();
+        let joined = workers.into_iter().map(|worker| worker.join());
+        joined.flat_map(|done| done.unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_job_goes_first() {
+        let (pool, order) = (Pool::new(Some(1), None), Mutex::new(Vec::new()));
+        thread::scope(|scope| {
+            let held = pool.take(URGENT);
+            for rank in [2, 9, 5] {
+                let (pool, order) = (&pool, &order);
+                scope.spawn(move || {
+                    let _slot = pool.take(rank);
+                    order.lock().unwrap().push(rank);
+                });
+            }
+            while pool.state().waiting.len() < 3 {
+                thread::yield_now();
+            }
+            drop(held);
+        });
+        assert_eq!(order.into_inner().unwrap(), [9, 5, 2]);
+    }
+}

@@ -1,0 +1,174 @@
+//! Which releases are on offer, asked of the registries and remembered for a while.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Result, ensure};
+use kernel_matrix_cells::{Axes, Axis, Catalog, Platform, Rules, Selector, Version};
+use lazy_regex::regex;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    store::{Pip, Policy, Store},
+    sys::{files, process},
+    toolchain,
+};
+
+/// A new upstream release is noticed within this time.
+const FRESH_FOR: Duration = Duration::from_secs(6 * 3600);
+
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    offered: BTreeMap<Axis, Vec<Version>>,
+}
+
+/// The releases on offer, and the versions of the toolchains that `axes` name by path.
+pub fn catalog(store: &Store, axes: &Axes) -> Result<Catalog> {
+    let mut local = BTreeMap::new();
+    for (axis, path) in axes.paths() {
+        local.insert((axis, path.to_owned()), toolchain::local_version(axis, path)?);
+    }
+    let at_hand = releases_of(store.at_hand());
+    let mut offered = offered(store)?;
+    let rules = Rules::get();
+    offered.insert(Axis::Rocm, rules.hip.iter().map(|hip| hip.version.clone()).collect());
+    for (axis, version) in &at_hand {
+        offered.entry(*axis).or_default().push(version.clone());
+    }
+    for (axis, versions) in &mut offered {
+        versions.retain(|version| rules.covers(*axis, version));
+        versions.sort();
+        versions.dedup();
+        let held: Vec<_> = at_hand.iter().filter(|(on, _)| on == axis).map(|(_, v)| v).collect();
+        *versions = narrowed(*axis, versions, &held, axes, store.policy.locked);
+    }
+    Ok(Catalog { offered, local })
+}
+
+/// The releases that toolchains of these names are of.
+fn releases_of(names: impl IntoIterator<Item = String>) -> Vec<(Axis, Version)> {
+    let mut found = Vec::new();
+    for name in names.into_iter().filter(|name| !name.starts_with("requires")) {
+        for part in regex!(r"(?:^(?:lib)?|-)([a-z]+)-(\d+\.[\d.]+)").captures_iter(&name) {
+            let axis = Axis::ALL.into_iter().find(|axis| axis.to_string() == part[1]);
+            found.extend(axis.zip(part[2].parse().ok()));
+        }
+    }
+    found
+}
+
+/// The releases that selectors choose from, when some are `held` by the lock or the cache.
+///
+/// A series means its held release. Under a lock, `latest` and the default gcc go no further than
+/// it does. Nothing else is dropped, so that a cell which cannot be had shows as an error.
+fn narrowed(
+    axis: Axis,
+    all: &[Version],
+    held: &[&Version],
+    axes: &Axes,
+    locked: bool,
+) -> Vec<Version> {
+    let series = |version: &Version| version.truncated(axis.series());
+    let selectors = axes.get(axis).unwrap_or_default();
+    let is_open =
+        |selector: &Selector| matches!(selector, Selector::Latest | Selector::Range(_, None));
+    // A feedstock's pins are no selectors, and may name any release.
+    let chooses = axis == Axis::Gcc && Axis::ALL.iter().any(|axis| axes.get(*axis).is_some());
+    let is_capped = locked && (chooses || selectors.iter().any(is_open));
+    let newest = if is_capped { held.iter().max() } else { None };
+
+    let mut kept = all.to_vec();
+    kept.retain(|version| {
+        let is_displaced = held.iter().any(|other| series(other) == series(version));
+        held.contains(&version) || (!is_displaced && newest.is_none_or(|newest| version < *newest))
+    });
+    for selector in selectors {
+        let met: Vec<_> = selector.pick(&kept, axis.series()).iter().map(series).collect();
+        if met.is_empty() || !is_open(selector) {
+            let named = selector.pick(all, axis.series()).into_iter();
+            kept.extend(named.filter(|version| !met.contains(&series(version))));
+            kept.sort();
+        }
+    }
+    kept
+}
+
+fn offered(store: &Store) -> Result<BTreeMap<Axis, Vec<Version>>> {
+    let file = store.home.index().join("releases.json");
+    let remembered = || serde_json::from_slice::<Remembered>(&std::fs::read(&file).ok()?).ok();
+    let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+    let Policy { offline, locked } = store.policy;
+    let serves = offline || locked || age().is_some_and(|age| age < FRESH_FOR);
+    if serves && let Some(fresh) = remembered() {
+        return Ok(fresh.offered);
+    }
+    store.may_fetch("the list of releases")?;
+    store.notice("asking conda-forge and PyPI which releases they offer");
+    let answer = ask(store);
+    process::unless_interrupted()?;
+    match (answer, remembered()) {
+        (Ok(answer), _) => {
+            files::write_atomically(&file, serde_json::to_vec(&answer)?)?;
+            Ok(answer.offered)
+        }
+        (Err(error), Some(stale)) => {
+            store.notice(&format!(
+                "using an older list of releases, so `latest` may lag: {error:#}"
+            ));
+            Ok(stale.offered)
+        }
+        (Err(error), None) => Err(error),
+    }
+}
+
+fn ask(store: &Store) -> Result<Remembered> {
+    let mut offered = BTreeMap::new();
+    for (axis, package) in [
+        (Axis::Cuda, "cuda-nvcc-impl"),
+        (Axis::Gcc, &Platform::TARGET.conda_package("gxx_impl")),
+        (Axis::Python, "python"),
+        (Axis::Glibc, &Platform::TARGET.conda_package("sysroot")),
+    ] {
+        let versions = store.conda()?.versions(package)?;
+        ensure!(!versions.is_empty(), "conda-forge's index has no {package}");
+        offered.insert(axis, versions);
+    }
+    let pip = Pip::new(store)?;
+    // Between them, the two Pythons have wheels of the oldest releases and of the newest.
+    for (axis, project, python) in [
+        (Axis::Cuda, "nvidia-cuda-nvcc", "3.11"),
+        (Axis::Torch, "torch", "3.11"),
+        (Axis::Torch, "torch", "3.14"),
+    ] {
+        offered.entry(axis).or_default().extend(pip.versions(project, python)?);
+    }
+    Ok(Remembered { offered })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_settles_what_is_open_and_hides_nothing_that_is_named() {
+        let all = "2.4.1 2.5.0 2.5.1 2.6.0 2.7.0 2.7.1 2.8.0".split(' ');
+        let all: Vec<Version> = all.map(|text| text.parse().unwrap()).collect();
+        let names = ["torch-2.5.0", "libtorch-2.7.0-cpu", "requires-ab-python-3.12"];
+        let held = releases_of(names.map(String::from));
+        let held: Vec<_> = held.iter().map(|(_, version)| version).collect();
+        for (list, locked, expected) in [
+            ("2.5", true, "2.5.0"),
+            ("2.5.1", true, "2.5.1"),
+            ("latest", true, "2.7.0"),
+            ("latest", false, "2.8.0"),
+            ("2.5..", true, "2.5.0 2.6.0 2.7.0"),
+            ("2.5..2.8", true, "2.5.0 2.6.0 2.7.0 2.8.0"),
+            ("2.8..", true, "2.8.0"),
+        ] {
+            let axes = Axes { torch: Some(list.parse().unwrap()), ..Axes::default() };
+            let kept = narrowed(Axis::Torch, &all, &held, &axes, locked);
+            let picked = axes.get(Axis::Torch).unwrap()[0].pick(&kept, 2);
+            let picked: Vec<_> = picked.iter().map(Version::to_string).collect();
+            assert_eq!(picked.join(" "), expected, "{list}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! `blame`: finds a failing cell, and builds the cells that the search for its cause asks for.
+
+mod removed;
+
+use std::collections::HashMap;
+
+use kernel_matrix_cells::{
+    Axis, Catalog, Cause, Cell, Factor, Gcc, Outcome, find_cause,
+    results::{CellReport, Report, Status},
+};
+
+use crate::{
+    session::{Candidate, Session},
+    subject::Subject,
+    sys::process,
+};
+
+/// Checks `cells`, newest first, until one fails unexpectedly, and reports the cause of that.
+///
+/// The search ranges over all of `catalog`. `named` are the axes that the user gave values for.
+pub fn blame(
+    session: &Session<'_>,
+    subject: &Subject,
+    cells: &[Cell],
+    catalog: &Catalog,
+    named: &[Axis],
+) -> Report {
+    let cells: Vec<_> = cells.iter().map(|cell| (subject as &dyn Candidate, cell)).collect();
+    let everything = |_| vec![Range { catalog: catalog.clone(), named: named.to_vec() }];
+    blame_each(session, subject.name.clone(), &cells, &everything)
+}
+
+/// The releases that a search may try, and the axes that the user gave values for.
+pub(crate) struct Range {
+    pub(crate) catalog: Catalog,
+    pub(crate) named: Vec<Axis>,
+}
+
+/// As [`blame`], for cells that each have a subject of their own. The `ranges` of the failing one,
+/// which is given by its index, are searched in turn until one holds a cause.
+pub(crate) fn blame_each(
+    session: &Session<'_>,
+    name: String,
+    cells: &[(&dyn Candidate, &Cell)],
+    ranges: &dyn Fn(usize) -> Vec<Range>,
+) -> Report {
+    let mut trials =
+        Trials { session, suspects: Vec::new(), places: HashMap::new(), reports: Vec::new() };
+    let found = cells.iter().enumerate().rev().find_map(|(index, &(subject, cell))| {
+        let report = trials.check(subject, cell);
+        if report.status != Status::Fail || !report.is_surprise() {
+            return None;
+        }
+        let gcc = report.gcc.clone()?;
+        Some((index, Cell { gcc: Gcc::Named(gcc), ..cell.clone() }, report.clone()))
+    });
+    let Some((index, failing, failure)) = found else {
+        return Report::new(name, trials.reports);
+    };
+
+    trials.suspects = failure.errors().filter_map(|error| error.unit.clone()).take(1).collect();
+    let mut check = |cell: &Cell| match trials.check(cells[index].0, cell) {
+        report if report.fails_like(&failure) => Outcome::SameFailure,
+        report => match report.status {
+            Status::Pass => Outcome::Pass,
+            Status::Fail => Outcome::OtherFailure,
+            Status::Unsupported => Outcome::Unsupported,
+            Status::Error => Outcome::Unchecked,
+        },
+    };
+    let mut cause = Cause::default();
+    for Range { catalog, named } in ranges(index) {
+        if cause.axes.is_empty() {
+            cause = find_cause(&failing, &catalog, &named, &mut check);
+        }
+    }
+    // A search that was cut short would take the cells that it never built for no way out.
+    if process::interrupted() {
+        return Report::new(name, trials.reports);
+    }
+    let example = first_bad(&cause, &trials.reports, &failure);
+    cause.cell.clone_from(&example.id);
+    cause.removed = removed::declarations(session.store, &cause, example);
+    Report::new(name, trials.reports).with_causes(vec![cause])
+}
+
+/// The cell at the first bad release, whose errors are the break itself and nothing later.
+fn first_bad<'a>(
+    cause: &Cause,
+    reports: &'a [CellReport],
+    failure: &'a CellReport,
+) -> &'a CellReport {
+    let change = cause.axes.iter().find(|change| change.last_good.is_some());
+    let at_boundary =
+        |report: &&CellReport| match change.map(|change| (change.axis, &change.first_bad)) {
+            Some((Factor::Axis(axis), version)) => {
+                report.version(axis).is_some_and(|at| at.to_string() == *version)
+            }
+            _ => false,
+        };
+    reports.iter().filter(|report| report.fails_like(failure)).find(at_boundary).unwrap_or(failure)
+}
+
+/// The cells built so far. None is built twice.
+struct Trials<'a> {
+    session: &'a Session<'a>,
+    /// Sources that are compiled first; a cell that fails on one goes no further.
+    suspects: Vec<String>,
+    /// By a cell, and what tells its subject from others on the same cell.
+    places: HashMap<(Cell, Vec<String>), usize>,
+    reports: Vec<CellReport>,
+}
+
+impl Trials<'_> {
+    fn check(&mut self, subject: &dyn Candidate, cell: &Cell) -> &CellReport {
+        let key = (cell.clone(), subject.tags());
+        if !self.places.contains_key(&key) {
+            let report = self.session.check_suspects_first(subject, cell, &self.suspects);
+            // Two cells can come to the same once their gcc is chosen.
+            let same = self.reports.iter().position(|earlier| earlier.id == report.id);
+            self.places.insert(key.clone(), same.unwrap_or(self.reports.len()));
+            self.reports.extend(same.is_none().then_some(report));
+        }
+        &self.reports[self.places[&key]]
+    }
+}

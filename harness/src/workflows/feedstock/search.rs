@@ -1,0 +1,43 @@
+//! `blame` on a feedstock.
+
+use kernel_matrix_cells::{Catalog, feedstock::Build, results::Report};
+
+use super::Precheck;
+use crate::{
+    session::Session,
+    workflows::blame::{Range, blame_each},
+};
+
+impl Precheck {
+    /// Finds a failing variant and the cause of its failure.
+    ///
+    /// Where pins were moved, the search keeps between their old and new values. Only if that
+    /// explains nothing does it range over all of `catalog`.
+    pub fn blame(&self, session: &Session<'_>, catalog: &Catalog) -> Report {
+        let ranges = |index: usize| {
+            let near = between_pins(&self.variants[index].build, catalog);
+            near.into_iter()
+                .chain([Range { catalog: catalog.clone(), named: Vec::new() }])
+                .collect()
+        };
+        let mut report = blame_each(session, self.name.clone(), &self.pairs(), &ranges);
+        report.notes.clone_from(&self.notes);
+        report
+    }
+}
+
+/// The releases from those that the feedstock pins today to those of `build`, if they differ.
+fn between_pins(build: &Build, catalog: &Catalog) -> Option<Range> {
+    let mut range = Range { catalog: Catalog::default(), named: Vec::new() };
+    for (axis, new) in build.cell.coordinates() {
+        let pin = build.variants[0].original_pin(axis).filter(|pin| !new.is_in(pin));
+        let old =
+            pin.and_then(|pin| catalog.offered(axis).iter().rfind(|version| version.is_in(&pin)));
+        range.named.extend(old.map(|_| axis));
+        let old = old.unwrap_or(&new);
+        let between =
+            catalog.offered(axis).iter().filter(|v| (old.min(&new)..=old.max(&new)).contains(v));
+        range.catalog.offered.insert(axis, between.cloned().collect());
+    }
+    (!range.named.is_empty()).then_some(range)
+}

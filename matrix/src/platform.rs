@@ -1,0 +1,39 @@
+//! The platform that compilers run on and build for, under each ecosystem's name for it.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Platform {
+    /// As `uname -m` prints it.
+    pub arch: &'static str,
+    pub os: &'static str,
+    /// conda's subdirectory, which also ends the names of its compiler packages.
+    pub conda_subdir: &'static str,
+    /// The target triple of conda-forge's compilers.
+    pub conda_triple: &'static str,
+    /// The folder below which a CUDA toolkit keeps this platform's headers and libraries.
+    pub cuda_targets: &'static str,
+    /// glibc's dynamic loader.
+    pub loader: &'static str,
+    /// The selectors of a conda recipe that are true here.
+    pub selectors: &'static [&'static str],
+}
+
+impl Platform {
+    pub const LINUX_X86_64: Self = Self {
+        arch: "x86_64",
+        os: "linux",
+        conda_subdir: "linux-64",
+        conda_triple: "x86_64-conda-linux-gnu",
+        cuda_targets: "targets/x86_64-linux",
+        loader: "/lib64/ld-linux-x86-64.so.2",
+        selectors: &["linux", "linux64", "unix", "x86", "x86_64"],
+    };
+    /// Where the toolchains run.
+    pub const HOST: Self = Self::LINUX_X86_64;
+    /// What they build for. Nothing is cross-compiled.
+    pub const TARGET: Self = Self::HOST;
+
+    /// The conda package of a tool that builds for this platform, such as `gcc_linux-64`.
+    pub fn conda_package(&self, tool: &str) -> String {
+        format!("{tool}_{}", self.conda_subdir)
+    }
+}

@@ -1,0 +1,78 @@
+//! Messages that several cells share, gathered so that each is shown once.
+
+use std::collections::BTreeMap;
+
+use super::{CaseResult, CellReport, Diagnostic, Report, verdict::Standing};
+
+/// One message, and the cells that gave it.
+pub struct Finding<'a> {
+    pub diagnostic: &'a Diagnostic,
+    pub cells: Vec<&'a CellReport>,
+}
+
+/// The distinct diagnostics of `cells`: in the order in which they came.
+pub fn findings<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<Finding<'a>> {
+    let all = cells.into_iter().flat_map(|cell| cell.diagnostics.iter().map(move |d| (d, cell)));
+    let groups = group(all.map(|(d, cell)| ((d.severity, &d.file, d.line, &d.message), (d, cell))));
+    groups
+        .into_iter()
+        .map(|(_, members)| {
+            let mut cells: Vec<_> = members.iter().map(|(_, cell)| *cell).collect();
+            cells.dedup_by_key(|cell| &cell.id);
+            Finding { diagnostic: members[0].0, cells }
+        })
+        .collect()
+}
+
+/// Each case that failed, with the cells that it failed in.
+pub fn failed_cases<'a>(
+    cells: impl IntoIterator<Item = &'a CellReport>,
+) -> Vec<(&'a CaseResult, Vec<&'a CellReport>)> {
+    let all = cells.into_iter().flat_map(|cell| cell.failed_cases().map(move |case| (case, cell)));
+    let groups = group(all.map(|(c, cell)| ((&c.kernel, &c.case, c.executor), (c, cell))));
+    groups.into_iter().map(|(_, all)| (all[0].0, all.iter().map(|m| m.1).collect())).collect()
+}
+
+/// Why some cells did not simply pass, or where they differ from a real installation.
+pub struct Remark<'a> {
+    pub label: &'static str,
+    pub text: &'a str,
+    pub cells: Vec<&'a CellReport>,
+}
+
+/// The gravest first. An unexpected failure has none, since its diagnostics speak for it.
+pub fn remarks(report: &Report) -> Vec<Remark<'_>> {
+    let all = report.cells.iter().flat_map(|cell| {
+        let why = match cell.standing() {
+            Standing::Unsupported | Standing::Error => cell.reason.as_deref(),
+            Standing::NotRun => cell.why_not_run(),
+            _ => cell.expected_failure.as_deref(),
+        };
+        let why = why.into_iter().map(|why| (Some(cell.standing()), why));
+        why.chain(cell.notes.iter().map(|note| (None, note.as_str())))
+            .map(move |remark| (remark, cell))
+    });
+    let mut all = group(all);
+    all.sort_by_key(|((standing, _), _)| standing.unwrap_or(Standing::Pass));
+    all.into_iter()
+        .map(|((of, text), cells)| Remark {
+            label: of.map_or("note", Standing::words),
+            text,
+            cells,
+        })
+        .collect()
+}
+
+/// Groups values by key, in the order in which each key first appears.
+pub fn group<K: Ord + Clone, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let mut places = BTreeMap::new();
+    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
+    for (key, value) in pairs {
+        let place = *places.entry(key.clone()).or_insert(groups.len());
+        if place == groups.len() {
+            groups.push((key, Vec::new()));
+        }
+        groups[place].1.push(value);
+    }
+    groups
+}

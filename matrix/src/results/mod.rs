@@ -1,0 +1,32 @@
+//! The result model, and what follows from it: causes, verdicts, baselines and merged shards.
+
+mod baseline;
+pub mod bench;
+mod bundle;
+pub mod causes;
+pub mod codegen;
+mod cover;
+mod deprecations;
+pub mod findings;
+mod json;
+mod model;
+mod neighbours;
+mod numerics;
+pub mod phrases;
+pub mod review;
+mod shards;
+pub mod verdict;
+
+pub use baseline::{Baseline, FailOn, Trend};
+pub use bundle::{Bundle, BundleCell};
+pub use causes::failure_groups;
+pub use codegen::{KernelResources, ResourceChange, ResourceTable};
+pub use cover::Sample;
+pub use deprecations::{BreakingRelease, Deprecation};
+pub use model::{
+    CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, REPORT_FILES, Report,
+    Severity, Status, Work,
+};
+pub use numerics::{CaseResult, CaseStatus, Executor};
+pub use shards::{Joined, Part, join};
+pub use verdict::Verdict;

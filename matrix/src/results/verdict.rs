@@ -1,0 +1,159 @@
+//! What a cell and a whole run come to. Every format and the exit code take it from here.
+
+use serde::Serialize;
+
+use super::{
+    CellReport, Coverage, Deprecation, FailOn, Report, Status, Trend, findings::group,
+    phrases::count,
+};
+
+/// What a whole run comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    AsExpected,
+    /// A cell failed unexpectedly, one that was expected to fail passed, or a warning is denied.
+    Broken,
+    /// Nothing broke, but a cell could not be checked, none was, or a shard is amiss.
+    Incomplete,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::AsExpected => "Passed",
+            Self::Broken => "Broken",
+            Self::Incomplete => "Incomplete",
+        }
+    }
+}
+
+/// A cell's status along with what was expected of it. The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Fail,
+    Xpass,
+    Error,
+    /// The run ended before it, as after `--fail-fast` or Ctrl-C.
+    NotRun,
+    Xfail,
+    Pass,
+    Unsupported,
+}
+
+impl Standing {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Fail => "failed",
+            Self::Xpass => "expected to fail, but passed",
+            Self::Error => "could not be checked",
+            Self::NotRun => "not run",
+            Self::Xfail => "failed as expected",
+            Self::Pass => "passed",
+            Self::Unsupported => "unsupported",
+        }
+    }
+}
+
+impl CellReport {
+    pub fn standing(&self) -> Standing {
+        match (self.status, self.is_surprise()) {
+            (Status::Pass, false) => Standing::Pass,
+            (Status::Pass, true) => Standing::Xpass,
+            (Status::Fail, false) => Standing::Xfail,
+            (Status::Fail, true) => Standing::Fail,
+            (Status::Unsupported, _) => Standing::Unsupported,
+            (Status::Error, _) if self.why_not_run().is_some() => Standing::NotRun,
+            (Status::Error, _) => Standing::Error,
+        }
+    }
+
+    pub fn why_not_run(&self) -> Option<&str> {
+        self.reason.as_deref().filter(|_| self.status == Status::Error)?.strip_prefix("not run: ")
+    }
+
+    /// Whether it passed with a part of some stage left unchecked.
+    pub fn passed_in_part(&self) -> bool {
+        self.status == Status::Pass && self.stages.values().any(|stage| *stage == Coverage::Partial)
+    }
+}
+
+impl Report {
+    pub fn verdict(&self) -> Verdict {
+        let has = |status| self.cells.iter().any(|cell| cell.status == status);
+        // Whether the whole run checked anything is for the merge to say.
+        let is_part = self
+            .shard
+            .as_ref()
+            .is_some_and(|part| part.total > self.cells.len() + part.left_out.len());
+        let checked = has(Status::Pass) || has(Status::Fail) || is_part && has(Status::Unsupported);
+        if self.denied().next().is_some() || self.cells.iter().any(|cell| self.breaks(cell)) {
+            Verdict::Broken
+        } else if has(Status::Error) || !checked || !self.shard_problems.is_empty() {
+            Verdict::Incomplete
+        } else {
+            Verdict::AsExpected
+        }
+    }
+
+    fn regressions_only(&self) -> bool {
+        self.baseline.as_ref().is_some_and(|baseline| baseline.fail_on == FailOn::Regression)
+    }
+
+    /// Whether `cell` alone makes the run a broken one.
+    pub fn breaks(&self, cell: &CellReport) -> bool {
+        let no_worse = cell.status == Status::Pass || cell.trend == Some(Trend::StillBroken);
+        cell.is_surprise() && !(self.regressions_only() && no_worse)
+    }
+
+    pub fn is_denied(&self, used: &Deprecation) -> bool {
+        self.denies_deprecations() && (used.new || !self.regressions_only())
+    }
+
+    pub fn denied(&self) -> impl Iterator<Item = &Deprecation> {
+        self.deprecations.iter().filter(|used| self.is_denied(used))
+    }
+
+    /// How many cells have each standing.
+    pub fn totals(&self) -> Vec<(Standing, usize)> {
+        let groups = group(self.cells.iter().map(|cell| (cell.standing(), ())));
+        groups.into_iter().map(|(standing, cells)| (standing, cells.len())).collect()
+    }
+
+    /// The reason for the verdict, in a few words.
+    pub fn headline(&self) -> String {
+        let those = |standing| self.cells.iter().filter(move |cell| cell.standing() == standing);
+        let breaking = |standing| those(standing).filter(|cell| self.breaks(cell)).count();
+        let tried = count(self.cells.len() - those(Standing::Unsupported).count(), "cell");
+        let (failed, surprises) = (breaking(Standing::Fail), breaking(Standing::Xpass));
+        let (errors, denied) = (those(Standing::Error).count(), self.denied().count());
+        let passed = self.cells.iter().filter(|cell| cell.status == Status::Pass).count();
+        let (known, foreseen) = (those(Standing::Fail).count(), those(Standing::Xfail).count());
+        let (not_run, left_out) = (those(Standing::NotRun).count(), self.left_out());
+        let newly = if self.regressions_only() { "newly " } else { "" };
+
+        let said = |clauses: &[(usize, String)]| {
+            let clauses = clauses.iter().filter(|(number, _)| *number > 0);
+            let clauses: Vec<_> = clauses.map(|(_, clause)| clause.as_str()).collect();
+            Some(clauses.join("; ")).filter(|text| !text.is_empty())
+        };
+        let faults = said(&[
+            (failed, format!("{failed} of {tried} {newly}failed")),
+            (surprises, format!("{} passed against expectation", count(surprises, "cell"))),
+            (denied, format!("{} denied", count(denied, &format!("{newly}deprecated use")))),
+            (errors, format!("{} could not be checked", count(errors, "cell"))),
+            (not_run, format!("{} not run", count(not_run, "cell"))),
+            (self.shard_problems.len(), "the shards do not add up to one run".to_owned()),
+        ]);
+        let good = || {
+            said(&[
+                (passed, format!("{passed} of {tried} passed")),
+                (foreseen, format!("{foreseen} failed as expected")),
+                (known, format!("{known} failed as in the baseline")),
+            ])
+        };
+        let text = faults.or_else(good).unwrap_or_else(|| "there was no cell to check".to_owned());
+        if left_out == 0 { text } else { format!("{text}; {left_out} more left unchecked") }
+    }
+}
