@@ -13,7 +13,7 @@ use super::{
     variant::{Values, keys, suffix},
 };
 use crate::{
-    Axis, InputError,
+    Axis, InputError, Platform,
     limits::{require_few_variants, require_small},
 };
 
@@ -26,7 +26,7 @@ pub struct Feedstock {
     /// Its `recipe.yaml` or `meta.yaml`.
     pub recipe: PathBuf,
     pub(super) text: String,
-    /// The linux-64 variants in `.ci_support`.
+    /// The target's variants in `.ci_support`.
     pub(super) variants: Vec<Variant>,
     zips: Vec<Vec<String>>,
     /// The text of all the scripts beside the recipe, which may call each other.
@@ -72,6 +72,7 @@ impl Feedstock {
                 self.root.display()
             )));
         }
+        let Platform { conda_subdir: subdir, os, .. } = Platform::TARGET;
         for file in files(&folder, &["yaml", "yml"]) {
             let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let (pins, mut all) = read(&file, |text| {
@@ -82,8 +83,8 @@ impl Feedstock {
                 pins.combinations(|_| true).map(|all| (pins, all))
             })?;
             all.retain(|values| match values.get("target_platform") {
-                Some(platform) => platform == "linux-64",
-                None => stem.starts_with("linux_64") || stem == "linux_",
+                Some(platform) => platform == subdir,
+                None => stem.starts_with(&subdir.replace('-', "_")) || stem == format!("{os}_"),
             });
             require_few_variants(self.variants.len() + all.len())?;
             let varies = |key: &&String| all.iter().any(|other| other[*key] != all[0][*key]);
@@ -101,7 +102,7 @@ impl Feedstock {
             self.zips.extend(pins.zips.iter().filter(|_| !all.is_empty()).cloned());
         }
         if self.variants.is_empty() {
-            return Err(InputError(format!("{} has no variant for linux-64", folder.display())));
+            return Err(InputError(format!("{} has no variant for {subdir}", folder.display())));
         }
         Ok(())
     }

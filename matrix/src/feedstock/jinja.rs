@@ -1,4 +1,4 @@
-//! The names and functions that recipes and selectors may use, for a native linux-64 build.
+//! The names and functions that recipes and selectors may use, for a native build.
 
 use std::{
     cell::Cell,
@@ -19,19 +19,20 @@ use super::{
     requirement::{leading_version, satisfies},
 };
 use crate::{
-    Axis, InputError,
+    Axis, InputError, Platform,
     limits::{MOST_JINJA_STEPS, MOST_RENDERED_BYTES},
 };
 
-const TRUE_HERE: &str = "linux linux64 unix x86 x86_64 py3k";
-const FALSE_HERE: &str = "linux32 osx win win32 win64 arm arm64 aarch64 armv6l armv7l ppc64le \
+/// Selectors that are false unless the target has them.
+const OTHER_SELECTORS: &str = "linux32 osx win win32 win64 arm arm64 aarch64 armv6l armv7l ppc64le \
                           s390x riscv64 emscripten wasi wasm32 py2k nomkl";
 /// Their values are known only once a build has its folder.
 const FOLDERS: &str = "PREFIX BUILD_PREFIX SRC_DIR RECIPE_DIR SP_DIR STDLIB_DIR PYTHON";
 const CONSTANTS: [(&str, &str); 9] = [
-    ("target_platform", "linux-64"),
-    ("build_platform", "linux-64"),
-    ("host_platform", "linux-64"),
+    ("target_platform", Platform::TARGET.conda_subdir),
+    ("build_platform", Platform::HOST.conda_subdir),
+    // conda's "host" is where the package will run.
+    ("host_platform", Platform::TARGET.conda_subdir),
     ("ARCH", "64"),
     ("SHLIB_EXT", ".so"),
     ("CPU_COUNT", "1"),
@@ -195,8 +196,11 @@ fn add_names(
     for (name, value) in &strings {
         environment.add_global(name.clone(), value.clone());
     }
-    for (names, value) in [(TRUE_HERE, true), (FALSE_HERE, false)] {
-        names.split_whitespace().for_each(|name| environment.add_global(name, value));
+    for name in OTHER_SELECTORS.split_whitespace() {
+        environment.add_global(name, false);
+    }
+    for name in Platform::TARGET.selectors.iter().chain(&["py3k"]) {
+        environment.add_global(*name, true);
     }
     for (name, text) in &variant.values {
         let value = match (dialect, text.to_lowercase().parse::<bool>(), text.parse::<i64>()) {
@@ -249,7 +253,7 @@ fn add_functions(environment: &mut Environment<'static>, variant: &Variant) {
             };
             let name = variant.get(&format!("{language}_{kind}")).unwrap_or(default);
             let version = variant.get(&format!("{language}_{kind}_version")).unwrap_or_default();
-            format!("{name}_linux-64 {version}").trim_end().to_owned()
+            format!("{} {version}", Platform::TARGET.conda_package(name)).trim_end().to_owned()
         });
     }
     for name in ["pin_subpackage", "pin_compatible", "cdt"] {

@@ -1,4 +1,4 @@
-//! conda-forge feedstocks: the recipe, its linux-64 variants, and the builds that those come to.
+//! conda-forge feedstocks: the recipe, its variants for the target, and the builds that those come to.
 //!
 //! `meta.yaml` and `recipe.yaml` are each rendered for one [`Variant`] into the same [`Output`]s.
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Requirement, Variant, yaml::Node};
-use crate::{Axis, InputError};
+use crate::{Axis, InputError, Platform};
 
 /// Holds all that can change a build and nothing else, so equal ones are built once.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,16 +54,27 @@ pub enum Origin {
     Path(PathBuf),
 }
 
-/// The packages that set an axis.
-fn packages(axis: Axis) -> &'static [&'static str] {
+/// Whether a requirement of `package` says which release of `axis` a build takes.
+fn sets_axis(package: &str, axis: Axis) -> bool {
     match axis {
-        Axis::Torch => &["pytorch", "libtorch", "pytorch-gpu", "pytorch-cpu"],
-        Axis::Cuda => &["cuda-nvcc_linux-64", "nvcc_linux-64", "cuda-nvcc", "cuda-compiler"],
-        Axis::Rocm => &[],
-        Axis::Gcc => &["gxx_linux-64", "gcc_linux-64", "cxx-compiler", "c-compiler"],
-        Axis::Python => &["python"],
-        Axis::Glibc => &["sysroot_linux-64"],
+        Axis::Torch => ["pytorch", "libtorch", "pytorch-gpu", "pytorch-cpu"].contains(&package),
+        Axis::Cuda => {
+            is_target_tool(package, &["cuda-nvcc", "nvcc"])
+                || ["cuda-nvcc", "cuda-compiler"].contains(&package)
+        }
+        Axis::Rocm => false,
+        Axis::Gcc => {
+            is_target_tool(package, &["gxx", "gcc"])
+                || ["cxx-compiler", "c-compiler"].contains(&package)
+        }
+        Axis::Python => package == "python",
+        Axis::Glibc => is_target_tool(package, &["sysroot"]),
     }
+}
+
+/// Whether `package` is the target's build of one of `tools`.
+fn is_target_tool(package: &str, tools: &[&str]) -> bool {
+    tools.iter().any(|tool| package == Platform::TARGET.conda_package(tool))
 }
 
 impl Output {
@@ -91,8 +102,7 @@ impl Output {
     pub fn requirements(&self, axis: Axis) -> Vec<&Requirement> {
         let list =
             if matches!(axis, Axis::Torch | Axis::Python) { &self.host } else { &self.build };
-        let mut found: Vec<_> =
-            list.iter().filter(|r| packages(axis).contains(&&*r.name)).collect();
+        let mut found: Vec<_> = list.iter().filter(|r| sets_axis(&r.name, axis)).collect();
         if axis == Axis::Cuda && !found.is_empty() {
             found.extend(self.build.iter().chain(&self.host).filter(|r| r.name == "cuda-version"));
         }
@@ -106,7 +116,7 @@ impl Output {
     }
 
     pub(super) fn uses_clang(&self) -> bool {
-        self.build.iter().any(|r| ["clang_linux-64", "clangxx_linux-64"].contains(&&*r.name))
+        self.build.iter().any(|r| is_target_tool(&r.name, &["clang", "clangxx"]))
     }
 }
 
@@ -140,9 +150,10 @@ impl Source {
         } else if let Some(path) = node.get("path").text() {
             Origin::Path(path.into())
         } else {
-            return Err(InputError::new(
-                "a source has no url, git repository or path for linux-64",
-            ));
+            return Err(InputError(format!(
+                "a source has no url, git repository or path for {}",
+                Platform::TARGET.conda_subdir
+            )));
         };
         let folder =
             PathBuf::from(node.first_text(&["target_directory", "folder"]).unwrap_or_default());

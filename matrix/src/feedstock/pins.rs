@@ -12,7 +12,7 @@ use super::{
     variant::Values,
     yaml::Node,
 };
-use crate::{InputError, limits::require_few_variants};
+use crate::{InputError, Platform, limits::require_few_variants};
 
 /// Keys that hold settings, and no values to build with.
 const SETTINGS: [&str; 6] =
@@ -28,7 +28,7 @@ pub(super) struct Pins {
 /// A variant file with its selectors applied, as conda-smithy does for a recipe with or without CUDA.
 pub(super) fn document(text: &str, cuda: bool) -> Result<Node, InputError> {
     let cuda = if cuda { "True" } else { "False" };
-    let variables = [("CF_CUDA_ENABLED", cuda), ("BUILD_PLATFORM", "linux-64")];
+    let variables = [("CF_CUDA_ENABLED", cuda), ("BUILD_PLATFORM", Platform::HOST.conda_subdir)];
     let jinja = Jinja::new(Dialect::Selector, &Variant::default(), &variables);
     Node::parse(&jinja.select_lines(text)?)
 }
