@@ -39,7 +39,7 @@ impl Case {
         Self {
             name,
             operation,
-            arithmetic: dtype.arithmetic(),
+            arithmetic: if dtype == Dtype::F64 { Dtype::F64 } else { Dtype::F32 },
             arrays,
             takes_workspace: false,
             unaligned: false,

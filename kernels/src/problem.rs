@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use crate::tensor::Tensor;
+use kernel_matrix_tensors::{Dtype, Tensor, Value};
+
 use crate::{Array, Case, Expected, Role, deform_attn, normalize, random, sinkhorn};
 
 /// What one snapshot covers. Its inputs are exact in every dtype that its cases use.
@@ -33,23 +34,38 @@ impl Problem {
             Role::Output => return None,
         };
         let input = self.inputs.iter().find(|input| input.name == name);
-        Some(array.dtype.encode(&input.expect("a case names its problem's inputs").values))
+        Some(encode_exactly(
+            array.dtype,
+            input.expect("a case names its problem's inputs").values(),
+        ))
     }
 
     pub fn size_in_bytes(&self, array: &Array) -> usize {
         let mut tensors =
             self.inputs.iter().chain(self.outputs.iter().map(|output| &output.tensor));
         let tensor = tensors.find(|tensor| tensor.name == array.name);
-        tensor.expect("a case names its problem's arrays").values.len() * array.dtype.size()
+        tensor.expect("a case names its problem's arrays").len() * array.dtype.size()
     }
 
     /// Changes with any bit of any input.
     pub(crate) fn fingerprint(&self) -> u64 {
-        let values = self.inputs.iter().flat_map(|input| &input.values);
+        let values = self.inputs.iter().flat_map(Tensor::values).map(Value::as_f64);
         // The bits of `f64::NAN` are not the same on every target.
         let bits = values.map(|value| if value.is_nan() { u64::MAX } else { value.to_bits() });
         random::hash(bits.flat_map(u64::to_le_bytes))
     }
+}
+
+/// Panics if a value would be rounded: the snapshot would then be that of other inputs.
+pub(crate) fn encode_exactly(dtype: Dtype, values: impl Iterator<Item = Value>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for value in values {
+        let start = bytes.len();
+        let is_exact = value.encode(dtype, &mut bytes).is_ok()
+            && Value::decode(dtype, &bytes[start..]).distance(value) == 0.0;
+        assert!(is_exact, "{dtype} cannot hold the input {:e}", value.as_f64());
+    }
+    bytes
 }
 
 #[cfg(test)]
@@ -57,6 +73,12 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+
+    #[test]
+    #[should_panic(expected = "bf16 cannot hold the input")]
+    fn refuses_to_round_an_input() {
+        encode_exactly(Dtype::Bf16, [Value::Float(0.1)].into_iter());
+    }
 
     #[test]
     fn names_are_unique() {

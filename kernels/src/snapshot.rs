@@ -1,13 +1,11 @@
-//! The text of a snapshot, which `docs/numerics.md` describes.
+//! A problem's snapshot, and whether a stored one still stands for it.
 
-use std::fmt::Write as _;
-use std::ops::Range;
+use kernel_matrix_tensors::snapshot::{
+    FORMAT, FormatError, Snapshot, body_lines, line_ranges, read_line, title_without_dtype,
+};
+use kernel_matrix_tensors::{Dtype, Tensor, compare};
 
-use crate::tensor::Tensor;
-use crate::{Dtype, Expected, Problem};
-
-const FORMAT: &str = "format: 1";
-const VALUES_A_LINE: usize = 6;
+use crate::{Expected, Problem};
 
 /// Why a snapshot cannot stand for its problem.
 #[derive(Debug, thiserror::Error)]
@@ -28,19 +26,13 @@ impl Problem {
 
     /// The reference's outputs as the body of a snapshot.
     pub fn render_snapshot(&self) -> String {
-        let mut text = format!("{FORMAT}\n{}\n", self.heading().join("\n"));
-        for Expected { tensor, .. } in &self.outputs {
-            text += &format!("\n{}\n", title(tensor));
-            for line in lines_of(tensor) {
-                text += &tensor.coordinates(line.start);
-                for value in &tensor.values[line] {
-                    // Adding zero drops the sign of -0.0, which no comparison sees.
-                    write!(text, " {:?}", value + 0.0).expect("a String takes any write");
-                }
-                text.push('\n');
-            }
-        }
-        text
+        let without_negative_zero = |Expected { tensor, .. }: &Expected| {
+            // Adding zero drops the sign of -0.0, which no comparison sees.
+            let values = tensor.values().map(|value| value.as_f64() + 0.0);
+            Tensor::from_f64(&tensor.name, &tensor.shape, values.collect())
+        };
+        let tensors = self.outputs.iter().map(without_negative_zero).collect();
+        Snapshot { heading: self.heading().into(), tensors }.render(title_without_dtype)
     }
 
     /// The outputs that a snapshot holds, given its file's text or only its body.
@@ -48,29 +40,34 @@ impl Problem {
     /// They must be for these very inputs, and be what the reference gives here, up to the
     /// rounding errors of the two evaluations.
     pub fn read_snapshot(&self, text: &str) -> Result<Vec<Expected>, SnapshotError> {
-        let mut lines = text.lines().filter(|line| !line.is_empty()).peekable();
-        if lines.next_if_eq(&"---").is_some() {
-            lines.find(|line| *line == "---");
-        }
-        let mut next =
-            || lines.next().ok_or_else(|| SnapshotError::Malformed("it ends early".into()));
+        let ends_early = || SnapshotError::Malformed("it ends early".into());
+        let mut lines = body_lines(text).map_err(|error| match error {
+            FormatError::Empty => ends_early(),
+            FormatError::StartsWith(line) => SnapshotError::Format(line),
+        })?;
+        let mut next = || lines.next().ok_or_else(ends_early);
 
-        let format = next()?;
-        if format != FORMAT {
-            return Err(SnapshotError::Format(format.to_owned()));
-        }
         for wanted in self.heading() {
             require(next()?, &wanted)?;
         }
         let mut outputs = self.outputs.clone();
         for output in &mut outputs {
-            require(next()?, &title(&output.tensor))?;
-            let mut values = Vec::with_capacity(output.values().len());
-            for line in lines_of(&output.tensor) {
-                values.append(&mut parse_line(next()?, &output.tensor, line)?);
+            let reference = &output.tensor;
+            require(next()?, &title_without_dtype(reference))?;
+            let mut stored = Tensor::unfilled(&reference.name, reference.dtype, &reference.shape);
+            for range in line_ranges(reference) {
+                let line = next()?;
+                if read_line(&mut stored, line).is_err() || stored.len() != range.end {
+                    return Err(SnapshotError::Malformed(format!(
+                        "`{line}` should be {} numbers from {}{}",
+                        range.len(),
+                        reference.name,
+                        reference.coordinates(range.start),
+                    )));
+                }
             }
-            require_agreement(&values, output)?;
-            output.tensor.values = values;
+            require_agreement(&stored, output)?;
+            output.tensor = stored;
         }
         match lines.next() {
             Some(extra) => Err(SnapshotError::Malformed(format!("`{extra}` follows its end"))),
@@ -79,7 +76,7 @@ impl Problem {
     }
 
     fn heading(&self) -> [String; 4] {
-        let inputs: Vec<String> = self.inputs.iter().map(title).collect();
+        let inputs: Vec<String> = self.inputs.iter().map(title_without_dtype).collect();
         [
             format!("problem: {}/{}", self.kernel, self.name),
             format!("settings: {}", self.settings),
@@ -89,19 +86,6 @@ impl Problem {
     }
 }
 
-fn title(tensor: &Tensor) -> String {
-    format!("{} {:?}", tensor.name, tensor.shape)
-}
-
-/// The flat indices on each line. A line never runs past the end of the last axis.
-fn lines_of(tensor: &Tensor) -> impl Iterator<Item = Range<usize>> + use<> {
-    let row = tensor.shape.last().map_or(1, |&size| size.max(1));
-    (0..tensor.values.len()).step_by(row).flat_map(move |first| {
-        let end = first + row;
-        (first..end).step_by(VALUES_A_LINE).map(move |start| start..end.min(start + VALUES_A_LINE))
-    })
-}
-
 fn require(found: &str, wanted: &str) -> Result<(), SnapshotError> {
     if found == wanted {
         return Ok(());
@@ -109,37 +93,21 @@ fn require(found: &str, wanted: &str) -> Result<(), SnapshotError> {
     Err(SnapshotError::Stale(format!("it has `{found}` where the case has `{wanted}`")))
 }
 
-fn parse_line(text: &str, tensor: &Tensor, line: Range<usize>) -> Result<Vec<f64>, SnapshotError> {
-    let label = tensor.coordinates(line.start);
-    text.strip_prefix(&label)
-        .and_then(|rest| rest.split_ascii_whitespace().map(|word| word.parse().ok()).collect())
-        .filter(|values: &Vec<f64>| values.len() == line.len())
-        .ok_or_else(|| {
-            let (name, count) = (tensor.name, line.len());
-            SnapshotError::Malformed(format!(
-                "`{text}` should be {count} numbers from {name}{label}"
-            ))
-        })
-}
-
-fn require_agreement(values: &[f64], reference: &Expected) -> Result<(), SnapshotError> {
-    for (index, (&stored, &computed)) in values.iter().zip(reference.values()).enumerate() {
-        let agrees = stored == computed
-            || (stored - computed).abs() <= reference.tolerance(index, Dtype::F64, Dtype::F64);
-        if !agrees {
-            return Err(SnapshotError::Stale(format!(
-                "it has {}{} = {stored:?} where the reference gives {computed:?}",
-                reference.name(),
-                reference.coordinates(index),
-            )));
-        }
+fn require_agreement(stored: &Tensor, reference: &Expected) -> Result<(), SnapshotError> {
+    let tolerance = |index| reference.tolerance(index, Dtype::F64, Dtype::F64);
+    match compare(stored, &reference.tensor, tolerance).mismatch {
+        Some(first) => Err(SnapshotError::Stale(format!(
+            "it has {} = {} where the reference gives {}",
+            first.element, first.got, first.expected
+        ))),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::FILES;
 
     fn problem() -> Problem {
         let values = vec![0.1, -2.0, 3e-20, f64::INFINITY];
@@ -148,7 +116,7 @@ mod tests {
             name: "name",
             cases: Vec::new(),
             settings: "gain 2".into(),
-            inputs: vec![Tensor::new("x", &[1], vec![1.0])],
+            inputs: vec![Tensor::from_f64("x", &[1], vec![1.0])],
             outputs: vec![Expected::new("y", &[2, 2], values, vec![1.0; 4])],
         }
     }
@@ -162,7 +130,21 @@ mod tests {
     #[test]
     fn a_last_bit_may_differ_and_the_stored_value_counts() {
         let outputs = read_with("0.1 ", "0.10000000000000002 ").unwrap();
-        assert_eq!(outputs[0].values(), [0.1f64.next_up(), -2.0, 3e-20, f64::INFINITY]);
+        let values = vec![0.1f64.next_up(), -2.0, 3e-20, f64::INFINITY];
+        assert_eq!(outputs[0].tensor, Tensor::from_f64("y", &[2, 2], values));
+    }
+
+    #[test]
+    fn every_stored_snapshot_is_written_as_it_was_read() {
+        let is_numerics = |path: &str| path.ends_with(".snap") && !path.contains("/codegen/");
+        let files: Vec<_> = FILES.iter().filter(|(path, _)| is_numerics(path)).collect();
+        assert!(files.len() > 50);
+        for (path, bytes) in files {
+            let text = str::from_utf8(bytes).unwrap();
+            let snapshot = Snapshot::parse(text).unwrap();
+            assert_eq!(snapshot.heading.len(), 4, "{path}");
+            assert!(text.ends_with(&snapshot.render(title_without_dtype)), "{path}");
+        }
     }
 
     #[test]

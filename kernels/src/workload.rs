@@ -2,8 +2,11 @@
 
 use std::ptr::null_mut;
 
-use crate::bindings::abi;
+use kernel_matrix_tensors::Value;
+
+use crate::bindings::{abi, dtype_code};
 use crate::deform_attn::backward_args;
+use crate::problem::encode_exactly;
 use crate::{Addresses, Array, Case, Dtype, Random};
 
 const LEVELS: [[usize; 2]; 4] = [[100, 150], [50, 75], [25, 38], [13, 19]];
@@ -43,7 +46,7 @@ fn noise(name: &'static str, dtype: Dtype, count: usize) -> (Array, Vec<u8>) {
         Dtype::U8 => (random.bits() % 256) as f64,
         _ => random.uniform(0.125, 1.0, &[dtype]),
     };
-    let tile = dtype.encode(&Vec::from_iter((0..4099).map(|_| draw())));
+    let tile = encode_exactly(dtype, (0..4099).map(|_| Value::Float(draw())));
     let mut bytes = tile.repeat(count.div_ceil(4099));
     bytes.truncate(count * dtype.size());
     (Array::input(name, dtype), bytes)
@@ -86,9 +89,9 @@ fn deform_attn(encoder: bool, dtype: Dtype, backward: bool) -> Workload {
     });
     let (arrays, contents) = arrays.into_iter().unzip();
     let inputs = move |at: &Addresses| abi::km_deform_attn_inputs {
-        value_dtype: dtype.code(),
-        location_dtype: Dtype::F32.code(),
-        weight_dtype: dtype.code(),
+        value_dtype: dtype_code(dtype),
+        location_dtype: dtype_code(Dtype::F32),
+        weight_dtype: dtype_code(dtype),
         batch: batch as i64,
         positions: positions as i64,
         heads: heads as i64,
@@ -126,11 +129,12 @@ fn locations(encoder: bool, queries: usize, heads: usize, points: usize) -> Vec<
         (0..height * width).map(move |at| [centre(at % width, width), centre(at / width, height)])
     });
     let mut bytes = Vec::new();
-    for own in pixels.take(queries) {
+    for centre in pixels.take(queries) {
         for sample in 0..heads * LEVELS.len() * points {
             let [height, width] = LEVELS[sample / points % LEVELS.len()];
-            for (own, size) in own.into_iter().zip([width, height]) {
-                let at = if encoder { own + (unit() - unit()) * 5.0 / size as f32 } else { unit() };
+            for (centre, size) in centre.into_iter().zip([width, height]) {
+                let at =
+                    if encoder { centre + (unit() - unit()) * 5.0 / size as f32 } else { unit() };
                 bytes.extend_from_slice(&at.to_ne_bytes());
             }
         }
@@ -160,7 +164,7 @@ fn sinkhorn(log: bool, batch: usize, side: usize) -> Workload {
     .into_iter()
     .unzip();
     let args = move |at: &Addresses| abi::km_sinkhorn_forward_args {
-        dtype: Dtype::F32.code(),
+        dtype: dtype_code(Dtype::F32),
         form: if log { abi::KM_SINKHORN_LOG } else { abi::KM_SINKHORN_SCALING } as i32,
         batch: batch as i64,
         source_bins: bins as i64,
@@ -193,7 +197,7 @@ fn normalize(input: Dtype, layout: u32) -> Workload {
     let (arrays, contents) =
         [noise("input", input, count), output("output", Dtype::F32, count)].into_iter().unzip();
     let args = move |at: &Addresses| abi::km_normalize_args {
-        dtype: Dtype::F32.code(),
+        dtype: dtype_code(Dtype::F32),
         layout: layout as i32,
         batch: batch as i64,
         channels: 3,

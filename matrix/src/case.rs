@@ -148,8 +148,10 @@ impl KernelCase {
                 }
             }
         }
-        let none = "it has no output to check; give a buffer `role = \"output\"`";
-        has_output.then_some(()).ok_or_else(|| none.to_owned())
+        if !has_output {
+            return Err("it has no output to check; give a buffer `role = \"output\"`".to_owned());
+        }
+        Ok(())
     }
 }
 

@@ -11,11 +11,11 @@ mod cause;
 mod cell;
 mod config;
 mod cover;
-mod dtype;
 mod error;
 pub mod feedstock;
 pub mod limits;
 mod lock;
+mod number;
 mod pattern;
 mod plan;
 mod platform;
@@ -36,9 +36,10 @@ pub use config::{
     BuildSettings, CONFIG_FILE, CodegenSettings, Config, DEFAULT_PROFILE, NumericsSettings,
 };
 pub use cover::{Choice, Cover};
-pub use dtype::{Dtype, Number, OneOrMore};
 pub use error::InputError;
+pub use kernel_matrix_tensors::Dtype;
 pub use lock::{LOCK_FILE, Lock, Package, Registry};
+pub use number::{Number, OneOrMore};
 pub use plan::{Catalog, plan};
 pub use platform::Platform;
 pub use rules::{HipRelease, Rules};

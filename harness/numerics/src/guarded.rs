@@ -72,8 +72,11 @@ impl Guarded {
         let (name, Range { start, end }) = (&self.name, self.array.clone());
         let (unwritten, after) = (after.unwritten, &after.bytes);
         let first_change = |mut range: Range<usize>| {
-            let differs = after[range.clone()] != self.bytes[range.clone()];
-            differs.then(|| range.find(|&at| after[at] != self.bytes[at])).flatten()
+            // Comparing whole slices is far quicker than searching them.
+            if after[range.clone()] == self.bytes[range.clone()] {
+                return None;
+            }
+            range.find(|&at| after[at] != self.bytes[at])
         };
         if let Some(at) = first_change(0..start) {
             return Err(format!("wrote {} bytes before the start of `{name}`", start - at));
@@ -85,13 +88,17 @@ impl Guarded {
                 end - start
             ));
         }
-        if let Some(at) = first_change(start..end).filter(|_| !self.writable) {
+        if !self.writable
+            && let Some(at) = first_change(start..end)
+        {
             return Err(format!(
                 "changed byte {} of `{name}`, which it must not write",
                 at - start
             ));
         }
-        if let Some(at) = unwritten.filter(|_| self.start == Start::ToBeWritten) {
+        if self.start == Start::ToBeWritten
+            && let Some(at) = unwritten
+        {
             return Err(format!("never wrote byte {at} of the {} of `{name}`", end - start));
         }
         Ok(&after[start..end])

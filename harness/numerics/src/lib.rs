@@ -4,11 +4,11 @@
 
 pub mod bench;
 pub mod builtin;
+pub mod case_tables;
 pub mod code_object;
 mod device;
 mod guarded;
 mod library;
-pub mod own;
 pub mod snapshot;
 mod verdict;
 

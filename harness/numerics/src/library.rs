@@ -107,7 +107,7 @@ impl Library {
     ///
     /// `F` must be the type of the function with this name.
     pub(crate) unsafe fn symbol<F: Copy>(&self, name: &str) -> Result<F, String> {
-        // SAFETY: the caller vouches for the type, and the library is never unloaded.
+        // SAFETY: the caller guarantees the type, and the library is never unloaded.
         let found = unsafe { self.0.get::<F>(name) };
         found.map(|symbol| *symbol).map_err(|_| format!("the library does not export `{name}`"))
     }
@@ -118,12 +118,12 @@ impl Status {
     ///
     /// The message must be NULL or a C string.
     unsafe fn read(status: km_status) -> Self {
-        // SAFETY: the caller vouches for a message that is not NULL.
-        let message =
-            (!status.message.is_null()).then(|| unsafe { CStr::from_ptr(status.message) });
-        Self {
-            code: status.code,
-            message: message.unwrap_or_default().to_string_lossy().into_owned(),
-        }
+        let message = if status.message.is_null() {
+            c""
+        } else {
+            // SAFETY: the caller guarantees that a message that is not NULL is a C string.
+            unsafe { CStr::from_ptr(status.message) }
+        };
+        Self { code: status.code, message: message.to_string_lossy().into_owned() }
     }
 }

@@ -103,9 +103,11 @@ pub(crate) struct Runner {
 impl Runner {
     pub(crate) fn open(executor: Executor) -> Self {
         let device = device::open(executor).map_err(Verdict::not_run);
-        let gpu =
-            device.as_ref().ok().filter(|_| matches!(executor, Executor::Cuda | Executor::Hip));
-        Self { executor, gpu: gpu.map(|device| device.name().to_owned()), device }
+        let gpu = match (&device, executor) {
+            (Ok(device), Executor::Cuda | Executor::Hip) => Some(device.name().to_owned()),
+            _ => None,
+        };
+        Self { executor, gpu, device }
     }
 
     pub(crate) fn attempt(

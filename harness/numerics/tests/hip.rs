@@ -12,7 +12,7 @@ use kernel_matrix_cells::results::{
     CaseStatus::{Fail, NotRun, Pass},
     Executor::Hip,
 };
-use kernel_matrix_numerics::{own, probe};
+use kernel_matrix_numerics::{case_tables, probe};
 
 const PLATFORM: &str = "-D__HIP_PLATFORM_AMD__";
 
@@ -84,12 +84,13 @@ fn the_bindings_match_the_headers() {
 fn own_case(subject: &Subject) -> String {
     let table = "[[case]]\nname = 'a'\nkernel = 'echo'\ngrid = [1, 2]\nblock = [3, 4, 5]\n\
         args = [{ name = 'y', dtype = 'i32', shape = 3 }, { dtype = 'i32', value = -7 }]";
-    let mut code = own::Code::default();
-    code.insert("a", "echo", own::Image::Binary(b"image\0".into()));
+    let mut code = case_tables::Code::default();
+    code.insert("a", "echo", case_tables::Image::Binary(b"image\0".into()));
     fs::write(subject.path("kernel-matrix.toml"), table).unwrap();
     fs::write(subject.path("code"), serde_json::to_vec(&code).unwrap()).unwrap();
     let mut outcomes = Vec::new();
-    own::run(Hip, &subject.path("code"), &subject.path(""), &mut |o| outcomes.push(o)).unwrap();
+    case_tables::run(Hip, &subject.path("code"), &subject.path(""), &mut |o| outcomes.push(o))
+        .unwrap();
     outcomes[0].proposal.clone().unwrap_or_else(|| panic!("{outcomes:?}"))
 }
 

@@ -5,10 +5,11 @@ mod table;
 
 use std::fmt;
 
+use kernel_matrix_tensors::Tensor;
+
 use self::reference::{Inputs, Sizes};
-use crate::bindings::abi;
+use crate::bindings::{abi, dtype_code};
 use crate::random::Random;
-use crate::tensor::Tensor;
 use crate::{Addresses, Array, Case, Dtype, Expected, Problem};
 
 struct Spec {
@@ -69,7 +70,9 @@ impl Spec {
         for direction in [Self::forward, Self::backward] {
             for &dtypes in self.dtypes {
                 cases.push(direction(self, dtypes));
-                cases.extend(self.also_unaligned.then(|| direction(self, dtypes).unaligned()));
+                if self.also_unaligned {
+                    cases.push(direction(self, dtypes).unaligned());
+                }
             }
         }
         Problem {
@@ -78,12 +81,12 @@ impl Spec {
             cases,
             settings: format!("levels {}", described.join(", ")),
             inputs: vec![
-                Tensor::new("value", &sizes.value(), inputs.value),
-                Tensor::new("shapes", &[levels.len(), 2], shapes.collect()),
-                Tensor::new("starts", &[levels.len()], starts.collect()),
-                Tensor::new("locations", &sizes.locations(), inputs.locations),
-                Tensor::new("weights", &sizes.weights(), inputs.weights),
-                Tensor::new("grad_output", &sizes.output(), inputs.grad_output),
+                Tensor::from_f64("value", &sizes.value(), inputs.value),
+                Tensor::from_f64("shapes", &[levels.len(), 2], shapes.collect()),
+                Tensor::from_f64("starts", &[levels.len()], starts.collect()),
+                Tensor::from_f64("locations", &sizes.locations(), inputs.locations),
+                Tensor::from_f64("weights", &sizes.weights(), inputs.weights),
+                Tensor::from_f64("grad_output", &sizes.output(), inputs.grad_output),
             ],
             outputs: vec![
                 Expected::new("output", &sizes.output(), solved.output, bounds.output),
@@ -192,9 +195,9 @@ pub(crate) fn backward_args(
 
 fn input_args(sizes: Sizes, dtypes: Dtypes, at: &Addresses) -> abi::km_deform_attn_inputs {
     abi::km_deform_attn_inputs {
-        value_dtype: dtypes.value.code(),
-        location_dtype: dtypes.locations.code(),
-        weight_dtype: dtypes.weights.code(),
+        value_dtype: dtype_code(dtypes.value),
+        location_dtype: dtype_code(dtypes.locations),
+        weight_dtype: dtype_code(dtypes.weights),
         batch: sizes.batch as i64,
         positions: sizes.positions() as i64,
         heads: sizes.heads as i64,

@@ -77,7 +77,7 @@ const PRODUCTS: f64 = 4.0;
 impl Inputs {
     pub(super) fn solve(&self) -> Outputs {
         let mut out = self.zeros();
-        // SAFETY: `with_c` vouches for the inputs, and `zeros` sizes each output as its input.
+        // SAFETY: `with_c` checks the inputs, and `zeros` sizes each output as its input.
         self.with_c(|problem| unsafe {
             reference_deform_attn_forward(problem, out.output.as_mut_ptr());
             reference_deform_attn_backward(
@@ -174,10 +174,10 @@ impl Inputs {
     /// Lends the inputs to C, once their lengths are seen to match their sizes.
     fn with_c<T>(&self, call: impl FnOnce(&reference_deform_attn) -> T) -> T {
         let sizes = &self.sizes;
-        assert_eq!(self.value.len(), sizes.value().iter().product());
-        assert_eq!(self.locations.len(), sizes.locations().iter().product());
-        assert_eq!(self.weights.len(), sizes.weights().iter().product());
-        assert_eq!(self.grad_output.len(), sizes.output().iter().product());
+        assert_eq!(self.value.len(), sizes.value().iter().product::<usize>());
+        assert_eq!(self.locations.len(), sizes.locations().iter().product::<usize>());
+        assert_eq!(self.weights.len(), sizes.weights().iter().product::<usize>());
+        assert_eq!(self.grad_output.len(), sizes.output().iter().product::<usize>());
         let shapes: Vec<i64> = sizes
             .levels
             .iter()

@@ -3,10 +3,11 @@
 mod reference;
 mod table;
 
+use kernel_matrix_tensors::Tensor;
+
 use self::reference::Inputs;
-use crate::bindings::abi;
+use crate::bindings::{abi, dtype_code};
 use crate::random::Random;
-use crate::tensor::Tensor;
 use crate::{Array, Case, Dtype, Expected, Problem, Role};
 
 struct Spec {
@@ -82,9 +83,9 @@ impl Spec {
             cases: self.cases(&mean, &stddev),
             settings: format!("{layout:?} to {output_layout:?}").to_lowercase(),
             inputs: vec![
-                Tensor::new("input", &sizes.shape(layout), input),
-                Tensor::new("mean", &[mean.len()], mean),
-                Tensor::new("stddev", &[stddev.len()], stddev),
+                Tensor::from_f64("input", &sizes.shape(layout), input),
+                Tensor::from_f64("mean", &[mean.len()], mean),
+                Tensor::from_f64("stddev", &[stddev.len()], stddev),
             ],
             outputs: vec![Expected::new("output", &sizes.shape(output_layout), output, bounds)],
         }
@@ -124,8 +125,12 @@ impl Spec {
         for &dtype in self.dtypes {
             let case = |variation, role| self.case(variation, dtype, role, mean, stddev);
             cases.push(case("", Role::Output));
-            cases.extend(self.also_in_place.then(|| case("/in-place", Role::InPlace("input"))));
-            cases.extend(self.also_unaligned.then(|| case("", Role::Output).unaligned()));
+            if self.also_in_place {
+                cases.push(case("/in-place", Role::InPlace("input")));
+            }
+            if self.also_unaligned {
+                cases.push(case("", Role::Output).unaligned());
+            }
         }
         if self.also_refusals {
             let case = |variation, dtype, mean, stddev| {
@@ -163,13 +168,15 @@ impl Spec {
         };
         let in_place = role != Role::Output;
         let mut arrays = vec![Array { name: "output", dtype, role }];
-        arrays.extend((!in_place).then_some(Array::input("input", input_dtype)));
+        if !in_place {
+            arrays.push(Array::input("input", input_dtype));
+        }
         let [mean, stddev] =
             [mean, stddev].map(|values| values.iter().map(|&x| x as f32).collect::<Vec<_>>());
 
         let name = format!("{}/{direction}/{dtype}{variation}", self.name);
         Case::new(name, operation, dtype, arrays, move |at| abi::km_normalize_args {
-            dtype: dtype.code(),
+            dtype: dtype_code(dtype),
             layout: layout as i32,
             batch: batch as i64,
             channels: channels as i64,

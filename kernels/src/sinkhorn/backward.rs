@@ -1,9 +1,10 @@
 //! Problems for `km_sinkhorn_backward`, whose potentials are drawn like any other input.
 
+use kernel_matrix_tensors::{Tensor, Value};
+
 use super::{KERNEL, Sizes, reference};
-use crate::bindings::abi;
+use crate::bindings::{abi, dtype_code};
 use crate::random::Random;
-use crate::tensor::Tensor;
 use crate::{Array, Case, Dtype, Expected, Problem};
 
 pub(super) struct Backward {
@@ -17,15 +18,16 @@ impl Backward {
         let Sizes { batch, rows, columns } = self.sizes;
         let mut random = Random::named(self.name);
         let mut draw = |name, shape: &[usize]| {
-            Tensor::new(name, shape, random.fill(shape, -2.0, 2.0, self.dtypes))
+            Tensor::from_f64(name, shape, random.fill(shape, -2.0, 2.0, self.dtypes))
         };
         let upstream = draw("grad_distance", &[batch]);
         let f = draw("source_potential", &[batch, rows]);
         let g = draw("target_potential", &[batch, columns]);
         let expect = |name, potential: &Tensor| {
-            let pairs = upstream.values.iter().zip(potential.values.chunks(potential.shape[1]));
+            let rows: Vec<f64> = potential.values().map(Value::as_f64).collect();
+            let pairs = upstream.values().zip(rows.chunks(potential.shape[1]));
             let values: Vec<f64> =
-                pairs.flat_map(|(&scale, row)| reference::gradient(scale, row)).collect();
+                pairs.flat_map(|(scale, row)| reference::gradient(scale.as_f64(), row)).collect();
             // One product, so one rounding.
             let bounds = values.iter().map(|value| value.abs()).collect();
             Expected::new(name, &potential.shape, values, bounds)
@@ -52,7 +54,7 @@ impl Backward {
         let name = format!("{}/backward/{dtype}", self.name);
         Case::new(name, "km_sinkhorn_backward", dtype, arrays, move |at| {
             abi::km_sinkhorn_backward_args {
-                dtype: dtype.code(),
+                dtype: dtype_code(dtype),
                 batch: batch as i64,
                 source_bins: rows as i64,
                 target_bins: columns as i64,

@@ -1,10 +1,11 @@
 //! Problems for `km_sinkhorn_forward`. Its two forms share one snapshot.
 
+use kernel_matrix_tensors::Tensor;
+
 use super::reference::{Outputs, Pair, Solution};
 use super::{KERNEL, Sizes};
-use crate::bindings::abi;
+use crate::bindings::{abi, dtype_code};
 use crate::random::Random;
-use crate::tensor::Tensor;
 use crate::{Addresses, Array, Case, Dtype, Expected, Problem};
 
 pub(super) struct Forward {
@@ -98,9 +99,9 @@ impl Forward {
                 self.max_iter,
             ),
             inputs: vec![
-                Tensor::new("source", &[batch, rows], source),
-                Tensor::new("target", &[batch, columns], target),
-                Tensor::new("cost", &[rows, columns], cost),
+                Tensor::from_f64("source", &[batch, rows], source),
+                Tensor::from_f64("target", &[batch, columns], target),
+                Tensor::from_f64("cost", &[rows, columns], cost),
             ],
             outputs,
         }
@@ -170,7 +171,7 @@ impl Forward {
         }));
         let name = format!("{}/forward/{dtype}/{form_name}{variation}", self.name);
         let fill_args = move |at: &Addresses| abi::km_sinkhorn_forward_args {
-            dtype: dtype.code(),
+            dtype: dtype_code(dtype),
             form: form as i32,
             batch: batch as i64,
             source_bins: rows as i64,

@@ -2,7 +2,7 @@ use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
 use kernel_matrix_cells::results::{Executor, Verdict};
-use kernel_matrix_numerics::{Outcome, builtin, own};
+use kernel_matrix_numerics::{Outcome, builtin, case_tables};
 
 use super::words::as_in_reports;
 
@@ -33,7 +33,7 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
         }
     };
     match args.own {
-        true => own::run(args.executor, &args.library, &args.snapshots, emit)?,
+        true => case_tables::run(args.executor, &args.library, &args.snapshots, emit)?,
         false => builtin::run(args.executor, &args.library, &args.ptx, &args.snapshots, emit)?,
     }
     written?;

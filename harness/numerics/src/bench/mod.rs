@@ -7,6 +7,7 @@ use std::{ffi::c_void, path::PathBuf, ptr, sync::Arc};
 use cudarc::driver::{CudaContext, CudaGraph, CudaSlice, CudaStream, DevicePtr, sys};
 use kernel_matrix_cells::results::bench::{Bench, Timing};
 use kernel_matrix_kernels::{Addresses, Case, KM_OK, Role, Workload, workloads};
+use kernel_matrix_tensors::Value;
 
 use crate::{
     device::Stream,
@@ -58,13 +59,15 @@ impl Timer {
         addresses.arrays.extend(
             case.arrays.iter().zip(&arrays).map(|(a, memory)| (a.name, self.address(memory))),
         );
-        for (_, library) in libraries.iter().filter(|_| case.takes_workspace) {
-            let args = case.args(&addresses);
-            // SAFETY: a case makes the struct of its own operation.
-            let answer = unsafe { library.workspace_size(case.operation, &args, self.raw()) };
-            let (status, bytes) = answer?;
-            accepted(status)?;
-            addresses.workspace_bytes = addresses.workspace_bytes.max(bytes);
+        if case.takes_workspace {
+            for (_, library) in libraries {
+                let args = case.args(&addresses);
+                // SAFETY: a case makes the struct of its own operation.
+                let answer = unsafe { library.workspace_size(case.operation, &args, self.raw()) };
+                let (status, bytes) = answer?;
+                accepted(status)?;
+                addresses.workspace_bytes = addresses.workspace_bytes.max(bytes);
+            }
         }
         let workspace = self.stream.alloc_zeros::<u8>(addresses.workspace_bytes.max(1))?;
         addresses.arrays.push((Addresses::WORKSPACE, self.address(&workspace)));
@@ -127,7 +130,10 @@ impl Timer {
             let elements = bytes.rchunks(array.dtype.size());
             let step = (elements.len() / INSPECTED) | 1;
             sums.push(
-                elements.step_by(step).map(|element| array.dtype.decode(element).abs()).sum(),
+                elements
+                    .step_by(step)
+                    .map(|element| Value::decode(array.dtype, element).as_f64().abs())
+                    .sum(),
             );
         }
         Ok(sums)

@@ -77,7 +77,7 @@ fn require_code(
     Status { code, message }: Status,
     wanted: i32,
 ) -> Result<(), Stop> {
-    let incompatible = || device.incompatibilities().iter().any(|words| message.contains(words));
+    let incompatible = || device.incompatibilities().iter().any(|phrase| message.contains(phrase));
     if code == wanted {
         Ok(())
     } else if code == KM_DEVICE_ERROR as i32 && incompatible() {

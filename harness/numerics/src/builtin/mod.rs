@@ -52,7 +52,7 @@ pub fn run(
                 Err(verdict) => verdict.clone(),
                 Ok((library, expected)) => runner.attempt(&name, |device| {
                     let outputs = call::perform(device, library, problem, case)?;
-                    Ok(compare::outputs(case, &outputs, expected))
+                    Ok(compare::outputs(case, outputs, expected))
                 })?,
             };
             emit(runner.outcome(problem.kernel, &case.name, verdict));

@@ -13,7 +13,7 @@ use std::{
 
 use kernel_matrix_cells::results::Executor;
 
-use crate::{guarded::Guarded, library::Library, own::Image, verdict::Stop};
+use crate::{case_tables::Image, guarded::Guarded, library::Library, verdict::Stop};
 
 pub(crate) trait Device {
     fn name(&self) -> &str;

@@ -13,7 +13,7 @@ use kernel_matrix_cells::{
 };
 use kernel_matrix_numerics::{
     PtxFile,
-    own::{Code, Function, Image, Inputs},
+    case_tables::{Code, Function, Image, Inputs},
 };
 
 use super::{CaseRun, Run, device_code::Unit, gpu_executor, snapshots};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use kernel_matrix_cells::results::KernelResources;
-use kernel_matrix_numerics::own::Function;
+use kernel_matrix_numerics::case_tables::Function;
 use lazy_regex::{regex, regex_captures};
 
 use super::device_code::Unit;

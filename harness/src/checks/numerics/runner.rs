@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::results::{CaseResult, CaseStatus, Executor};
-use kernel_matrix_numerics::{Outcome, builtin, own};
+use kernel_matrix_numerics::{Outcome, builtin, case_tables};
 use rustix::process::Signal;
 
 use crate::sys::{
@@ -52,7 +52,7 @@ pub(crate) struct Suite<'a> {
     pub(crate) executor: Executor,
     /// Whether they are `[[case]]` tables, and not the built-in cases.
     pub(crate) own: bool,
-    /// A library with the built-in kernels' ABI, or the [`own::Code`] of `[[case]]` tables.
+    /// A library with the built-in kernels' ABI, or the [`case_tables::Code`] of `[[case]]` tables.
     pub(crate) code: &'a Path,
     /// The PTX of that library, for the `ptx` executor.
     pub(crate) ptx: &'a [PathBuf],
@@ -128,7 +128,7 @@ impl Suite<'_> {
         if !self.own {
             return Ok(builtin::cases());
         }
-        let (_, cases) = own::read(self.code, self.snapshots)?;
+        let (_, cases) = case_tables::read(self.code, self.snapshots)?;
         Ok(cases.into_iter().map(|case| (case.kernel, case.name)).collect())
     }
 }

@@ -15,8 +15,11 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Resul
     let failed =
         |cell: &CellReport| cell.numerics.iter().any(|case| case.status == CaseStatus::Fail);
     let failed: Vec<_> = (0..cells.len()).filter(|&index| failed(&cells[index])).collect();
+    if failed.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut findings = Vec::new();
-    for problem in problems().iter().filter(|_| !failed.is_empty()) {
+    for problem in problems() {
         let file = abi.snapshots.join(format!("{}.snap", problem.snapshot_name()));
         if snapshots.read(&file)?.is_none_or(|text| problem.read_snapshot(&text).is_err()) {
             let proposal = Some(file_text(SOURCE, &problem.render_snapshot()));

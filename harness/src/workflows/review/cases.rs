@@ -8,8 +8,8 @@ use kernel_matrix_cells::{
     },
 };
 use kernel_matrix_numerics::{
-    own::{self, Inputs},
-    snapshot::Snapshot,
+    case_tables::{self, Inputs},
+    snapshot::{Snapshot, changes},
 };
 
 use super::{Finding, Snapshots, cases_folder, outputs_folder, read};
@@ -31,8 +31,9 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Vec<F
         let file = cases_folder(&snapshots.subject.config).join(format!("{}.snap", case.name));
         if candidates.is_empty() {
             let mut all = cells.iter().flat_map(|cell| results(cell, &case));
-            let passed = all.any(|result| result.status == CaseStatus::Pass);
-            findings.extend(passed.then_some(Finding { file, proposal: None, cells: Vec::new() }));
+            if all.any(|result| result.status == CaseStatus::Pass) {
+                findings.push(Finding { file, proposal: None, cells: Vec::new() });
+            }
             continue;
         }
         // The outputs that most cells agree with. Most are the very same, and are compared once.
@@ -45,9 +46,9 @@ pub(super) fn findings(snapshots: &Snapshots<'_>, cells: &[CellReport]) -> Vec<F
         }
         let Ok(inputs) = Inputs::of(&case, &snapshots.subject.folder()) else { continue };
         let support = |(candidate, _): &&(&Candidate, usize)| -> usize {
-            let agreeing = distinct
-                .iter()
-                .filter(|(other, _)| own::agree(&inputs, &candidate.outputs, &other.outputs));
+            let agreeing = distinct.iter().filter(|(other, _)| {
+                case_tables::agree(&inputs, &candidate.outputs, &other.outputs)
+            });
             agreeing.map(|(_, count)| count).sum()
         };
         let proposal = distinct.iter().rev().max_by_key(support).map(|(best, _)| best.text.clone());
@@ -71,19 +72,20 @@ pub(super) fn poll(
     let Ok(inputs) = Inputs::of(&case, &snapshots.subject.folder()) else { return };
     let candidates = candidates(snapshots, &case, cells);
     for (index, cell) in cells.iter().enumerate() {
-        let own: Vec<_> = candidates.iter().filter(|candidate| candidate.cell == index).collect();
+        let of_cell: Vec<_> =
+            candidates.iter().filter(|candidate| candidate.cell == index).collect();
         let mut dissent =
             |variant: &str, how| pending.dissent.push((format!("{} on {variant}", cell.id), how));
-        let mut agrees = !own.is_empty();
-        for candidate in own.iter().filter(|c| !own::agree(&inputs, new, &c.outputs)) {
-            dissent(&candidate.variant, Dissent::Differs(new.changes(&candidate.outputs)));
+        let mut agrees = !of_cell.is_empty();
+        for candidate in of_cell.iter().filter(|c| !case_tables::agree(&inputs, new, &c.outputs)) {
+            dissent(&candidate.variant, Dissent::Differs(changes(new, &candidate.outputs)));
             agrees = false;
         }
         for result in results(cell, &case) {
             let executor = result.executor.to_string();
-            let archs = result.device.as_deref().filter(|_| executor == "ptx");
+            let archs = if executor == "ptx" { result.device.as_deref() } else { None };
             let has_outputs =
-                |variant: &&str| own.iter().any(|candidate| candidate.variant == *variant);
+                |variant: &&str| of_cell.iter().any(|candidate| candidate.variant == *variant);
             for variant in archs.unwrap_or(&executor).split(", ").filter(|v| !has_outputs(v)) {
                 let reason = result.reason.as_deref().unwrap_or_default();
                 match result.status {
@@ -99,7 +101,9 @@ pub(super) fn poll(
                 agrees = false;
             }
         }
-        pending.agreeing.extend(agrees.then(|| cell.id.clone()));
+        if agrees {
+            pending.agreeing.push(cell.id.clone());
+        }
     }
 }
 
@@ -121,13 +125,9 @@ fn candidates(
             let Ok(Some(text)) = read(&folder.join(format!("{}.snap", case.name))) else {
                 continue;
             };
-            let outputs = Snapshot::parse(&text).into_iter();
-            candidates.extend(outputs.map(|outputs| Candidate {
-                cell,
-                variant: variant.clone(),
-                text: text.clone(),
-                outputs,
-            }));
+            if let Ok(outputs) = Snapshot::parse(&text) {
+                candidates.push(Candidate { cell, variant, text, outputs });
+            }
         }
     }
     candidates

@@ -20,7 +20,7 @@ use kernel_matrix_cells::{
         review::{Change, Pending},
     },
 };
-use kernel_matrix_numerics::snapshot::Snapshot;
+use kernel_matrix_numerics::snapshot::{self, Snapshot};
 
 pub use crate::checks::numerics::snapshots::is_ci;
 use crate::{
@@ -196,12 +196,12 @@ fn read(path: &Path) -> Result<Option<String>> {
 
 /// What `new` changes in a snapshot of arrays.
 fn changes(old: Option<&str>, new: &Snapshot) -> Vec<Change> {
-    let nothing = Snapshot { heading: Vec::new(), arrays: Vec::new() };
+    let nothing = Snapshot::default();
     match old.map(Snapshot::parse) {
-        Some(Ok(old)) => old.changes(new),
+        Some(Ok(old)) => snapshot::changes(&old, new),
         Some(Err(why)) => {
-            [Change::Unreadable(why)].into_iter().chain(nothing.changes(new)).collect()
+            [Change::Unreadable(why)].into_iter().chain(snapshot::changes(&nothing, new)).collect()
         }
-        None => nothing.changes(new),
+        None => snapshot::changes(&nothing, new),
     }
 }

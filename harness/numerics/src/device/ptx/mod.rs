@@ -10,9 +10,9 @@ use kernel_matrix_ptx::Module;
 use self::state::State;
 use super::{Device, Download, Launch, Stream};
 use crate::{
+    case_tables::Image,
     guarded::{Guarded, Start},
     library::Library,
-    own::Image,
     verdict::Stop,
 };
 

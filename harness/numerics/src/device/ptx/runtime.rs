@@ -156,7 +156,7 @@ unsafe extern "C" fn launch(
     stream: Address,
 ) -> c_int {
     call(context, |state| {
-        state::require_own(stream)?;
+        state::require_given_stream(stream)?;
         let (module, symbol) = state.symbol(kernel)?;
         let kernel = module.kernel(&symbol.name).ok_or_else(|| no_kernel(symbol))?;
         let arguments = kernel.parameters().iter().enumerate().map(|(index, parameter)| {
@@ -177,9 +177,9 @@ unsafe extern "C" fn copy(
     stream: Address,
 ) -> c_int {
     call(context, |State { memory, .. }| {
-        state::require_own(stream)?;
+        state::require_given_stream(stream)?;
         let [target, source] = [to, from].map(|address| address.addr() as u64);
-        // SAFETY: the caller vouches for `count` bytes at each address that is not the device's.
+        // SAFETY: the caller guarantees `count` bytes at each address that is not the device's.
         unsafe {
             match (memory.owns(target), memory.owns(source)) {
                 _ if count == 0 => Ok(()),
@@ -207,7 +207,7 @@ extern "C" fn fill(
     stream: Address,
 ) -> c_int {
     call(context, |state| {
-        state::require_own(stream)?;
+        state::require_given_stream(stream)?;
         if count > 0 {
             state.memory.fill(to.addr() as u64, byte as u8, count).map_err(Stop::Caught)?;
         }

@@ -59,8 +59,8 @@ impl State {
             let fewest = candidates.iter().map(|module| module.kernels().count()).min();
             candidates.retain(|module| Some(module.kernels().count()) == fewest);
             if let [module] = candidates[..] {
-                let own = self.symbols.values_mut().filter(|symbol| symbol.unit == unit);
-                own.for_each(|symbol| symbol.module = Some(module.clone()));
+                let of_unit = self.symbols.values_mut().filter(|symbol| symbol.unit == unit);
+                of_unit.for_each(|symbol| symbol.module = Some(module.clone()));
             }
         }
     }
@@ -93,7 +93,11 @@ impl State {
 }
 
 /// Work on any other stream would race with the caller's.
-pub(super) fn require_own(stream: *mut c_void) -> Result<(), Stop> {
-    let other = || Stop::Wrong("it used another stream than the one that it was given".to_owned());
-    (stream == STREAM).then_some(()).ok_or_else(other)
+pub(super) fn require_given_stream(stream: *mut c_void) -> Result<(), Stop> {
+    if stream != STREAM {
+        return Err(Stop::Wrong(
+            "it used another stream than the one that it was given".to_owned(),
+        ));
+    }
+    Ok(())
 }

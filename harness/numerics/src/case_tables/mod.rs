@@ -1,4 +1,4 @@
-//! Runs a subject's own `[[case]]` tables: each launches one `__global__` function.
+//! Runs a subject's `[[case]]` tables: each launches one `__global__` function.
 
 mod check;
 mod code;
@@ -12,6 +12,10 @@ use kernel_matrix_cells::{
     Argument, CONFIG_FILE, Config, KernelCase, Role,
     results::{CaseStatus, Executor},
 };
+use kernel_matrix_tensors::{
+    Tensor,
+    snapshot::{self, Snapshot},
+};
 
 use self::inputs::Buffer;
 pub use self::{
@@ -23,7 +27,6 @@ use crate::{
     Error, Outcome,
     device::{Device, Launch},
     guarded::Guarded,
-    snapshot::{self, Array, Snapshot},
     verdict::{Runner, Stop, Verdict},
 };
 
@@ -54,9 +57,9 @@ pub fn run(
         let verdict = runner.attempt(&case.name, |device| {
             let got = Snapshot {
                 heading: inputs.heading(&case),
-                arrays: perform(device, &case, &code, &inputs)?,
+                tensors: launch_case(device, &case, &code, &inputs)?,
             };
-            Ok(judge(&got, &inputs, &folder.join(format!("{}.snap", case.name))))
+            Ok(check_against_snapshot(&got, &inputs, &folder.join(format!("{}.snap", case.name))))
         })?;
         emit(runner.outcome(&case.kernel, &case.name, verdict));
     }
@@ -66,25 +69,25 @@ pub fn run(
 /// Whether two runs of a case gave the same outputs, within its tolerances.
 pub fn agree(inputs: &Inputs, expected: &Snapshot, got: &Snapshot) -> bool {
     is_comparable(expected, got)
-        && check::compare(&got.arrays, &expected.arrays, &outputs(inputs)).status
+        && check::outputs(&got.tensors, &expected.tensors, &output_arguments(inputs)).status
             == CaseStatus::Pass
 }
 
 fn is_comparable(a: &Snapshot, b: &Snapshot) -> bool {
     a.heading == b.heading
-        && a.arrays.iter().map(Array::title).eq(b.arrays.iter().map(Array::title))
+        && a.tensors.iter().map(Tensor::title).eq(b.tensors.iter().map(Tensor::title))
 }
 
-fn outputs(inputs: &Inputs) -> Vec<&Argument> {
-    inputs.buffers.iter().filter(|b| b.role == Role::Output).map(|b| &b.written).collect()
+fn output_arguments(inputs: &Inputs) -> Vec<&Argument> {
+    inputs.buffers.iter().filter(|b| b.role == Role::Output).map(|b| &b.argument).collect()
 }
 
-fn perform(
+fn launch_case(
     device: &mut dyn Device,
     case: &KernelCase,
     code: &Code,
     inputs: &Inputs,
-) -> Result<Vec<Array>, Stop> {
+) -> Result<Vec<Tensor>, Stop> {
     let guarded: Vec<_> = inputs.buffers.iter().map(guard).collect();
     let mut addresses = Vec::new();
     for buffer in &guarded {
@@ -97,36 +100,41 @@ fn perform(
         grid: case.grid(),
         block: case.block(),
         shared: case.shared,
-        arguments: inputs.parameters.iter().map(|parameter| parameter.bound(&addresses)).collect(),
+        arguments: inputs
+            .parameters
+            .iter()
+            .map(|parameter| parameter.with_addresses(&addresses))
+            .collect(),
     });
     let after = device.finish()?;
     launched?;
 
-    let mut arrays = Vec::new();
+    let mut tensors = Vec::new();
     for ((buffer, guarded), after) in inputs.buffers.iter().zip(&guarded).zip(&after) {
         let bytes = guarded.inspect(after).map_err(Stop::Wrong)?.to_vec();
         if buffer.role == Role::Output {
-            let array = Array { bytes, ..buffer.array.clone() };
-            check::unwanted_nan(&array, &buffer.written)
-                .map_or(Ok(()), |nan| Err(Stop::Wrong(nan)))?;
-            arrays.push(array);
+            let tensor = Tensor { bytes, ..buffer.tensor.clone() };
+            if let Some(nan) = check::unwanted_nan(&tensor, &buffer.argument) {
+                return Err(Stop::Wrong(nan));
+            }
+            tensors.push(tensor);
         }
     }
-    Ok(arrays)
+    Ok(tensors)
 }
 
-fn guard(Buffer { array, role, .. }: &Buffer) -> Guarded {
-    let size = array.capacity() * array.dtype.size();
+fn guard(Buffer { tensor, role, .. }: &Buffer) -> Guarded {
+    let size = tensor.capacity() * tensor.dtype.size();
     match role {
-        Role::Input => Guarded::read_only(&array.name, &array.bytes, 0),
-        _ if !array.bytes.is_empty() => Guarded::writable(&array.name, &array.bytes, 0),
-        Role::Output => Guarded::output(&array.name, size, 0),
-        Role::Scratch => Guarded::workspace(&array.name, size),
+        Role::Input => Guarded::read_only(&tensor.name, &tensor.bytes, 0),
+        _ if !tensor.bytes.is_empty() => Guarded::writable(&tensor.name, &tensor.bytes, 0),
+        Role::Output => Guarded::output(&tensor.name, size, 0),
+        Role::Scratch => Guarded::workspace(&tensor.name, size),
     }
 }
 
 /// Outputs that do not match are proposed as the new snapshot.
-fn judge(got: &Snapshot, inputs: &Inputs, file: &Path) -> Verdict {
+fn check_against_snapshot(got: &Snapshot, inputs: &Inputs, file: &Path) -> Verdict {
     let unreviewed = |why: &str| Verdict { unreviewed: true, ..Verdict::fail(why.to_owned()) };
     let stored = match fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -139,11 +147,13 @@ fn judge(got: &Snapshot, inputs: &Inputs, file: &Path) -> Verdict {
         Ok(Some(stored)) if !is_comparable(&stored, got) => {
             unreviewed("its snapshot is of other arguments")
         }
-        Ok(Some(stored)) => check::compare(&got.arrays, &stored.arrays, &outputs(inputs)),
+        Ok(Some(stored)) => {
+            check::outputs(&got.tensors, &stored.tensors, &output_arguments(inputs))
+        }
     };
-    let differs = verdict.status != CaseStatus::Pass;
-    Verdict {
-        proposal: differs.then(|| snapshot::file_text(CONFIG_FILE, &got.render())),
-        ..verdict
+    if verdict.status == CaseStatus::Pass {
+        return verdict;
     }
+    let proposal = snapshot::file_text(CONFIG_FILE, &got.render(Tensor::title));
+    Verdict { proposal: Some(proposal), ..verdict }
 }

@@ -6,9 +6,9 @@ use kernel_matrix_cells::{
     Argument, Contents, Dtype, Form, KernelCase, Role, limits::MOST_CASE_ELEMENTS,
 };
 use kernel_matrix_kernels::{Random, hash};
+use kernel_matrix_tensors::{Tensor, Value};
 
 use super::npy;
-use crate::snapshot::{Array, element::Value};
 
 /// A snapshot is text that people review, and the PTX executor is far slower than a GPU.
 const MOST_ELEMENTS: usize = 1 << 22;
@@ -23,9 +23,9 @@ pub struct Inputs {
 
 pub(super) struct Buffer {
     /// It has no bytes if it starts unwritten.
-    pub(super) array: Array,
+    pub(super) tensor: Tensor,
     pub(super) role: Role,
-    pub(super) written: Argument,
+    pub(super) argument: Argument,
 }
 
 /// The bytes of one of the kernel's parameters, laid out as C lays them out.
@@ -62,10 +62,10 @@ impl Inputs {
     /// renamed or tuned and still be held to the same numbers.
     pub(super) fn heading(&self, case: &KernelCase) -> Vec<String> {
         let given =
-            || self.buffers.iter().map(|b| &b.array).filter(|array| !array.bytes.is_empty());
-        let titles: Vec<_> = given().map(Array::title).collect();
+            || self.buffers.iter().map(|b| &b.tensor).filter(|tensor| !tensor.bytes.is_empty());
+        let titles: Vec<_> = given().map(Tensor::title).collect();
         let bytes =
-            given().map(|array| &array.bytes).chain(self.parameters.iter().map(|p| &p.bytes));
+            given().map(|tensor| &tensor.bytes).chain(self.parameters.iter().map(|p| &p.bytes));
         vec![
             format!("case: {}", case.name),
             format!(
@@ -87,20 +87,20 @@ impl Inputs {
                 Ok(Parameter::of_fields(fields.collect::<Result<_, _>>()?))
             }
             Form::Buffer { name, role, contents } => {
-                let array = fill(name, argument, contents, folder)?;
-                let others: usize = self.buffers.iter().map(|other| other.array.capacity()).sum();
-                if others + array.capacity() > MOST_CASE_ELEMENTS {
+                let tensor = fill(name, argument, contents, folder)?;
+                let others: usize = self.buffers.iter().map(|other| other.tensor.capacity()).sum();
+                if others + tensor.capacity() > MOST_CASE_ELEMENTS {
                     return Err(format!(
                         "the case is over the limit of {MOST_CASE_ELEMENTS} elements"
                     ));
                 }
-                let pointer = Parameter::pointer(Some((self.buffers.len(), array.dtype)));
+                let pointer = Parameter::pointer(Some((self.buffers.len(), tensor.dtype)));
                 let parameter = match argument.accessor {
-                    Some(32) => pointer.with_extents(Dtype::I32, &array.shape)?,
-                    Some(_) => pointer.with_extents(Dtype::I64, &array.shape)?,
+                    Some(32) => pointer.with_extents(Dtype::I32, &tensor.shape)?,
+                    Some(_) => pointer.with_extents(Dtype::I64, &tensor.shape)?,
                     None => pointer,
                 };
-                self.buffers.push(Buffer { array, role, written: argument.clone() });
+                self.buffers.push(Buffer { tensor, role, argument: argument.clone() });
                 Ok(parameter)
             }
         }
@@ -113,7 +113,7 @@ impl Parameter {
     }
 
     /// Its bytes, given each buffer's address.
-    pub(super) fn bound(&self, addresses: &[u64]) -> Vec<u8> {
+    pub(super) fn with_addresses(&self, addresses: &[u64]) -> Vec<u8> {
         let mut bytes = self.bytes.clone();
         for &(offset, buffer) in &self.pointers {
             bytes[offset..][..POINTER].copy_from_slice(&addresses[buffer].to_le_bytes());
@@ -163,7 +163,7 @@ fn fill(
     argument: &Argument,
     contents: Option<Contents<'_>>,
     folder: &Path,
-) -> Result<Array, String> {
+) -> Result<Tensor, String> {
     let mut file = None;
     if let Some(Contents::Npy(path)) = contents {
         if fs::metadata(folder.join(path)).is_ok_and(|file| file.len() > MOST_NPY_BYTES) {
@@ -173,8 +173,8 @@ fn fill(
             ));
         }
         let bytes = fs::read(folder.join(path)).map_err(|error| error.to_string());
-        let array = bytes.and_then(|bytes| npy::parse(name, &bytes));
-        file = Some(array.map_err(|why| format!("{}: {why}", path.display()))?);
+        let tensor = bytes.and_then(|bytes| npy::parse(name, &bytes));
+        file = Some(tensor.map_err(|why| format!("{}: {why}", path.display()))?);
     }
     let dtype = argument.dtype.or(file.as_ref().map(|file| file.dtype));
     let shape = match (&argument.shape, &file, &contents) {
@@ -184,27 +184,27 @@ fn fill(
         _ => return Err("it needs a `shape`".to_owned()),
     };
     let dtype = dtype.ok_or("it needs a `dtype`")?;
-    let mut array = Array { name: name.to_owned(), dtype, shape, bytes: Vec::new() };
-    let count = array.capacity();
-    if count > MOST_ELEMENTS || array.shape.iter().any(|&size| size > MOST_ELEMENTS) {
-        return Err(format!("{} is over the limit of {MOST_ELEMENTS} elements", array.title()));
+    let mut tensor = Tensor::unfilled(name, dtype, &shape);
+    let count = tensor.capacity();
+    if count > MOST_ELEMENTS || tensor.shape.iter().any(|&size| size > MOST_ELEMENTS) {
+        return Err(format!("{} is over the limit of {MOST_ELEMENTS} elements", tensor.title()));
     }
 
     let values: Vec<Value> = match contents {
-        None => return Ok(array),
+        None => return Ok(tensor),
         Some(Contents::Values(numbers)) => numbers.iter().map(|&number| number.into()).collect(),
         Some(Contents::Fill(number)) => vec![number.into(); count],
-        Some(Contents::Npy(_)) => file.iter().flat_map(Array::values).collect(),
+        Some(Contents::Npy(_)) => file.iter().flat_map(Tensor::values).collect(),
         Some(Contents::Uniform { bounds, seed }) => {
             let random = Random::named(&format!("{name}/{seed}"));
             uniform(dtype, bounds.map(Value::from), random, count)?
         }
     };
     if values.len() != count {
-        return Err(format!("{} values do not fill {}", values.len(), array.title()));
+        return Err(format!("{} values do not fill {}", values.len(), tensor.title()));
     }
-    values.into_iter().try_for_each(|value| value.encode(dtype, &mut array.bytes))?;
-    Ok(array)
+    values.into_iter().try_for_each(|value| value.encode(dtype, &mut tensor.bytes))?;
+    Ok(tensor)
 }
 
 /// Values from one bound to the other, both included.
@@ -223,9 +223,12 @@ fn uniform(
         Value::Int(whole) => whole,
         Value::Float(whole) => whole as i128,
     });
-    let draw = |bits: u64| match dtype.is_float() {
-        true => Value::Float(low + (high - low) * ((bits >> 11) as f64 / (1u64 << 53) as f64)),
-        false => Value::Int(first + i128::from(bits) % ((last - first).abs() + 1)),
+    let draw = |bits: u64| {
+        if dtype.is_float() {
+            Value::Float(low + (high - low) * ((bits >> 11) as f64 / (1u64 << 53) as f64))
+        } else {
+            Value::Int(first + i128::from(bits) % ((last - first).abs() + 1))
+        }
     };
     Ok((0..count).map(|_| draw(random.bits())).collect())
 }
@@ -253,7 +256,7 @@ mod tests {
             { name = 'x', dtype = 'f32', shape = [2, 3], fill = 0, accessor = 32 }, \
             { dtype = 'i16', value = -2 }] }";
         let words: [u32; 10] = [1, 0, 0xabc, 0, 2, 3, 3, 1, 0xfffe, 0];
-        let bound = inputs(fields).unwrap().0.parameters[0].bound(&[0xabc, 0]);
+        let bound = inputs(fields).unwrap().0.parameters[0].with_addresses(&[0xabc, 0]);
         assert_eq!(bound, words.map(u32::to_le_bytes).concat());
     }
 
@@ -262,7 +265,7 @@ mod tests {
     fn seeded_buffers_never_change() {
         let drawn = |rest: &str| inputs(&format!("{{ name = 'x', shape = 64, {rest} }}")).unwrap();
         let (dice, heading) = drawn("dtype = 'i8', uniform = [-1, 2]");
-        let faces: std::collections::BTreeSet<_> = dice.buffers[0].array.bytes.iter().collect();
+        let faces: std::collections::BTreeSet<_> = dice.buffers[0].tensor.bytes.iter().collect();
         assert_eq!(Vec::from_iter(faces), [&0, &1, &2, &255]);
         assert_eq!(heading[2], "fingerprint: e1d9af602d071d88");
         assert_eq!(

@@ -18,7 +18,7 @@ pub struct Function {
 
 impl Function {
     pub fn new(symbol: &str) -> Self {
-        let parsed = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+        let parsed = if symbol.starts_with("_Z") { Symbol::new(symbol).ok() } else { None };
         let demangle = |options: DemangleOptions| {
             let text = parsed.as_ref().and_then(|p| p.demangle_with_options(&options).ok());
             let text = text.unwrap_or_else(|| symbol.to_owned());
@@ -39,10 +39,10 @@ impl Function {
     /// Whether `wanted` is its symbol, its name or its signature, with or without namespaces.
     pub fn is(&self, wanted: &str) -> bool {
         let plain = canonical(wanted);
-        let ends_so = |own: &str| {
-            canonical(own).strip_suffix(&plain).is_some_and(|s| s.is_empty() || s.ends_with("::"))
+        let ends_with_wanted = |name: &str| {
+            canonical(name).strip_suffix(&plain).is_some_and(|s| s.is_empty() || s.ends_with("::"))
         };
-        wanted == self.symbol || ends_so(&self.name) || ends_so(&self.signature())
+        wanted == self.symbol || ends_with_wanted(&self.name) || ends_with_wanted(&self.signature())
     }
 
     /// Refuses arguments that are not those of a function with parameters of these sizes.
@@ -55,15 +55,13 @@ impl Function {
                 given.len()
             ));
         }
-        let types = Some(split_list(&self.parameters)).filter(|types| types.len() == sizes.len());
+        let types = split_list(&self.parameters);
+        let types_are_known = types.len() == sizes.len();
         for (index, (&size, argument)) in sizes.iter().zip(given).enumerate() {
             let refuse = |why: String| Err(format!("argument {} of {signature} {why}", index + 1));
-            let declared = types.as_ref().map(|types| types[index]);
-            if let Some(declared) = declared.filter(|declared| !fits(argument.kind, declared)) {
-                return refuse(format!(
-                    "is `{declared}`, and the case gives {}",
-                    describe(argument.kind)
-                ));
+            if types_are_known && !fits(argument.kind, types[index]) {
+                let (declared, given) = (types[index], describe(argument.kind));
+                return refuse(format!("is `{declared}`, and the case gives {given}"));
             } else if size != argument.size() {
                 return refuse(format!("has {size} bytes, and the case gives {}", argument.size()));
             }

@@ -1,39 +1,23 @@
 //! Holds the outputs of a `[[case]]` to its snapshot.
 
-use kernel_matrix_cells::{Argument, Dtype};
+use kernel_matrix_cells::Argument;
+use kernel_matrix_tensors::{Dtype, Tensor, Value, compare};
 
-use crate::{
-    snapshot::{Array, element::Value},
-    verdict::Verdict,
-};
+use crate::verdict::Verdict;
 
 /// Each output has the `rtol` and `atol` of its argument. The titles must be the same.
-pub(super) fn compare(outputs: &[Array], snapshot: &[Array], arguments: &[&Argument]) -> Verdict {
+pub(super) fn outputs(outputs: &[Tensor], snapshot: &[Tensor], arguments: &[&Argument]) -> Verdict {
     let (mut faults, mut error_ratio) = (Vec::new(), 0.0f64);
     for ((got, wanted), argument) in outputs.iter().zip(snapshot).zip(arguments) {
         let rtol = argument.rtol.unwrap_or(default_rtol(wanted.dtype));
         let atol = argument.atol.unwrap_or_else(|| rtol * typical_size(wanted));
-        let mut wrong = Vec::new();
-        for (index, (error, value)) in wanted.distances(got).zip(wanted.values()).enumerate() {
-            let size = value.as_f64().abs();
-            let tolerance = if size.is_finite() { atol + rtol * size } else { 0.0 };
-            if error > tolerance || error.is_infinite() {
-                wrong.push((index, value, tolerance));
-            }
-            error_ratio =
-                error_ratio.max(Some(error / tolerance).filter(|r| r.is_finite()).unwrap_or(0.0));
-        }
-        if let Some(&(index, value, tolerance)) = wrong.first() {
-            let found = got.values().nth(index).map(|found| found.text(got.dtype));
-            faults.push(format!(
-                "{}{}: got {}, expected {}, tolerance {tolerance:.1e} ({} of {} elements wrong)",
-                got.name,
-                got.coordinates(index),
-                found.unwrap_or_default(),
-                value.text(got.dtype),
-                wrong.len(),
-                got.len(),
-            ));
+        let comparison = compare(got, wanted, |index| {
+            let size = wanted.value(index).as_f64().abs();
+            if size.is_finite() { atol + rtol * size } else { 0.0 }
+        });
+        error_ratio = error_ratio.max(comparison.error_ratio.unwrap_or(0.0));
+        if let Some(mismatch) = comparison.mismatch {
+            faults.push(mismatch.describe(""));
         }
     }
     let verdict =
@@ -42,28 +26,28 @@ pub(super) fn compare(outputs: &[Array], snapshot: &[Array], arguments: &[&Argum
 }
 
 /// The first NaN of an output that may hold none.
-pub(super) fn unwanted_nan(output: &Array, argument: &Argument) -> Option<String> {
+pub(super) fn unwanted_nan(output: &Tensor, argument: &Argument) -> Option<String> {
+    if argument.nan == Some(true) {
+        return None;
+    }
     let index = output.values().position(|value| value.as_f64().is_nan())?;
     let (name, at) = (&output.name, output.coordinates(index));
-    (argument.nan != Some(true))
-        .then(|| format!("{name}{at} is NaN; if that is meant, set `nan = true`"))
+    Some(format!("{name}{at} is NaN; if that is meant, set `nan = true`"))
 }
 
 /// Compilers and devices differ in which products they fuse, and in their approximate functions.
 /// That costs a few roundings in f32, which can tip the one rounding to 16 bits.
 fn default_rtol(dtype: Dtype) -> f64 {
     match dtype {
-        Dtype::F16 => half::f16::EPSILON.to_f64(),
-        Dtype::Bf16 => half::bf16::EPSILON.to_f64(),
-        Dtype::F32 => 16.0 * f64::from(f32::EPSILON),
-        Dtype::F64 => 16.0 * f64::EPSILON,
+        Dtype::F16 | Dtype::Bf16 => dtype.ulp(1.0),
+        Dtype::F32 | Dtype::F64 => 16.0 * dtype.ulp(1.0),
         _ => 0.0,
     }
 }
 
 /// The median magnitude, which allows for cancellation and which no outlier can inflate.
-fn typical_size(array: &Array) -> f64 {
-    let sizes = array.values().map(Value::as_f64).map(f64::abs);
+fn typical_size(tensor: &Tensor) -> f64 {
+    let sizes = tensor.values().map(Value::as_f64).map(f64::abs);
     let mut sizes: Vec<_> = sizes.filter(|size| size.is_finite() && *size > 0.0).collect();
     sizes.sort_by(f64::total_cmp);
     sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
@@ -92,9 +76,9 @@ mod tests {
             ("i64", "1 2 9007199254740992", "1 2 9007199254740993", false),
         ] {
             let [wanted, got] = [wanted, got].map(|values| {
-                Snapshot::parse(&format!("format: 1\ny {dtype} [3]\n[0] {values}")).unwrap().arrays
+                Snapshot::parse(&format!("format: 1\ny {dtype} [3]\n[0] {values}")).unwrap().tensors
             });
-            let verdict = compare(&got, &wanted, &[&Argument::default()]);
+            let verdict = outputs(&got, &wanted, &[&Argument::default()]);
             assert_eq!(verdict.status == CaseStatus::Pass, passes, "{:?}", verdict.reason);
         }
     }

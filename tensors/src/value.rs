@@ -1,57 +1,71 @@
 //! One element of any dtype: its bytes, its value and its text.
 
 use half::{bf16, f16};
-use kernel_matrix_cells::{Dtype, Number};
+
+use crate::Dtype;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Value {
+pub enum Value {
+    /// Wide enough for every `i64` and every `u64`.
     Int(i128),
     Float(f64),
 }
 
-impl From<Number> for Value {
-    fn from(number: Number) -> Self {
-        match number {
-            Number::Bool(value) => Self::Int(value.into()),
-            Number::Int(value) => Self::Int(value.into()),
-            Number::Float(value) => Self::Float(value),
-        }
-    }
-}
-
 impl Value {
-    pub(crate) fn as_f64(self) -> f64 {
+    pub fn as_f64(self) -> f64 {
         match self {
             Self::Int(value) => value as f64,
             Self::Float(value) => value,
         }
     }
 
-    pub(crate) fn decode(dtype: Dtype, bytes: &[u8]) -> Self {
+    pub fn decode(dtype: Dtype, bytes: &[u8]) -> Self {
         let bits = bits(bytes);
-        match (dtype, dtype.range()) {
-            (_, Some((least, most))) if least < 0 && i128::from(bits) > most => {
-                Self::Int(i128::from(bits) + 2 * least)
+        match dtype {
+            Dtype::F16 => Self::Float(f16::from_bits(bits as u16).to_f64()),
+            Dtype::Bf16 => Self::Float(bf16::from_bits(bits as u16).to_f64()),
+            Dtype::F32 => Self::Float(f32::from_bits(bits as u32).into()),
+            Dtype::F64 => Self::Float(f64::from_bits(bits)),
+            Dtype::I8 => Self::Int((bits as i8).into()),
+            Dtype::I16 => Self::Int((bits as i16).into()),
+            Dtype::I32 => Self::Int((bits as i32).into()),
+            Dtype::I64 => Self::Int((bits as i64).into()),
+            Dtype::Bool | Dtype::U8 | Dtype::U16 | Dtype::U32 | Dtype::U64 => {
+                Self::Int(bits.into())
             }
-            (_, Some(_)) => Self::Int(bits.into()),
-            (Dtype::F16, _) => Self::Float(f16::from_bits(bits as u16).to_f64()),
-            (Dtype::Bf16, _) => Self::Float(bf16::from_bits(bits as u16).to_f64()),
-            (Dtype::F32, _) => Self::Float(f32::from_bits(bits as u32).into()),
-            _ => Self::Float(f64::from_bits(bits)),
+        }
+    }
+
+    /// Zero for equal values and for two NaNs, and never NaN.
+    pub fn distance(self, other: Self) -> f64 {
+        if let (Self::Int(a), Self::Int(b)) = (self, other) {
+            return (a - b).abs() as f64;
+        }
+        let (a, b) = (self.as_f64(), other.as_f64());
+        if a == b || a.is_nan() && b.is_nan() {
+            0.0
+        } else if a.is_nan() || b.is_nan() {
+            f64::INFINITY
+        } else {
+            (a - b).abs()
         }
     }
 
     /// Appends its bytes. A float is rounded to nearest; anything else must fit exactly.
-    pub(crate) fn encode(self, dtype: Dtype, bytes: &mut Vec<u8>) -> Result<(), String> {
+    pub fn encode(self, dtype: Dtype, bytes: &mut Vec<u8>) -> Result<(), String> {
         let float = self.as_f64();
         let refuse = || format!("{dtype} cannot hold {}", self.text(Dtype::F64));
         let bits: u64 = match (dtype, dtype.range()) {
             (_, Some((least, most))) => {
                 let whole = match self {
-                    Self::Int(value) => Some(value),
-                    Self::Float(value) => (value.fract() == 0.0).then_some(value as i128),
+                    Self::Int(value) => value,
+                    Self::Float(value) if value.fract() == 0.0 => value as i128,
+                    Self::Float(_) => return Err(refuse()),
                 };
-                whole.filter(|whole| (least..=most).contains(whole)).ok_or_else(refuse)? as u64
+                if !(least..=most).contains(&whole) {
+                    return Err(refuse());
+                }
+                whole as u64
             }
             // Through f32, as PyTorch goes, and so the same on every processor.
             (Dtype::F16, _) => f16::from_f32(float as f32).to_bits().into(),
@@ -68,7 +82,7 @@ impl Value {
     }
 
     /// The shortest text that reads back as this value.
-    pub(crate) fn text(self, dtype: Dtype) -> String {
+    pub fn text(self, dtype: Dtype) -> String {
         match self {
             Self::Int(value) => value.to_string(),
             Self::Float(value) if dtype == Dtype::F64 => format!("{value:?}"),

@@ -1,15 +1,14 @@
 //! Reads NumPy's `.npy` files of plain numbers.
 //!
-//! The crates for this bring a parser generator, which every first run would have to build.
+//! `npyz` would replace only the header's parsing. It panics on a shape whose size overflows,
+//! refuses the byte order `=`, and brings a parser generator for every first run to build.
 
-use kernel_matrix_cells::Dtype;
+use kernel_matrix_tensors::{Dtype, Tensor};
 use lazy_regex::regex_captures;
-
-use crate::snapshot::Array;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
-pub(super) fn parse(name: &str, file: &[u8]) -> Result<Array, String> {
+pub(super) fn parse(name: &str, file: &[u8]) -> Result<Tensor, String> {
     let (header, data) = split(file).ok_or("it is not a .npy file, or is cut short")?;
     let header = String::from_utf8_lossy(header);
     let (_, order, code) = regex_captures!(r"'descr': *'([<>|=])([^']*)'", &header)
@@ -22,17 +21,17 @@ pub(super) fn parse(name: &str, file: &[u8]) -> Result<Array, String> {
     });
     let shape = shape.ok_or("its header has no shape")?;
 
-    let mut array = Array { name: name.to_owned(), dtype, shape, bytes: data.to_vec() };
-    if array.capacity().saturating_mul(dtype.size()) != data.len() {
-        return Err(format!("it has {} bytes of data for {dtype} {:?}", data.len(), array.shape));
+    let mut tensor = Tensor { name: name.to_owned(), dtype, shape, bytes: data.to_vec() };
+    if tensor.capacity().saturating_mul(dtype.size()) != data.len() {
+        return Err(format!("it has {} bytes of data for {dtype} {:?}", data.len(), tensor.shape));
     }
     if order == ">" {
-        array.bytes.chunks_mut(dtype.size()).for_each(<[u8]>::reverse);
+        tensor.bytes.chunks_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
     if header.contains("'fortran_order': True") {
-        array.bytes = row_major(&array);
+        tensor.bytes = row_major(&tensor);
     }
-    Ok(array)
+    Ok(tensor)
 }
 
 fn split(file: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -45,20 +44,22 @@ fn split(file: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 fn type_code(dtype: Dtype) -> Option<String> {
+    if dtype == Dtype::Bf16 {
+        return None;
+    }
     let letter = &dtype.to_string()[..1];
-    (dtype != Dtype::Bf16).then(|| format!("{letter}{}", dtype.size()))
+    Some(format!("{letter}{}", dtype.size()))
 }
 
-fn row_major(array: &Array) -> Vec<u8> {
-    let elements: Vec<_> = array.elements().collect();
+fn row_major(tensor: &Tensor) -> Vec<u8> {
     let stored_at = |mut index: usize| {
-        array.shape.iter().rev().fold(0, |stored, &size| {
+        tensor.shape.iter().rev().fold(0, |stored, &size| {
             let coordinate = index % size;
             index /= size;
             stored * size + coordinate
         })
     };
-    (0..elements.len()).flat_map(|index| elements[stored_at(index)]).copied().collect()
+    (0..tensor.len()).flat_map(|index| tensor.element(stored_at(index))).copied().collect()
 }
 
 #[cfg(test)]
@@ -83,6 +84,7 @@ mod tests {
             (swapped.title(), swapped.bytes),
             ("x f32 []".into(), 1.5f32.to_le_bytes().into())
         );
+        assert_eq!(parse("x", &file("'=i2'", "False", "()", &[1, 0])).unwrap().bytes, [1, 0]);
         assert_eq!(parse("x", &file("'|b1'", "False", "(1,)", &[1])).unwrap().dtype, Dtype::Bool);
     }
 
@@ -92,6 +94,7 @@ mod tests {
             (b"PK\x03\x04".to_vec(), "not a .npy file"),
             (file("'<f4'", "False", "(2,)", &[0; 7]), "7 bytes of data for f32 [2]"),
             (file("'<f4'", "False", "(4611686018427387904,)", &[]), "0 bytes of data"),
+            (file("'<f4'", "False", "(4611686018427387904, 8)", &[]), "0 bytes of data"),
             (file("'|O'", "False", "(1,)", &[]), "dtype `O`"),
             (file("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "records"),
         ] {
