@@ -45,7 +45,11 @@ pub use toolchain::{catalog, install, libclang};
 pub use workflows::{
     bench,
     blame::blame,
-    bundle, doctor, feedstock,
+    bundle, doctor,
+    failure_policy::FailurePolicy,
+    feedstock,
     fix::{Attempt, Patch, Rule, fix},
-    review,
+    input, matrix,
+    merge::merge,
+    out_dir, review,
 };

@@ -58,7 +58,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// A failure that no later release is known to mend.
+    /// A failure that no later release is known to fix.
     pub(crate) fn at(
         axis: Factor,
         last_good: Option<String>,

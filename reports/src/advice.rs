@@ -2,19 +2,17 @@
 
 use kernel_matrix_cells::{
     Cause, Stage,
-    results::{
-        CaseStatus, CellReport, Executor, Report, Status,
-        phrases::{printable, shell_word},
-        verdict::Standing,
-    },
+    results::{CaseStatus, CellOutcome, CellReport, Executor, Report, Status},
 };
+
+use crate::phrases::{printable, shell_word};
 
 /// A command line with a comment that says what it is for. `out` is the report's folder, unless
 /// that is the default one.
 pub fn next_command(report: &Report, program: &str, out: Option<&str>) -> String {
     let folder = out.map(|out| format!(" {}", shell_word(out))).unwrap_or_default();
     let out = out.map(|_| format!(" --out{folder}")).unwrap_or_default();
-    let own = |words: String, why| (format!("{program} {words}"), why);
+    let own = |arguments: String, why| (format!("{program} {arguments}"), why);
     let any = |test: fn(&CellReport) -> bool| report.cells.iter().any(test);
 
     let (command, why) = if !report.shard_problems.is_empty() {
@@ -62,7 +60,7 @@ fn about_a_cell(report: &Report) -> Option<(String, &'static str)> {
     again(find(&|cell| report.breaks(cell)), "once its [[expect-fail]] is removed")
         .or_else(|| again(find(&|cell| denied && warns(cell)), "once the deprecated uses are gone"))
         .or_else(|| {
-            again(find(&|cell| cell.standing() == Standing::Error), "try an unchecked cell again")
+            again(find(&|cell| cell.outcome() == CellOutcome::Error), "try an unchecked cell again")
         })
         .or_else(|| {
             again(find(&|cell| cell.status == Status::Error), "check a cell that was not run")

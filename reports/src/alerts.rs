@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use kernel_matrix_cells::{
     Stage,
-    results::{
-        CellReport, Diagnostic, Report, Severity, Status,
-        findings::{Finding, failed_cases, findings, group},
-        phrases::{cause_headline, describe, failed_case, place},
-        verdict::Standing,
-    },
+    results::{CellOutcome, CellReport, Diagnostic, Report, Severity, Status, group},
+};
+
+use crate::{
+    findings::{Finding, failed_cases, findings},
+    phrases::{cause_headline, describe, failed_case, place},
 };
 
 pub(crate) struct Alert<'a> {
@@ -62,7 +62,7 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
         let grave = rule == UNCHECKED || rule != WARNING && cells.iter().any(|c| report.breaks(c));
         Alert { rule, severity: severity(grave), message, at }
     };
-    let those = |standing| report.cells.iter().filter(move |cell| cell.standing() == standing);
+    let those = |outcome| report.cells.iter().filter(move |cell| cell.outcome() == outcome);
     let rule_of = |cell: &CellReport| match cell.stage {
         Some(Stage::Numerics) => NUMERICS,
         _ => BUILD,
@@ -73,7 +73,7 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
         let message = problem.clone();
         all.push(Alert { rule: UNCHECKED, severity: Severity::Error, message, at: None });
     }
-    for Finding { diagnostic, cells } in findings(those(Standing::Fail)) {
+    for Finding { diagnostic, cells } in findings(those(CellOutcome::Fail)) {
         if diagnostic.severity == Severity::Error {
             all.push(alert(
                 rule_of(cells[0]),
@@ -83,18 +83,17 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
             ));
         }
     }
-    for (case, cells) in failed_cases(those(Standing::Fail)) {
+    for (case, cells) in failed_cases(those(CellOutcome::Fail)) {
         all.push(alert(NUMERICS, &failed_case(case), &cells, None));
     }
     let silent = |cell: &&CellReport| cell.errors().count() + cell.failed_cases().count() == 0;
-    let others = those(Standing::Fail).filter(silent).chain(those(Standing::Xpass));
-    let others = others.chain(those(Standing::Error)).chain(those(Standing::NotRun));
-    let why =
-        others.map(|c| ((c.standing(), c.reason.as_ref().or(c.expected_failure.as_ref())), c));
-    for ((standing, why), cells) in group(why) {
-        let rule = match standing {
-            Standing::Error | Standing::NotRun => UNCHECKED,
-            Standing::Xpass => XPASS,
+    let others = those(CellOutcome::Fail).filter(silent).chain(those(CellOutcome::Xpass));
+    let others = others.chain(those(CellOutcome::Error)).chain(those(CellOutcome::NotRun));
+    let why = others.map(|c| ((c.outcome(), c.reason.as_ref().or(c.expected_failure.as_ref())), c));
+    for ((outcome, why), cells) in group(why) {
+        let rule = match outcome {
+            CellOutcome::Error | CellOutcome::NotRun => UNCHECKED,
+            CellOutcome::Xpass => XPASS,
             _ => rule_of(cells[0]),
         };
         let text = format!("{}: {}", rule.title, why.map_or("no reason was recorded", |why| why));

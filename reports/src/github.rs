@@ -1,11 +1,11 @@
 //! Annotations, as the workflow commands of GitHub Actions.
 
-use kernel_matrix_cells::results::{
-    Report, Severity,
+use kernel_matrix_cells::results::{Report, Severity};
+
+use crate::{
+    alerts::{Alert, alerts},
     phrases::{clipped, printable},
 };
-
-use crate::alerts::{Alert, alerts};
 
 /// GitHub shows this many of a step's errors, and as many of its warnings.
 const MOST_SHOWN: usize = 10;

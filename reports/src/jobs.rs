@@ -2,15 +2,15 @@
 
 use kernel_matrix_cells::{
     Axis, Cell,
-    results::{
-        CellReport, REPORT_FILE,
-        phrases::{count, describe, name, printable, shell_word},
-    },
+    results::{CellReport, REPORT_FILE},
     shard,
 };
 use serde_json::json;
 
-use crate::Format;
+use crate::{
+    Format,
+    phrases::{count, describe, name, printable, shell_word},
+};
 
 pub struct Plan<'a> {
     pub cells: &'a [Cell],
@@ -135,6 +135,6 @@ sbatch --job-name=kernel-matrix-merge --dependency="afterany:$array" {merge}
     }
 }
 
-fn shell_line(words: &[String]) -> String {
-    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+fn shell_line(argv: &[String]) -> String {
+    argv.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }

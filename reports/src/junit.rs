@@ -2,12 +2,9 @@
 
 use std::io;
 
-use kernel_matrix_cells::results::{
-    CellReport, Report, Status, Verdict,
-    findings::group,
-    phrases::{describe, excerpt, failed_case, numerics_lines, place, printable, title},
-    verdict::Standing,
-};
+use kernel_matrix_cells::results::{CellOutcome, CellReport, Report, Status, Verdict, group};
+
+use crate::phrases::{describe, excerpt, failed_case, numerics_lines, place, printable, title};
 use quick_xml::{
     Writer,
     events::{BytesDecl, BytesText, Event},
@@ -35,7 +32,7 @@ pub(crate) fn document(report: &Report) -> String {
 }
 
 fn write(writer: &mut Writer<Vec<u8>>, report: &Report) -> io::Result<()> {
-    let cells = report.cells.iter().filter(|cell| cell.standing() != Standing::NotRun);
+    let cells = report.cells.iter().filter(|cell| cell.outcome() != CellOutcome::NotRun);
     let cells = cells.map(|cell| of_cell(report, cell));
     let cases: Vec<_> = cells.chain(of_run(report)).collect();
     let number = |element| {
@@ -97,28 +94,28 @@ fn one_line(text: &str) -> String {
 }
 
 fn of_cell(report: &Report, cell: &CellReport) -> Case {
-    let reason = cell.reason.as_deref().unwrap_or(cell.standing().words());
+    let reason = cell.reason.as_deref().unwrap_or(cell.outcome().label());
     let expected = cell.expected_failure.as_deref().unwrap_or_default();
-    let outcome = match (cell.standing(), report.breaks(cell)) {
-        (Standing::Pass, _) | (Standing::Xpass, false) => None,
-        (Standing::Fail, true) => Some(("failure", reason.to_owned())),
-        (Standing::Fail, false) => {
+    let outcome = match (cell.outcome(), report.breaks(cell)) {
+        (CellOutcome::Pass, _) | (CellOutcome::Xpass, false) => None,
+        (CellOutcome::Fail, true) => Some(("failure", reason.to_owned())),
+        (CellOutcome::Fail, false) => {
             Some(("skipped", format!("failed as in the baseline: {reason}")))
         }
-        (Standing::Xpass, true) => Some(("failure", format!("{reason}: {expected}"))),
-        (Standing::Xfail, _) => Some(("skipped", format!("failed as expected: {expected}"))),
-        (Standing::Unsupported, _) => Some(("skipped", format!("unsupported: {reason}"))),
-        (Standing::Error | Standing::NotRun, _) => Some(("error", reason.to_owned())),
+        (CellOutcome::Xpass, true) => Some(("failure", format!("{reason}: {expected}"))),
+        (CellOutcome::Xfail, _) => Some(("skipped", format!("failed as expected: {expected}"))),
+        (CellOutcome::Unsupported, _) => Some(("skipped", format!("unsupported: {reason}"))),
+        (CellOutcome::Error | CellOutcome::NotRun, _) => Some(("error", reason.to_owned())),
     };
     let outcome = outcome.map(|(element, message)| {
         let again = cell.reproduce.iter().filter(|_| cell.status != Status::Unsupported);
         let details = cell.errors().map(excerpt).chain(cell.failed_cases().map(failed_case));
         let details = details.chain(again.map(|command| format!("reproduce: {command}")));
-        let kind = cell.stage.map_or(cell.standing().words().to_owned(), |s| s.to_string());
+        let kind = cell.stage.map_or(cell.outcome().label().to_owned(), |s| s.to_string());
         Outcome { element, kind, message, details: details.collect() }
     });
 
-    let mut output = Vec::from_iter(cell.trend.map(|trend| trend.words().to_owned()));
+    let mut output = Vec::from_iter(cell.trend.map(|trend| trend.label().to_owned()));
     output.extend(cell.variants.iter().map(|variant| format!("variant: {variant}")));
     output.extend(cell.notes.iter().map(|note| format!("note: {note}")));
     output.extend(numerics_lines(&cell.numerics).iter().map(|line| format!("numerics on {line}")));

@@ -5,12 +5,14 @@
 
 mod advice;
 mod alerts;
+mod findings;
 mod format;
 pub mod github;
 mod html;
 pub mod jobs;
 mod junit;
 mod markdown;
+mod phrases;
 mod sarif;
 pub mod text;
 

@@ -1,13 +1,13 @@
 //! `report.sarif`, in SARIF 2.1.0.
 
-use kernel_matrix_cells::results::{
-    Report, Verdict,
-    phrases::{printable, title},
-};
+use kernel_matrix_cells::results::{Report, Verdict};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::alerts::{Alert, Location, RULES, UNCHECKED, alerts};
+use crate::{
+    alerts::{Alert, Location, RULES, UNCHECKED, alerts},
+    phrases::{printable, title},
+};
 
 const ENCODED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');

@@ -37,8 +37,8 @@ mod tests {
 
     /// The arguments of each start of this program in a shell's line.
     fn starts(line: &str) -> Vec<Vec<String>> {
-        let words = shlex::split(line).unwrap_or_else(|| panic!("a shell cannot read: {line}"));
-        let commands = words.split(|word| ["&&", "||", "|", ">", ">>"].contains(&word.as_str()));
+        let argv = shlex::split(line).unwrap_or_else(|| panic!("a shell cannot read: {line}"));
+        let commands = argv.split(|word| ["&&", "||", "|", ">", ">>"].contains(&word.as_str()));
         let arguments = |command: &[String]| match command {
             [program, rest @ ..] if program == "kernel-matrix" => Some(rest.to_vec()),
             [cargo, alias, rest @ ..] if cargo == "cargo" && alias == "xtask" => {
@@ -66,7 +66,7 @@ mod tests {
         let help = command.clone().render_long_help().to_string();
         let lines = help.lines().skip_while(|line| !["Example:", "Examples:"].contains(line));
         let lines = lines.skip(1).take_while(|line| line.starts_with("  "));
-        let chosen: Vec<_> = lines.flat_map(starts).map(|words| parse(&words, &place)).collect();
+        let chosen: Vec<_> = lines.flat_map(starts).map(|argv| parse(&argv, &place)).collect();
         if !chosen.iter().any(|names| names.starts_with(path)) {
             lacking.push(place);
         }
@@ -92,8 +92,8 @@ mod tests {
         for page in pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
             let text = fs::read_to_string(&page).unwrap().replace("\\\n", "");
             let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-            for words in blocks.flat_map(str::lines).flat_map(starts) {
-                parse(&words, &page.display().to_string());
+            for argv in blocks.flat_map(str::lines).flat_map(starts) {
+                parse(&argv, &page.display().to_string());
                 parsed += 1;
             }
         }

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use kernel_matrix_cells::InputError;
 use lazy_regex::regex_is_match;
 
-use super::{git, kept::Slot, links::confine};
+use super::{fetch_cache::CacheEntry, git, links::confine};
 use crate::{
     store::{PIP_SETTINGS, Store, python},
     sys::{
@@ -78,22 +78,24 @@ pub(crate) fn fetch(origin: &Origin<'_>, store: &Store) -> Result<PathBuf> {
             (key, is_commit, !git::is_local(url))
         }
     };
-    let slot = Slot::of(store, &key)?;
+    let entry = CacheEntry::lock(store, &key)?;
     let out_of_reach = is_remote && store.policy.offline;
-    if let Some(kept) = (never_changes || out_of_reach).then(|| slot.kept()).flatten() {
+    if (never_changes || out_of_reach)
+        && let Some(cached) = entry.load()
+    {
         if !never_changes {
             store.notice(&format!("--offline: using {key} as it was last fetched"));
         }
-        return Ok(kept);
+        return Ok(cached);
     }
     if is_remote {
         store.may_fetch(&key)?;
     }
-    slot.fill(|into| bring(origin, store, into))
+    entry.store(|into| fetch_into(origin, store, into))
 }
 
 /// Puts a subject's files below `into`, and returns its name and its top folder.
-fn bring(origin: &Origin<'_>, store: &Store, into: &Path) -> Result<(String, PathBuf)> {
+fn fetch_into(origin: &Origin<'_>, store: &Store, into: &Path) -> Result<(String, PathBuf)> {
     let (name, tree) = match origin {
         Origin::Builtin => {
             for (name, bytes) in kernel_matrix_kernels::FILES {
@@ -118,8 +120,11 @@ fn bring(origin: &Origin<'_>, store: &Store, into: &Path) -> Result<(String, Pat
             (last.trim_end_matches(".git"), into.to_owned())
         }
     };
-    let top = tree.file_name().filter(|_| tree != into).map(|top| files::text(top.as_ref()));
-    Ok((top.unwrap_or_else(|| name.replace(['/', '.'], "_")), tree))
+    let name = match tree.file_name() {
+        Some(top) if tree != into => files::text(top.as_ref()),
+        _ => name.replace(['/', '.'], "_"),
+    };
+    Ok((name, tree))
 }
 
 /// Unpacks an archive, and returns its one top folder, or else `into`.

@@ -34,7 +34,7 @@ pub struct Finding {
     pub level: Level,
     pub topic: &'static str,
     pub text: String,
-    pub mend: Option<String>,
+    pub fix: Option<String>,
 }
 
 impl Finding {
@@ -44,13 +44,13 @@ impl Finding {
     }
 
     fn fix(self, how: impl Into<String>) -> Self {
-        Self { mend: Some(how.into()), ..self }
+        Self { fix: Some(how.into()), ..self }
     }
 }
 
 impl Level {
     fn of(self, topic: &'static str, text: impl Into<String>) -> Finding {
-        Finding { level: self, topic, text: text.into(), mend: None }
+        Finding { level: self, topic, text: text.into(), fix: None }
     }
 }
 

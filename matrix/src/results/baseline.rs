@@ -43,7 +43,7 @@ pub enum Trend {
 }
 
 impl Trend {
-    pub fn words(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::NewlyBroken => "newly broken",
             Self::BrokenDifferently => "newly broken, in another way than before",
@@ -101,7 +101,7 @@ impl Report {
         let of_cells = |trend: Trend| {
             let cells: Vec<_> = self.cells.iter().filter(|c| c.trend == Some(trend)).collect();
             let what = (!cells.is_empty()).then(|| describe(&cells))?;
-            Some(Difference { label: trend.words(), what, cells })
+            Some(Difference { label: trend.label(), what, cells })
         };
         let line = |label, what| Difference { label, what, cells: Vec::new() };
         let listed = |label, noun, all: &[String]| {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CaseResult, CaseStatus, CellReport, Coverage, DeviceBuild, Report, Status, Verdict,
-    findings::group, json::read_versioned,
+    CaseResult, CaseStatus, CellReport, Coverage, DeviceBuild, Report, Status, Verdict, group,
+    json::read_versioned,
 };
 use crate::{InputError, Stage, Version};
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
-    CellReport, Diagnostic, Report, Severity, Status,
-    findings::group,
+    CellReport, Diagnostic, Report, Severity, Status, group,
     neighbours::{Passing, line},
 };
 use crate::{Axis, Cause, Change, Factor, Span, Stage, Version};
@@ -79,7 +78,7 @@ pub struct Explained<'a> {
     pub cells: Vec<&'a CellReport>,
 }
 
-pub fn explained<'a>(cells: &'a [CellReport], causes: &'a [Cause]) -> Vec<Explained<'a>> {
+pub(super) fn explained<'a>(cells: &'a [CellReport], causes: &'a [Cause]) -> Vec<Explained<'a>> {
     let groups = failure_groups(cells);
     let members = groups.iter().flat_map(|all| all.iter().map(move |c| (&c.id, (*c, all))));
     let by_id: HashMap<_, _> = members.rev().collect();
@@ -107,7 +106,7 @@ impl Report {
 }
 
 /// A `sparse` run is one with a cover, in which few cells differ on one axis alone.
-pub fn causes(cells: &[CellReport], sparse: bool) -> Vec<Cause> {
+pub(super) fn causes(cells: &[CellReport], sparse: bool) -> Vec<Cause> {
     let passing = Passing::of(cells);
     failure_groups(cells).iter().map(|failing| cause(failing, &passing, sparse)).collect()
 }

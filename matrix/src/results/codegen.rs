@@ -226,9 +226,13 @@ mod tests {
     #[test]
     fn a_kernel_that_starts_to_spill_is_named_first() {
         let old = cell(&[("a", 32, 0), ("b", 64, 0), ("c", 8, 0), ("same", 8, 0)]);
+        let line = |change: &Change| match change {
+            Change::Resources(change) => change.to_string(),
+            other => panic!("{other:?}"),
+        };
         let changes = old.changes(&cell(&[("a", 30, 0), ("b", 64, 24), ("same", 8, 0)]));
         assert_eq!(
-            changes.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            changes.iter().map(line).collect::<Vec<_>>(),
             [
                 "SPILLS b in a b.cu: spills 0 -> 24",
                 "a in a b.cu: registers 32 -> 30",

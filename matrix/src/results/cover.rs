@@ -38,7 +38,7 @@ impl Report {
         if self.cover.is_some() { self.analysed() } else { self }
     }
 
-    pub fn left_out(&self) -> usize {
+    pub(super) fn left_out(&self) -> usize {
         self.cover.as_ref().map_or(0, |cover| cover.unchecked)
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     CellReport, Diagnostic, Severity,
     causes::{Explained, explained},
-    findings::group,
+    group,
 };
 use crate::{Cause, Factor};
 

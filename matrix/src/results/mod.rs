@@ -3,11 +3,11 @@
 mod baseline;
 pub mod bench;
 mod bundle;
-pub mod causes;
+mod causes;
 pub mod codegen;
 mod cover;
 mod deprecations;
-pub mod findings;
+mod group;
 mod json;
 mod model;
 mod neighbours;
@@ -15,18 +15,19 @@ mod numerics;
 pub mod phrases;
 pub mod review;
 mod shards;
-pub mod verdict;
+mod verdict;
 
 pub use baseline::{Baseline, FailOn, Trend};
 pub use bundle::{Bundle, BundleCell};
-pub use causes::failure_groups;
+pub use causes::{Explained, failure_groups};
 pub use codegen::{KernelResources, ResourceChange, ResourceTable};
 pub use cover::Sample;
 pub use deprecations::{BreakingRelease, Deprecation};
+pub use group::group;
 pub use model::{
     CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, REPORT_FILES, Report,
     Severity, Status, Work,
 };
 pub use numerics::{CaseResult, CaseStatus, Executor};
 pub use shards::{Joined, Part, join};
-pub use verdict::Verdict;
+pub use verdict::{CellOutcome, Verdict};

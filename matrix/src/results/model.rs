@@ -214,7 +214,7 @@ impl Report {
 
     /// The report with the causes that its own cells show. A comparison with a baseline is dropped,
     /// since it was made of the cells as they stood before.
-    pub fn analysed(mut self) -> Self {
+    pub(super) fn analysed(mut self) -> Self {
         self.baseline = None;
         self.cells.iter_mut().for_each(|cell| cell.trend = None);
         let causes = causes(&self.cells, self.left_out() > 0);
@@ -226,7 +226,7 @@ impl Report {
         Self { deprecations: deprecations(&self.cells, &causes), causes, ..self }
     }
 
-    pub fn denies_deprecations(&self) -> bool {
+    pub(super) fn denies_deprecations(&self) -> bool {
         self.deny.contains(&Lint::Deprecated)
     }
 

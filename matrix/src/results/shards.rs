@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CellReport, Report, findings::group};
+use super::{CellReport, Report, group};
 use crate::{InputError, shard::Shard};
 
 /// The `shard` of a report that holds a part of a run.
@@ -70,7 +70,7 @@ pub fn join(inputs: Vec<(String, Result<Report, String>)>) -> Result<Joined, Inp
             problems.push(format!("shard {shard} is repeated: {}", names.join(" and ")));
         }
         // A copy that passes must not hide one that fails.
-        let worst = |piece: &Piece| piece.report.cells.iter().map(CellReport::standing).min();
+        let worst = |piece: &Piece| piece.report.cells.iter().map(CellReport::outcome).min();
         let Some(Piece { input, part, report: own, .. }) = copies.into_iter().min_by_key(worst)
         else {
             problems.push(format!("shard {shard} is missing"));
@@ -84,7 +84,7 @@ pub fn join(inputs: Vec<(String, Result<Report, String>)>) -> Result<Joined, Inp
         report.deny.extend(own.deny);
         report.deny.dedup();
     }
-    cells.sort_by_key(|(position, _, cell)| (*position, cell.standing()));
+    cells.sort_by_key(|(position, _, cell)| (*position, cell.outcome()));
     if let Some(cover) = &mut report.cover {
         // Several shards may take the same left-out cell in place of an unsupported one.
         cells.dedup_by_key(|(position, ..)| *position);

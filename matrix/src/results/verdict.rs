@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    CellReport, Coverage, Deprecation, FailOn, Report, Status, Trend, findings::group,
-    phrases::count,
+    CellReport, Coverage, Deprecation, FailOn, Report, Status, Trend, group, phrases::count,
 };
 
 /// What a whole run comes to.
@@ -31,7 +30,7 @@ impl Verdict {
 /// A cell's status along with what was expected of it. The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum CellOutcome {
     Fail,
     Xpass,
     Error,
@@ -42,8 +41,8 @@ pub enum Standing {
     Unsupported,
 }
 
-impl Standing {
-    pub fn words(self) -> &'static str {
+impl CellOutcome {
+    pub fn label(self) -> &'static str {
         match self {
             Self::Fail => "failed",
             Self::Xpass => "expected to fail, but passed",
@@ -57,15 +56,15 @@ impl Standing {
 }
 
 impl CellReport {
-    pub fn standing(&self) -> Standing {
+    pub fn outcome(&self) -> CellOutcome {
         match (self.status, self.is_surprise()) {
-            (Status::Pass, false) => Standing::Pass,
-            (Status::Pass, true) => Standing::Xpass,
-            (Status::Fail, false) => Standing::Xfail,
-            (Status::Fail, true) => Standing::Fail,
-            (Status::Unsupported, _) => Standing::Unsupported,
-            (Status::Error, _) if self.why_not_run().is_some() => Standing::NotRun,
-            (Status::Error, _) => Standing::Error,
+            (Status::Pass, false) => CellOutcome::Pass,
+            (Status::Pass, true) => CellOutcome::Xpass,
+            (Status::Fail, false) => CellOutcome::Xfail,
+            (Status::Fail, true) => CellOutcome::Fail,
+            (Status::Unsupported, _) => CellOutcome::Unsupported,
+            (Status::Error, _) if self.why_not_run().is_some() => CellOutcome::NotRun,
+            (Status::Error, _) => CellOutcome::Error,
         }
     }
 
@@ -115,22 +114,23 @@ impl Report {
         self.deprecations.iter().filter(|used| self.is_denied(used))
     }
 
-    /// How many cells have each standing.
-    pub fn totals(&self) -> Vec<(Standing, usize)> {
-        let groups = group(self.cells.iter().map(|cell| (cell.standing(), ())));
-        groups.into_iter().map(|(standing, cells)| (standing, cells.len())).collect()
+    /// How many cells have each outcome.
+    pub fn totals(&self) -> Vec<(CellOutcome, usize)> {
+        let groups = group(self.cells.iter().map(|cell| (cell.outcome(), ())));
+        groups.into_iter().map(|(outcome, cells)| (outcome, cells.len())).collect()
     }
 
     /// The reason for the verdict, in a few words.
     pub fn headline(&self) -> String {
-        let those = |standing| self.cells.iter().filter(move |cell| cell.standing() == standing);
-        let breaking = |standing| those(standing).filter(|cell| self.breaks(cell)).count();
-        let tried = count(self.cells.len() - those(Standing::Unsupported).count(), "cell");
-        let (failed, surprises) = (breaking(Standing::Fail), breaking(Standing::Xpass));
-        let (errors, denied) = (those(Standing::Error).count(), self.denied().count());
+        let those = |outcome| self.cells.iter().filter(move |cell| cell.outcome() == outcome);
+        let breaking = |outcome| those(outcome).filter(|cell| self.breaks(cell)).count();
+        let tried = count(self.cells.len() - those(CellOutcome::Unsupported).count(), "cell");
+        let (failed, surprises) = (breaking(CellOutcome::Fail), breaking(CellOutcome::Xpass));
+        let (errors, denied) = (those(CellOutcome::Error).count(), self.denied().count());
         let passed = self.cells.iter().filter(|cell| cell.status == Status::Pass).count();
-        let (known, foreseen) = (those(Standing::Fail).count(), those(Standing::Xfail).count());
-        let (not_run, left_out) = (those(Standing::NotRun).count(), self.left_out());
+        let (known, foreseen) =
+            (those(CellOutcome::Fail).count(), those(CellOutcome::Xfail).count());
+        let (not_run, left_out) = (those(CellOutcome::NotRun).count(), self.left_out());
         let newly = if self.regressions_only() { "newly " } else { "" };
 
         let said = |clauses: &[(usize, String)]| {

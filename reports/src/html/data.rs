@@ -4,19 +4,19 @@ use std::collections::{BTreeSet, HashMap};
 
 use kernel_matrix_cells::{
     Axis,
-    results::{
-        CellReport, Diagnostic, Report, Severity, Trend,
-        findings::{findings, remarks},
-        phrases::{
-            cause_details, cause_headline, describe, failed_case, numerics_lines, title, toolkit,
-            toolkit_name, visible,
-        },
-    },
+    results::{CellReport, Diagnostic, Report, Severity, Trend},
 };
 use serde_json::{Value, json};
 
 use super::{logs::excerpts, plots};
-use crate::Logs;
+use crate::{
+    Logs,
+    findings::{findings, remarks},
+    phrases::{
+        cause_details, cause_headline, describe, failed_case, numerics_lines, title, toolkit,
+        toolkit_name, visible,
+    },
+};
 
 /// The page has this many of a cell's failed cases, and of its diagnostics.
 const MOST_OF_A_CELL: usize = 50;
@@ -76,7 +76,7 @@ pub(super) fn of(report: &Report, logs: Logs<'_>) -> Value {
     let warnings: Vec<_> = warnings.map(|warning| shared.diagnostic(warning)).collect();
     let mut totals = report.totals();
     totals.sort();
-    let totals = totals.into_iter().map(|(of, cells)| json!([of, of.words(), cells]));
+    let totals = totals.into_iter().map(|(of, cells)| json!([of, of.label(), cells]));
     let releases = |axis: Axis| {
         let all: BTreeSet<_> = report.cells.iter().map(|cell| cell.version(axis)).collect();
         (axis.to_string(), json!(all))
@@ -130,10 +130,10 @@ fn of_cell(cell: &CellReport, log: Option<String>, shared: &mut Shared) -> Value
         "id": cell.id,
         "at": cell.coordinates(),
         "toolkit": toolkit_name(toolkit(cell)),
-        "standing": cell.standing(),
+        "standing": cell.outcome(),
         "stage": cell.stage,
         "partial": cell.passed_in_part(),
-        "trend": cell.trend.map(Trend::words),
+        "trend": cell.trend.map(Trend::label),
         "variants": cell.variants,
         "seconds": cell.seconds,
         "reproduce": cell.reproduce,

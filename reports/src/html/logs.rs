@@ -1,8 +1,8 @@
 //! As much of each log as keeps the page small.
 
-use kernel_matrix_cells::results::{CellReport, Status, phrases::visible};
+use kernel_matrix_cells::results::{CellReport, Status};
 
-use crate::Logs;
+use crate::{Logs, phrases::visible};
 
 /// Bytes for the logs of the cells that did not pass: of all together, and of any one.
 const TROUBLED: (usize, usize) = (4 << 20, 256 << 10);

@@ -4,13 +4,14 @@ mod data;
 mod logs;
 mod plots;
 
-use kernel_matrix_cells::results::{
-    Report,
-    phrases::{printable, title},
-};
+use kernel_matrix_cells::results::Report;
 use quick_xml::escape::escape;
 
-use crate::{Logs, text};
+use crate::{
+    Logs,
+    phrases::{printable, title},
+    text,
+};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPTS: [&str; 5] = [

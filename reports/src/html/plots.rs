@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernel_matrix_cells::results::{
-    CaseStatus, CellReport,
-    phrases::{toolkit, toolkit_name},
-};
+use kernel_matrix_cells::results::{CaseStatus, CellReport};
+
+use crate::phrases::{toolkit, toolkit_name};
 use serde_json::{Value, json};
 
 /// For each kernel and executor, each case's worst error: `[case, ratio, failed, cell]`.

@@ -1,6 +1,6 @@
 //! Text of the subject or of a compiler, kept from being read as Markdown.
 
-use kernel_matrix_cells::results::phrases::{clipped, printable};
+use crate::phrases::{clipped, printable};
 
 const LONGEST_PROSE: usize = 600;
 const LONGEST_BLOCK: usize = 3000;

@@ -9,14 +9,15 @@ use self::{
 };
 pub(crate) use self::{escape::prose, table::support_table};
 use kernel_matrix_cells::results::{
-    Deprecation, Report, Severity, Verdict,
-    causes::Explained,
+    CellOutcome, Deprecation, Explained, Report, Severity, Verdict,
+};
+
+use crate::{
     findings::{findings, remarks},
     phrases::{
         cause_details, cause_headline, describe, excerpt, failed_case, name, numerics_lines, place,
         title, totals,
     },
-    verdict::Standing,
 };
 
 /// GitHub takes 65,536 characters in a comment. The sections' shares add up to less, in bytes.
@@ -34,7 +35,7 @@ pub(crate) fn comment(report: &Report) -> String {
     let changes = changes.iter().map(|c| format!("- **{}**: {}\n", c.label, prose(&c.what)));
     let causes = report.explained();
     let numerics = numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics));
-    let variants = report.cells.iter().filter(|cell| cell.standing() != Standing::NotRun);
+    let variants = report.cells.iter().filter(|cell| cell.outcome() != CellOutcome::NotRun);
     let variants = variants.flat_map(|cell| {
         cell.variants.iter().map(move |v| format!("- {}: {}\n", outcome(&[cell]), prose(v)))
     });
@@ -46,10 +47,9 @@ pub(crate) fn comment(report: &Report) -> String {
     let warnings = warnings.filter(|d| d.severity == Severity::Warning && !d.is_deprecation());
 
     let explains_verdict = report.verdict() == Verdict::Incomplete
-        || report
-            .cells
-            .iter()
-            .any(|c| matches!(c.standing(), Standing::Error | Standing::NotRun | Standing::Xpass));
+        || report.cells.iter().any(|c| {
+            matches!(c.outcome(), CellOutcome::Error | CellOutcome::NotRun | CellOutcome::Xpass)
+        });
     let sections = [
         format!("## {sign} {}: {}", prose(&title(report)), report.headline()),
         within(SMALL, report.shard_problems.iter().map(item)),

@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kernel_matrix_cells::{
     Axis,
-    results::{
-        CellReport, Report, Status,
-        phrases::{toolkit, toolkit_name},
-        verdict::Standing,
-    },
+    results::{CellOutcome, CellReport, Report, Status},
 };
 
 use super::prose;
+use crate::phrases::{toolkit, toolkit_name};
 
 pub(super) const IN_PART: &str = "† a part of the check was not run";
 
@@ -36,20 +33,20 @@ pub(super) fn table(cells: &[CellReport], square: fn(&[&CellReport]) -> String) 
     lines.join("\n")
 }
 
-/// The worst standing among `cells`, and how many have it.
+/// The worst outcome among `cells`, and how many have it.
 pub(super) fn outcome(cells: &[&CellReport]) -> String {
     let tried = tried(cells);
-    let Some(worst) = tried.iter().min_by_key(|cell| cell.standing()) else { return "–".into() };
+    let Some(worst) = tried.iter().min_by_key(|cell| cell.outcome()) else { return "–".into() };
     let stage = worst.stage.map(|stage| format!(": {stage}")).unwrap_or_default();
-    let text = match worst.standing() {
-        Standing::Fail => format!("❌ **fail{stage}**"),
-        Standing::Xpass => "❗ **unexpected pass**".to_owned(),
-        Standing::Error => format!("⚠️ error{stage}"),
-        Standing::NotRun => "⏭️ not run".to_owned(),
-        Standing::Xfail => format!("✖️ expected{stage}"),
-        Standing::Pass | Standing::Unsupported => format!("✅ pass{}", dagger(&tried)),
+    let text = match worst.outcome() {
+        CellOutcome::Fail => format!("❌ **fail{stage}**"),
+        CellOutcome::Xpass => "❗ **unexpected pass**".to_owned(),
+        CellOutcome::Error => format!("⚠️ error{stage}"),
+        CellOutcome::NotRun => "⏭️ not run".to_owned(),
+        CellOutcome::Xfail => format!("✖️ expected{stage}"),
+        CellOutcome::Pass | CellOutcome::Unsupported => format!("✅ pass{}", dagger(&tried)),
     };
-    match tried.iter().filter(|cell| cell.standing() == worst.standing()).count() {
+    match tried.iter().filter(|cell| cell.outcome() == worst.outcome()).count() {
         _ if tried.len() == 1 => text,
         share => format!("{text} ({share}/{})", tried.len()),
     }

@@ -7,16 +7,14 @@ use std::{
 
 use kernel_matrix_cells::{
     Axis, Cause, Version,
-    results::{
-        CellReport, Report, Status,
-        causes::Explained,
-        findings::group,
-        phrases::{cause_details, cause_headline, count, name, place, printable, toolkit},
-    },
+    results::{CellReport, Explained, Report, Status, group},
 };
 
 use super::{MOST_SHOWN, write_error, write_places, write_rest};
-use crate::markdown::prose;
+use crate::{
+    markdown::prose,
+    phrases::{cause_details, cause_headline, count, name, place, printable, toolkit},
+};
 
 /// What `blame` found, in Markdown that reads well as plain text and pastes into a bug report.
 pub fn bug_report(report: &Report) -> String {

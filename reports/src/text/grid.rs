@@ -7,10 +7,11 @@ use std::{
 
 use kernel_matrix_cells::{
     Axis, Version,
-    results::{CellReport, phrases::toolkit, verdict::Standing},
+    results::{CellOutcome, CellReport},
 };
 
 use super::outcome;
+use crate::phrases::toolkit;
 
 /// A row is a PyTorch release, and also a gcc, Python or glibc where cells differ in nothing else.
 pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
@@ -26,9 +27,9 @@ pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
     }
     // A run that was cut short would have a row for each cell that it never came to.
     rows.retain(|_, row| {
-        let has = |of: fn(Standing) -> bool| row.values().flatten().any(|c| of(c.standing()));
-        has(|of| !matches!(of, Standing::NotRun | Standing::Unsupported))
-            || !has(|of| of == Standing::NotRun)
+        let has = |of: fn(CellOutcome) -> bool| row.values().flatten().any(|c| of(c.outcome()));
+        has(|of| !matches!(of, CellOutcome::NotRun | CellOutcome::Unsupported))
+            || !has(|of| of == CellOutcome::NotRun)
     });
 
     let heading = |part: fn(&(Axis, &Version)) -> String, cpu: &str| {

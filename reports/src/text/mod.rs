@@ -1,18 +1,22 @@
 //! A run as plain text for a terminal.
 
+mod bench;
 mod causes;
 mod colour;
 mod grid;
+mod review;
 
 use std::fmt::{self, Write};
 
-pub use self::{causes::bug_report, colour::coloured};
-pub use kernel_matrix_cells::results::phrases::{numerics_lines, printable};
+pub use self::{bench::bench_table, causes::bug_report, colour::coloured, review::proposal};
+pub use crate::phrases::{numerics_lines, printable};
 use kernel_matrix_cells::results::{
-    CellReport, Diagnostic, Report, Severity, Work,
-    findings::{Finding, Remark, failed_cases, findings, group, remarks},
+    CellOutcome, CellReport, Diagnostic, Report, Severity, Work, group,
+};
+
+use crate::{
+    findings::{Finding, Remark, failed_cases, findings, remarks},
     phrases::{count, describe, failed_case, name, title, totals},
-    verdict::Standing,
 };
 
 /// The report holds every message; the terminal shows this many of each kind.
@@ -31,7 +35,7 @@ pub fn cell_line(cell: &CellReport) -> String {
 }
 
 fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
-    let all = findings(report.cells.iter().filter(|cell| cell.standing() != Standing::Xfail));
+    let all = findings(report.cells.iter().filter(|cell| cell.outcome() != CellOutcome::Xfail));
     let (errors, warnings): (Vec<_>, Vec<_>) =
         all.iter().partition(|f| f.diagnostic.severity == Severity::Error);
     write_warnings(out, &warnings)?;
@@ -42,7 +46,7 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     writeln!(out, "{}", title(report))?;
     grid::write(out, &report.cells)?;
     writeln!(out)?;
-    for cell in report.cells.iter().filter(|cell| cell.standing() != Standing::NotRun) {
+    for cell in report.cells.iter().filter(|cell| cell.outcome() != CellOutcome::NotRun) {
         for variant in &cell.variants {
             writeln!(out, "{:<14} {variant}", outcome(cell))?;
         }
@@ -158,13 +162,13 @@ fn write_remarks(out: &mut String, report: &Report) -> fmt::Result {
 /// A cell's entry in the grid.
 fn outcome(cell: &CellReport) -> String {
     let stage = cell.stage.map(|stage| format!(":{stage}")).unwrap_or_default();
-    match cell.standing() {
-        Standing::Pass => "pass".to_owned(),
-        Standing::Xpass => "XPASS".to_owned(),
-        Standing::Xfail => format!("xfail{stage}"),
-        Standing::Fail => format!("FAIL{stage}"),
-        Standing::Unsupported => "-".to_owned(),
-        Standing::NotRun => "not-run".to_owned(),
-        Standing::Error => format!("ERROR{stage}"),
+    match cell.outcome() {
+        CellOutcome::Pass => "pass".to_owned(),
+        CellOutcome::Xpass => "XPASS".to_owned(),
+        CellOutcome::Xfail => format!("xfail{stage}"),
+        CellOutcome::Fail => format!("FAIL{stage}"),
+        CellOutcome::Unsupported => "-".to_owned(),
+        CellOutcome::NotRun => "not-run".to_owned(),
+        CellOutcome::Error => format!("ERROR{stage}"),
     }
 }

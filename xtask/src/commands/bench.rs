@@ -11,7 +11,7 @@ use kernel_matrix_harness::{
     bundle::MANIFEST,
     write_atomically,
 };
-use kernel_matrix_reports::text::printable;
+use kernel_matrix_reports::text::{bench_table, printable};
 
 use super::{DEFAULT_OUT, program, read, runner, say};
 
@@ -47,7 +47,7 @@ pub(crate) fn run(Args { dir, out }: Args) -> Result<Verdict> {
     let timer = Runner { arguments: vec!["time-kernels".into()], ..runner()? };
     match bench::run(contents, &dir, &runner()?, &timer)? {
         Benched::Timed(bench) => {
-            say(&bench.to_string());
+            say(&bench_table(&bench));
             let out = out.unwrap_or(dir.join(BENCH_FILE));
             write_atomically(&out, serde_json::to_string_pretty(&bench)? + "\n")?;
             say(&format!("times: {}", out.display()));

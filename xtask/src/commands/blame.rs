@@ -24,10 +24,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(Args { selection, feedstock }: Args) -> Result<Verdict> {
-    selection.building.refuse_fail_fast()?;
+    selection.build.refuse_fail_fast()?;
     let report = if feedstock.apply_to(&selection) {
-        feedstock
-            .run(&selection, |precheck, session, catalog| Ok(precheck.blame(session, catalog)))?
+        feedstock.run(&selection, |plan, session, catalog| Ok(plan.blame(session, catalog)))?
     } else {
         selection.run(|Selected { subject, session, axes, catalog, cells }| {
             let named: Vec<_> =

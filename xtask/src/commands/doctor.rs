@@ -46,9 +46,9 @@ fn show(finding: &Finding) {
         Level::Limited => "limited",
         Level::Blocked => "BLOCKED",
     };
-    let mend = finding.mend.iter().map(|mend| format!("mend: {mend}"));
+    let fix = finding.fix.iter().map(|fix| format!("mend: {fix}"));
     let mut margin = format!("{level:<8} {:<12}", finding.topic);
-    for line in finding.text.lines().map(str::to_owned).chain(mend) {
+    for line in finding.text.lines().map(str::to_owned).chain(fix) {
         say(&printable(&format!("{margin:<21} {line}")));
         margin.clear();
     }

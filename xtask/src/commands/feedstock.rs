@@ -6,9 +6,9 @@ use kernel_matrix_cells::{
     feedstock::{Feedstock, Request},
     results::Verdict,
 };
-use kernel_matrix_harness::{Session, Store, Subject, catalog, feedstock::Precheck};
+use kernel_matrix_harness::{Session, Store, Subject, catalog, feedstock::FeedstockPlan, out_dir};
 
-use super::{output, publish, say, selection::Selection};
+use super::{publish, say, selection::Selection};
 
 const HELP: &str = "--torch, --cuda, --gcc, --python and --glibc override the feedstock's pins. A \
     LIST is `2.5,2.6.0`, a range `2.4..2.8`, or `latest`; `--cuda none` selects the CPU variants.
@@ -67,10 +67,10 @@ pub(crate) fn run(Args { selection, flags, list, unneeded_patches }: Args) -> Re
         say(&flags.plan(&selection)?.0.listing());
         return Ok(Verdict::AsExpected);
     }
-    let report = flags.run(&selection, |precheck, session, _| {
-        let mut report = precheck.check(session);
+    let report = flags.run(&selection, |plan, session, _| {
+        let mut report = plan.check(session);
         if unneeded_patches {
-            precheck.try_without_patches(session, &mut report);
+            plan.try_without_patches(session, &mut report);
         }
         Ok(report)
     })?;
@@ -88,15 +88,14 @@ impl Flags {
     pub(super) fn run<T>(
         &self,
         selection: &Selection,
-        work: impl FnOnce(&Precheck, &Session<'_>, &Catalog) -> Result<T>,
+        work: impl FnOnce(&FeedstockPlan, &Session<'_>, &Catalog) -> Result<T>,
     ) -> Result<T> {
-        output::remove_reports(&selection.out)?;
-        let (precheck, store, catalog) = self.plan(selection)?;
-        selection
-            .in_session(precheck.subject(), &store, |session| work(&precheck, session, &catalog))
+        out_dir::remove_reports(&selection.out)?;
+        let (plan, store, catalog) = self.plan(selection)?;
+        selection.in_session(plan.subject(), &store, |session| work(&plan, session, &catalog))
     }
 
-    fn plan(&self, selection: &Selection) -> Result<(Precheck, Store, Catalog)> {
+    fn plan(&self, selection: &Selection) -> Result<(FeedstockPlan, Store, Catalog)> {
         let profile = InputError::new("a feedstock has variants and no profiles; use --variant");
         ensure!(selection.profile == DEFAULT_PROFILE, profile);
         let feedstock = Feedstock::open(folder(selection))?;
@@ -110,17 +109,17 @@ impl Flags {
         let store = selection.registries.store()?;
         store.read_lock(&feedstock.root)?;
         let catalog = catalog(&store, &Default::default())?;
-        let mut precheck =
-            Precheck::plan(&store, feedstock, &request, &catalog, self.source.as_deref())?;
+        let mut plan =
+            FeedstockPlan::plan(&store, feedstock, &request, &catalog, self.source.as_deref())?;
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        for subject in precheck.subjects_mut() {
+        for subject in plan.subjects_mut() {
             subject.arguments.push(text(folder(selection)));
             subject
                 .arguments
                 .extend(self.files().flat_map(|(flag, path)| [flag.to_owned(), text(path)]));
             subject.require(&selection.requires, &selection.env);
         }
-        Ok((precheck, store, catalog))
+        Ok((plan, store, catalog))
     }
 
     /// The flags that name files, with those.

@@ -7,7 +7,7 @@ use kernel_matrix_cells::{
 };
 use kernel_matrix_harness::{
     Attempt, Rule, Session,
-    feedstock::{Fixed, Precheck},
+    feedstock::{FeedstockPlan, Fixed},
     fix, write_atomically,
 };
 use kernel_matrix_reports::text;
@@ -40,11 +40,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
-    args.selection.building.refuse_fail_fast()?;
+    args.selection.build.refuse_fail_fast()?;
     if args.feedstock.apply_to(&args.selection) {
         return args
             .feedstock
-            .run(&args.selection, |precheck, session, _| fix_feedstock(&args, precheck, session));
+            .run(&args.selection, |plan, session, _| fix_feedstock(&args, plan, session));
     }
     args.selection.run(|Selected { subject, session, cells, .. }| {
         ensure!(
@@ -75,11 +75,11 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 }
 
 /// The patch goes beside the recipe, which is left for the packager to edit.
-fn fix_feedstock(args: &Args, precheck: &Precheck, session: &Session<'_>) -> Result<Verdict> {
-    let Fixed { before, rules, after, patch } = precheck.fix(session)?;
+fn fix_feedstock(args: &Args, plan: &FeedstockPlan, session: &Session<'_>) -> Result<Verdict> {
+    let Fixed { before, rules, after, patch } = plan.fix(session)?;
     conclude(args, &before, &rules, after.as_ref(), patch.is_some())?;
     let (Some(patch), Some(after)) = (patch, after) else { return Ok(before.verdict()) };
-    let home = precheck.feedstock.recipe_folder().join(&patch.name);
+    let home = plan.feedstock.recipe_folder().join(&patch.name);
     let file = args.patch.as_ref().unwrap_or(&home);
     write_atomically(file, &patch.text)?;
     let copy =
@@ -87,7 +87,7 @@ fn fix_feedstock(args: &Args, precheck: &Precheck, session: &Session<'_>) -> Res
     say(&format!(
         "Wrote {}.{copy}\nAdd the marked lines to {}, and raise the build number:\n\n{}",
         file.display(),
-        precheck.feedstock.recipe.display(),
+        plan.feedstock.recipe.display(),
         patch.recipe_lines
     ));
     Ok(after.verdict())

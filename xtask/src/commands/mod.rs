@@ -2,21 +2,19 @@
 
 pub(crate) mod bench;
 pub(crate) mod blame;
-mod building;
+mod build_args;
 pub(crate) mod bundle;
 pub(crate) mod cache;
 pub(crate) mod codegen;
 pub(crate) mod completions;
 pub(crate) mod doctor;
+mod failure_policy;
 pub(crate) mod feedstock;
 pub(crate) mod fix;
 mod github;
 pub(crate) mod init;
-mod input;
-mod judgement;
 pub(crate) mod matrix;
 pub(crate) mod merge;
-mod output;
 pub(crate) mod plan;
 mod registries;
 pub(crate) mod report;
@@ -26,20 +24,15 @@ pub(crate) mod schema;
 mod selection;
 pub(crate) mod time_kernels;
 pub(crate) mod toolchains;
-mod words;
+mod value_parsers;
 
-use std::{
-    env,
-    io::stdout,
-    path::{Path, PathBuf},
-};
+use std::{env, io::stdout, path::Path};
 
 use anyhow::Result;
-use kernel_matrix_cells::results::{REPORT_FILE, Report, Verdict};
-use kernel_matrix_harness::Runner;
+use kernel_matrix_cells::results::{Report, Verdict};
+use kernel_matrix_harness::{Runner, input::read, out_dir};
 use kernel_matrix_reports::{Format, next_command, text};
 
-use self::input::read;
 use crate::{
     progress::styled,
     streams::{say, say_as_is, tell_as_is},
@@ -53,20 +46,26 @@ fn runner() -> Result<Runner> {
     Ok(Runner { program: env::current_exe()?, arguments: vec!["run-cases".into()] })
 }
 
-/// The words with which the user starts this program.
+/// The command with which the user starts this program.
 fn program() -> &'static str {
     let by_cargo = env::var("CARGO_PKG_NAME").is_ok_and(|name| name == env!("CARGO_PKG_NAME"));
     if by_cargo { "cargo xtask" } else { "kernel-matrix" }
 }
 
-/// The report that the user names by its file or its folder.
-fn report_file(path: &Path) -> PathBuf {
-    if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() }
+/// `report` in one format. `folder` is where its logs are.
+fn render(report: &Report, format: Format, folder: &Path) -> String {
+    format.render(report, &|cell| out_dir::read_log(cell, folder))
+}
+
+fn write(report: &Report, formats: &[Format], out: &Path) -> Result<()> {
+    formats
+        .iter()
+        .try_for_each(|&format| out_dir::write(out, format.file(), render(report, format, out)))
 }
 
 /// Writes a report into `out` in every format, and leaves standard output alone.
 fn save(report: &Report, out: &Path) -> Result<()> {
-    output::write(report, &Format::ALL, out)?;
+    write(report, &Format::ALL, out)?;
     github::announce(report, tell_as_is);
     Ok(())
 }
@@ -78,7 +77,7 @@ fn publish(report: &Report, out: &Path) -> Result<Verdict> {
 
 fn publish_as(report: &Report, formats: &[Format], out: &Path) -> Result<Verdict> {
     say(&styled(&stdout(), &format!("\n{}", text::summary(report))));
-    output::write(report, formats, out)?;
+    write(report, formats, out)?;
     github::announce(report, say_as_is);
     for (label, format) in [("report", Format::Json), ("page", Format::Html)] {
         say(&text::printable(&format!("{label}: {}", out.join(format.file()).display())));

@@ -1,22 +1,16 @@
 use std::{env, num::NonZero, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use kernel_matrix_cells::{
-    Choice, InputError,
-    results::Verdict,
-    shard::{Shard, needs_building},
-};
+use kernel_matrix_cells::{Choice, InputError, results::Verdict};
+use kernel_matrix_harness::matrix::{MOST_GITHUB_JOBS, shard_count};
 use kernel_matrix_reports::jobs::{Cluster, Plan};
 
 use super::{
-    judgement::Judgement,
+    failure_policy::FailurePolicyArgs,
     program, say,
-    selection::{Covering, LIST_HELP, Selection},
+    selection::{CoverArgs, LIST_HELP, Selection},
 };
 use crate::streams::tell;
-
-const CELLS_A_SHARD: usize = 8;
-const MOST_GITHUB_JOBS: usize = 256;
 
 /// Split a run into shards, as a list, a GitHub Actions job matrix or a Slurm job array
 ///
@@ -27,14 +21,14 @@ pub(crate) struct Args {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    covering: Covering,
+    cover_args: CoverArgs,
     /// How many shards, at most one for each cell to build [default: one for every 8]
     #[arg(long, value_name = "N")]
     shards: Option<NonZero<usize>>,
     #[arg(long, default_value = "text")]
     format: Engine,
     #[command(flatten)]
-    judgement: Judgement,
+    failure_policy: FailurePolicyArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -48,26 +42,23 @@ enum Engine {
 }
 
 pub(crate) fn run(
-    Args { selection, covering, shards, format, judgement }: Args,
+    Args { selection, cover_args, shards, format, failure_policy }: Args,
 ) -> Result<Verdict> {
-    let merge = judgement.comparison();
+    let merge = failure_policy.comparison();
     ensure!(
         merge.is_empty() || format == Engine::Slurm,
         InputError::new("only a Slurm plan includes its merge; give --baseline to `merge`")
     );
     ensure!(
-        !judgement.baseline_is_in(&selection.out),
+        !failure_policy.baseline_is_in(&selection.out),
         InputError::new("the plan would remove its own baseline; copy that out of --out first")
     );
-    judgement.load(None)?;
+    failure_policy.load()?;
     let planned = selection.plan()?;
-    let cover = covering.named(&planned.axes);
+    let cover = cover_args.named(&planned.axes);
     let choice = Choice::new(&planned.cells, cover.unwrap_or_default());
     let cells = choice.cells_at(&choice.chosen);
-    let work = cells.iter().filter(|cell| needs_building(cell)).count();
-    ensure!(work > 0, "nothing was selected: upstream has none of these combinations");
-    let usual = work.div_ceil(CELLS_A_SHARD).min(MOST_GITHUB_JOBS);
-    let shards = Shard::new(1, shards.map_or(usual, NonZero::get).min(work))?.count();
+    let shards = shard_count(&cells, shards)?;
     ensure!(
         format != Engine::Github || shards <= MOST_GITHUB_JOBS,
         InputError(format!("a GitHub job matrix has at most {MOST_GITHUB_JOBS} jobs"))
@@ -75,9 +66,11 @@ pub(crate) fn run(
 
     let mut arguments = selection.pinned_arguments(&planned)?;
     arguments.extend(cover.iter().flat_map(|cover| ["--cover".to_owned(), cover.to_string()]));
-    arguments.extend(judgement.denials());
+    arguments.extend(failure_policy.denials());
     let plan = Plan { cells: &cells, left_out: choice.left_out.len(), shards, arguments };
-    if let Some(note) = plan.note().filter(|_| format != Engine::Text) {
+    if format != Engine::Text
+        && let Some(note) = plan.note()
+    {
         tell(&note);
     }
     say(&match format {

@@ -20,7 +20,7 @@ impl Registries {
         store(Policy { offline: self.offline, locked: self.locked })
     }
 
-    /// These flags as words of a command line.
+    /// These flags, for another command line.
     pub(super) fn arguments(&self) -> Vec<String> {
         let flags = [("--offline", self.offline), ("--locked", self.locked)];
         flags.into_iter().filter(|(_, given)| *given).map(|(flag, _)| flag.to_owned()).collect()

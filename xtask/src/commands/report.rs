@@ -5,9 +5,10 @@ use kernel_matrix_cells::{
     InputError,
     results::{REPORT_FILE, Report, Verdict},
 };
+use kernel_matrix_harness::{input::report_file, out_dir};
 use kernel_matrix_reports::{Format, text};
 
-use super::{DEFAULT_OUT, judgement::Judgement, output, publish_as, read, report_file, say};
+use super::{DEFAULT_OUT, failure_policy::FailurePolicyArgs, publish_as, read, render, say};
 
 /// Render a saved run again, or compare it with another
 ///
@@ -27,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    judgement: Judgement,
+    failure_policy: FailurePolicyArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -45,13 +46,16 @@ enum Printed {
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
     let file = report_file(&args.run);
-    let (mut report, folder) = (read(&file, Report::parse)?, output::folder_of(&file));
+    let (mut report, folder) = (read(&file, Report::parse)?, out_dir::folder_of(&file));
     let out = args.out.as_deref().unwrap_or(folder);
-    let judge = args.judgement.load(Some(out).filter(|_| args.format.is_none()))?;
-    judge.apply(&mut report);
+    let policy = args.failure_policy.load()?;
+    if args.format.is_none() {
+        policy.preserve_baseline(out)?;
+    }
+    policy.apply(&mut report);
 
     if let Some(printed) = args.format {
-        let render = |format| output::render(&report, format, folder);
+        let render = |format| render(&report, format, folder);
         say(&match printed {
             Printed::Text => text::summary(&report),
             Printed::Html => render(Format::Html),
@@ -65,14 +69,14 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
         return Ok(report.verdict());
     }
 
-    let in_place = output::same_place(&file, &out.join(REPORT_FILE));
+    let in_place = out_dir::same_place(&file, &out.join(REPORT_FILE));
     ensure!(
         in_place || args.out.is_some() || !out.join(REPORT_FILE).exists(),
         InputError(format!("{} holds another run; name a folder with --out", out.display()))
     );
-    output::bring_along(&report.cells, folder, out)?;
+    out_dir::copy_cell_files(&report.cells, folder, out)?;
     // A later kernel-matrix may have written fields that this one would drop.
     let mut formats = Format::ALL.to_vec();
-    formats.retain(|format| !(*format == Format::Json && in_place && judge.is_idle()));
+    formats.retain(|format| !(*format == Format::Json && in_place && policy.is_empty()));
     publish_as(&report, &formats, out)
 }

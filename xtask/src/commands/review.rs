@@ -1,16 +1,14 @@
 use std::{io::stdin, path::PathBuf};
 
-use anyhow::{Result, ensure};
-use kernel_matrix_cells::{
-    InputError,
-    results::{REPORT_FILE, Report, Verdict, review::Pending},
-};
+use anyhow::Result;
+use kernel_matrix_cells::results::{Verdict, review::Pending};
 use kernel_matrix_harness::{
     Home, Store, Subject,
-    review::{Snapshots, is_ci},
+    review::{Answer, Decision, Snapshots, decide, refuse_writing_in_ci},
 };
+use kernel_matrix_reports::text;
 
-use super::{DEFAULT_OUT, read, say};
+use super::{DEFAULT_OUT, say};
 use crate::{progress, streams::tell_as_is};
 
 /// Show each snapshot that a run proposed, and accept, reject or skip it
@@ -46,52 +44,32 @@ pub(crate) struct Args {
     out: PathBuf,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Answer {
-    Accept,
-    Reject,
-    Skip,
-}
-
 pub(crate) fn run(args: Args) -> Result<Verdict> {
-    let writes = args.accept || args.reject || args.import || args.delete_stale;
-    ensure!(!(writes && is_ci()), InputError::new("CI is set, and CI never writes snapshots"));
+    if args.accept || args.reject || args.import || args.delete_stale {
+        refuse_writing_in_ci()?;
+    }
     let subject = Subject::open(
         args.subject.as_deref(),
         &Store::new(Home::from_env()?, progress::observer()),
     )?;
-    ensure!(subject.is_users, InputError::new("snapshots are reviewed in a project's own folder"));
     let snapshots = Snapshots::new(&subject, &args.out);
-
-    let file = args.out.join(REPORT_FILE);
-    let report = (args.import || file.exists()).then(|| read(&file, Report::parse)).transpose()?;
-    let cells = report.filter(|report| report.subject == subject.name).map(|report| report.cells);
-    if args.import {
-        let foreign = || InputError(format!("{} is not a run of {}", file.display(), subject.name));
-        snapshots.propose(cells.as_ref().ok_or_else(foreign)?)?;
-    }
-    let mut pending = snapshots.pending(cells.as_deref().unwrap_or_default())?;
-    if let Some(name) = args.only.iter().find(|name| !pending.iter().any(|p| is_named(p, name))) {
-        return Err(InputError(format!("no snapshot `{name}` is pending")).into());
-    }
-    let mut left = pending.len();
-    pending.retain(|p| args.only.is_empty() || args.only.iter().any(|name| is_named(p, name)));
-    if cells.is_none() && !pending.is_empty() {
+    let queue = snapshots.queue(&args.only, args.import)?;
+    if !queue.has_run && !queue.proposals.is_empty() {
         say(&format!(
             "{} holds no run of this project, so no cell is compared; see --out",
             args.out.display()
         ));
     }
-
-    if left == 0 && cells.iter().flatten().any(|cell| !cell.pending_snapshots.is_empty()) {
+    if queue.needs_import {
         say("To see the last run's proposals again, or those of a run in CI, add --import.");
     }
 
-    for (index, proposal) in pending.iter().enumerate() {
-        say(&format!("\n[{}/{}] {proposal}", index + 1, pending.len()));
-        match args.answer(proposal)? {
-            Answer::Accept => snapshots.accept(&proposal.file).inspect(|()| say("accepted"))?,
-            Answer::Reject => snapshots.reject(&proposal.file).inspect(|()| say("rejected"))?,
+    let mut left = queue.pending;
+    for (index, proposal) in queue.proposals.iter().enumerate() {
+        say(&format!("\n[{}/{}] {}", index + 1, queue.proposals.len(), text::proposal(proposal)));
+        match snapshots.resolve(proposal, args.answer(proposal)?)? {
+            Answer::Accept => say("accepted"),
+            Answer::Reject => say("rejected"),
             Answer::Skip => continue,
         }
         left -= 1;
@@ -109,21 +87,20 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 
 impl Args {
     fn answer(&self, proposal: &Pending) -> Result<Answer> {
-        let answer = match (self.accept, self.reject) {
-            (true, _) if !proposal.dissent.is_empty() && self.only.is_empty() => {
-                say("skipped, since cells disagree; name it with --only to accept it");
-                Answer::Skip
-            }
-            (true, _) => Answer::Accept,
-            (_, true) => Answer::Reject,
-            _ if self.skip || is_ci() => Answer::Skip,
-            _ => ask()?,
+        let flag = match (self.accept, self.reject, self.skip) {
+            (true, _, _) => Some(Answer::Accept),
+            (_, true, _) => Some(Answer::Reject),
+            (_, _, true) => Some(Answer::Skip),
+            _ => None,
         };
-        Ok(if answer == Answer::Accept && proposal.damage.is_some() {
-            Answer::Skip
-        } else {
-            answer
-        })
+        match decide(proposal, flag, !self.only.is_empty()) {
+            Decision::Answered(answer) => Ok(answer),
+            Decision::Disputed => {
+                say("skipped, since cells disagree; name it with --only to accept it");
+                Ok(Answer::Skip)
+            }
+            Decision::Ask => ask(),
+        }
     }
 }
 
@@ -140,10 +117,4 @@ fn ask() -> Result<Answer> {
             _ => {}
         }
     }
-}
-
-fn is_named(proposal: &Pending, name: &str) -> bool {
-    let name = name.trim_end_matches(".new").trim_end_matches(".snap");
-    let own = proposal.file.trim_end_matches(".snap");
-    own == name || own.ends_with(&format!("/{name}")) || name.ends_with(&format!("/{own}"))
 }

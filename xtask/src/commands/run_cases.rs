@@ -4,7 +4,7 @@ use anyhow::Result;
 use kernel_matrix_cells::results::{Executor, Verdict};
 use kernel_matrix_numerics::{Outcome, builtin, case_tables};
 
-use super::words::as_in_reports;
+use super::value_parsers::as_in_reports;
 
 /// Run the numerics cases on one library, as a child of `matrix` or of a bundle
 #[derive(clap::Args)]

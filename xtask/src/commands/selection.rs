@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use kernel_matrix_cells::{
     Arch, Axes, Axis, Catalog, Cell, Cover, DEFAULT_PROFILE, List, Release, Selector, plan,
 };
-use kernel_matrix_harness::{Session, Store, Subject, catalog};
+use kernel_matrix_harness::{Session, Store, Subject, catalog, out_dir};
 
-use super::{DEFAULT_OUT, building::Building, output, registries::Registries, words::OneOf};
+use super::{DEFAULT_OUT, build_args::BuildArgs, registries::Registries, value_parsers::OneOf};
 use crate::streams::tell;
 
 pub(super) const LIST_HELP: &str = "A LIST is `2.5,2.6.0`, a range `2.4..2.8`, or `latest`; `2.5` \
@@ -56,18 +56,18 @@ pub(super) struct Selection {
     #[command(flatten)]
     pub(super) registries: Registries,
     #[command(flatten)]
-    pub(super) building: Building,
+    pub(super) build: BuildArgs,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Covering {
+pub(super) struct CoverArgs {
     /// `all` the cells, or `pairwise`: a few in which every pair of versions occurs [default: all]
     #[arg(long, value_name = "WHICH", hide_possible_values = true)]
     #[arg(value_parser = OneOf(&["all", "pairwise"], str::parse::<Cover>))]
     cover: Option<Cover>,
 }
 
-impl Covering {
+impl CoverArgs {
     /// What the flag says, or else the configuration.
     pub(super) fn named(&self, axes: &Axes) -> Option<Cover> {
         self.cover.or(axes.cover)
@@ -118,7 +118,7 @@ impl Selection {
 
     /// Resolves the flags, does `work`, and records the toolchains that it used in the lock.
     pub(super) fn run<T>(&self, work: impl FnOnce(Selected<'_>) -> Result<T>) -> Result<T> {
-        output::remove_reports(&self.out)?;
+        out_dir::remove_reports(&self.out)?;
         let Planned { subject, cells, store, axes, catalog } = self.plan()?;
         self.in_session(&subject, &store, |session| {
             work(Selected {
@@ -138,8 +138,8 @@ impl Selection {
         store: &Store,
         work: impl FnOnce(&Session<'_>) -> Result<T>,
     ) -> Result<T> {
-        output::prepare(&self.out)?;
-        let result = work(&Session::new(store, self.building.options(&self.out)?)?);
+        out_dir::prepare(&self.out)?;
+        let result = work(&Session::new(store, self.build.options(&self.out)?)?);
         if let Err(error) = subject.save_lock(store.lock(), &self.out) {
             tell(&format!("warning: {error:#}"));
         }
@@ -153,21 +153,21 @@ impl Selection {
             Some(Release { path: Some(path), .. }) => path.to_string_lossy().into_owned(),
             Some(Release { version, .. }) => version.to_string(),
         };
-        let mut words = planned.subject.arguments.clone();
+        let mut argv = planned.subject.arguments.clone();
         for axis in Axis::ALL {
             if let Some(selectors) = planned.axes.get(axis).filter(|list| !list.is_empty()) {
                 let releases = planned.catalog.resolve(axis, selectors)?;
                 let names: Vec<_> = releases.iter().map(name).collect();
-                words.extend([format!("--{axis}"), names.join(",")]);
+                argv.extend([format!("--{axis}"), names.join(",")]);
             }
         }
         if let Some(List(arch)) = &self.arch {
             let names: Vec<_> = arch.iter().map(ToString::to_string).collect();
-            words.extend(["--arch".to_owned(), names.join(",")]);
+            argv.extend(["--arch".to_owned(), names.join(",")]);
         }
-        words.extend(self.registries.arguments());
-        words.extend(self.building.arguments());
-        Ok(words)
+        argv.extend(self.registries.arguments());
+        argv.extend(self.build.arguments());
+        Ok(argv)
     }
 
     pub(super) fn flags(&self) -> Axes {

@@ -8,7 +8,7 @@ use std::{
 use kernel_matrix_cells::Config;
 
 /// Whether this is a CI job, which writes no snapshot and excuses no missing one.
-pub fn is_ci() -> bool {
+pub(crate) fn is_ci() -> bool {
     let is_off = |value: &str| ["", "0", "false"].contains(&value.to_lowercase().as_str());
     ["CI", "TF_BUILD"]
         .iter()

@@ -98,8 +98,8 @@ fn exercise(folder: &Path) -> Result<()> {
 
 fn path(root: &Path) -> Option<Finding> {
     let why = crate::store::home::unsupported_reason(root)?;
-    let mend = "set KERNEL_MATRIX_HOME to a short path of letters, digits and hyphens";
-    Some(Level::Blocked.of("cache", format!("its path {why}")).fix(mend))
+    let fix = "set KERNEL_MATRIX_HOME to a short path of letters, digits and hyphens";
+    Some(Level::Blocked.of("cache", format!("its path {why}")).fix(fix))
 }
 
 fn space(free: u64, stocked: bool) -> Finding {
@@ -109,9 +109,9 @@ fn space(free: u64, stocked: bool) -> Finding {
         _ if free < FOR_A_PROFILE => (Level::Limited, "to fetch many more toolchains"),
         _ => return Level::Fine.of("disk", text),
     };
-    let mend =
+    let fix =
         format!("free {}, or move the cache with KERNEL_MATRIX_HOME", gigabytes(FOR_A_PROFILE));
-    level.of("disk", format!("{text}, which is too little {why}")).fix(mend)
+    level.of("disk", format!("{text}, which is too little {why}")).fix(fix)
 }
 
 /// Every child's output passes through it.

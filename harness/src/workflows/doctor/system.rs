@@ -42,9 +42,9 @@ fn glibc() -> Option<Version> {
 
 fn system(platform: &str, has_loader: bool, glibc: Option<Version>) -> Finding {
     let unfit = |text: String| {
-        let mend =
+        let fix =
             format!("use an x86-64 Linux, or a container, with glibc {OLDEST_GLIBC} or later");
-        Level::Blocked.of("system", text).fix(mend)
+        Level::Blocked.of("system", text).fix(fix)
     };
     match glibc {
         _ if platform != format!("{} {}", Platform::HOST.arch, Platform::HOST.os) => {
@@ -85,8 +85,8 @@ fn capacity(cores: usize, memory: Option<u64>, jobs: usize) -> Finding {
         return Level::Fine.of("capacity", text);
     }
     let text = format!("{text}\na file that includes PyTorch's headers may be killed for memory");
-    let mend = format!("free {}, or raise the control group's limit", gigabytes(LEAST_MEMORY));
-    Level::Limited.of("capacity", text).fix(mend)
+    let fix = format!("free {}, or raise the control group's limit", gigabytes(LEAST_MEMORY));
+    Level::Limited.of("capacity", text).fix(fix)
 }
 
 pub(super) fn programs() -> Vec<Finding> {
@@ -122,9 +122,9 @@ fn first_line(command: &mut Command) -> Result<String> {
 pub(super) fn executors() -> Vec<Finding> {
     let start = |executor| in_background(move || probe(executor).map_err(|why| anyhow!(why)));
     let (cuda, hip) = (start(Executor::Cuda), start(Executor::Hip));
-    let gpu = |topic, device: Result<String>, mend: &str| match device {
+    let gpu = |topic, device: Result<String>, fix: &str| match device {
         Ok(name) => Level::Fine.of(topic, format!("cases run on {name}")),
-        Err(why) => Level::Note.of(topic, format!("cases are `not-run`: {why}")).fix(mend),
+        Err(why) => Level::Note.of(topic, format!("cases are `not-run`: {why}")).fix(fix),
     };
     let amd = "`bundle` takes them to an AMD GPU, from a build with `--features hip`";
     vec![
@@ -138,9 +138,9 @@ pub(super) fn executors() -> Vec<Finding> {
 pub(super) fn variables() -> Option<Finding> {
     let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
     let set: Vec<_> = STRAY.split(' ').filter(is_set).collect();
-    let mend = "`--env NAME=VALUE` passes one on; --cuda, --rocm and --torch take a path";
+    let fix = "`--env NAME=VALUE` passes one on; --cuda, --rocm and --torch take a path";
     (!set.is_empty())
-        .then(|| Level::Note.of("variables", format!("builds ignore {}", set.join(", "))).fix(mend))
+        .then(|| Level::Note.of("variables", format!("builds ignore {}", set.join(", "))).fix(fix))
 }
 
 #[cfg(test)]

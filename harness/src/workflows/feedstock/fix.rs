@@ -9,7 +9,7 @@ use kernel_matrix_cells::{
 };
 use lazy_regex::regex_captures;
 
-use super::{Precheck, patches::Trial};
+use super::{FeedstockPlan, patches::Trial};
 use crate::{
     cell::Findings,
     session::{Candidate, Session},
@@ -18,7 +18,7 @@ use crate::{
     workflows::fix::{Attempt, Patch, Rule, fix_with},
 };
 
-/// What trying to mend a feedstock came to.
+/// What trying to fix a feedstock came to.
 pub struct Fixed {
     pub before: Report,
     /// The latest result of each build with the edits, if any edit was made.
@@ -36,7 +36,7 @@ pub struct NewPatch {
     pub recipe_lines: String,
 }
 
-impl Precheck {
+impl FeedstockPlan {
     pub fn fix(&self, session: &Session<'_>) -> Result<Fixed> {
         let before = session.check_each(&self.pairs());
         let Some((subject, sources)) = self.editable(session, &before) else {

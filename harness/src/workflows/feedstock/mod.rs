@@ -1,4 +1,4 @@
-//! The precheck of a conda-forge feedstock: each distinct variant is a subject with one cell.
+//! The plan of a conda-forge feedstock: each distinct variant is a subject with one cell.
 
 mod fix;
 mod patches;
@@ -20,7 +20,7 @@ use self::source::Sources;
 use self::variant::Variant;
 use crate::{session::Candidate, session::Session, store::Store, subject::Subject, sys::files};
 
-pub struct Precheck {
+pub struct FeedstockPlan {
     name: String,
     pub feedstock: Arc<Feedstock>,
     /// What was left out, and why.
@@ -28,7 +28,7 @@ pub struct Precheck {
     variants: Vec<Variant>,
 }
 
-impl Precheck {
+impl FeedstockPlan {
     /// Reads a feedstock and settles its builds. It fetches neither sources nor toolchains.
     ///
     /// `source` stands in for the recipe's first source.

@@ -13,7 +13,7 @@ use kernel_matrix_cells::{
 };
 use lazy_regex::{regex, regex_is_match};
 
-use super::{Precheck, source::Fault};
+use super::{FeedstockPlan, source::Fault};
 use crate::{
     session::Session,
     store::{CondaRequest, Recipe, Source, Staging, Store},
@@ -118,7 +118,7 @@ fn program(store: &Store) -> Result<PathBuf> {
     Ok(folder.join("bin/patch"))
 }
 
-impl Precheck {
+impl FeedstockPlan {
     /// Builds again without each patch in turn, and adds what that shows to the report of `check`.
     pub fn try_without_patches(&self, session: &Session<'_>, report: &mut Report) {
         let uses = |index: usize| {

@@ -2,13 +2,13 @@
 
 use kernel_matrix_cells::{Catalog, feedstock::Build, results::Report};
 
-use super::Precheck;
+use super::FeedstockPlan;
 use crate::{
     session::Session,
     workflows::blame::{Range, blame_each},
 };
 
-impl Precheck {
+impl FeedstockPlan {
     /// Finds a failing variant and the cause of its failure.
     ///
     /// Where pins were moved, the search keeps between their old and new values. Only if that

@@ -224,9 +224,8 @@ fn download(
             store.may_fetch(&without_credentials(&mirrors[0]))?;
         }
         store.notice(&format!("fetching {}", mirrors[0]));
-        let words =
-            ["url", algorithm, digest].into_iter().chain(mirrors.iter().map(String::as_str));
-        let finished = fetch_source(store, &file, words.map(OsStr::new))?;
+        let argv = ["url", algorithm, digest].into_iter().chain(mirrors.iter().map(String::as_str));
+        let finished = fetch_source(store, &file, argv.map(OsStr::new))?;
         match finished.exit {
             Exit::Code(0) => files::write_atomically(&remarks, finished.output + &seal()?)?,
             Exit::Code(2) => return Ok(Err(finished.tail())),

@@ -26,10 +26,10 @@ use crate::{
     sys::{files, process},
 };
 
-/// One error often hides the next, so a copy is mended and built up to this many times.
+/// One error often hides the next, so a copy is fixed and built up to this many times.
 const MOST_ROUNDS: usize = 6;
 
-/// What trying to mend a subject came to.
+/// What trying to fix a subject came to.
 pub struct Attempt {
     /// The cells without any edit.
     pub before: Vec<CellReport>,

@@ -177,10 +177,10 @@ impl Tree {
         let mut places = vec![(file.clone(), source.statement(line))];
         let mut next = 0;
         while let Some((file, range)) = places.get(next) {
-            let words: BTreeSet<_> = self.sources[file].words(range.clone()).collect();
+            let identifiers: BTreeSet<_> = self.sources[file].identifiers(range.clone()).collect();
             let called = macros
                 .iter()
-                .filter(|(name, place)| words.contains(name) && !places.contains(place));
+                .filter(|(name, place)| identifiers.contains(name) && !places.contains(place));
             places.extend(called.map(|(_, place)| place.clone()).collect::<Vec<_>>());
             next += 1;
         }

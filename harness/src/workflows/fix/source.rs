@@ -93,7 +93,7 @@ impl Source {
     }
 
     /// The identifiers in a range.
-    pub(super) fn words(&self, range: Range<usize>) -> impl Iterator<Item = &str> {
+    pub(super) fn identifiers(&self, range: Range<usize>) -> impl Iterator<Item = &str> {
         regex!(r"\w+").find_iter(&self.code[range]).map(|word| word.as_str())
     }
 

@@ -5,6 +5,7 @@
 mod builtin;
 mod cases;
 mod codegen;
+mod policy;
 
 use std::{
     io::ErrorKind,
@@ -22,7 +23,8 @@ use kernel_matrix_cells::{
 };
 use kernel_matrix_numerics::snapshot::{self, Snapshot};
 
-pub use crate::checks::numerics::snapshots::is_ci;
+pub use self::policy::{Answer, Decision, Queue, decide, refuse_writing_in_ci};
+use crate::checks::numerics::snapshots::is_ci;
 use crate::{
     checks::numerics::snapshots::{cases_folder, outputs_folder},
     subject::Subject,
@@ -57,7 +59,7 @@ impl<'a> Snapshots<'a> {
 
     /// Holds a run's cells to the code-generation snapshots, and outside CI proposes every
     /// snapshot that is missing or differs. Returns what to say of the run as a whole.
-    pub fn settle(&self, cells: &mut [CellReport]) -> Result<Vec<String>> {
+    pub(crate) fn settle(&self, cells: &mut [CellReport]) -> Result<Vec<String>> {
         codegen::judge(self, cells)?;
         let mut notes = Vec::new();
         // The cells that did not run might have disagreed with a proposal.
@@ -69,8 +71,11 @@ impl<'a> Snapshots<'a> {
                 }
             }
             // The verdicts stand even where the project cannot be written to.
-            let unwritten = (!is_ci()).then(|| self.write(findings).err()).flatten();
-            notes.extend(unwritten.map(|error| format!("{error:#}")));
+            if !is_ci()
+                && let Err(error) = self.write(findings)
+            {
+                notes.push(format!("{error:#}"));
+            }
         }
         let stale = self.stale().into_iter().map(|file| files::text(&file));
         notes.extend(stale.map(|file| {
@@ -80,7 +85,7 @@ impl<'a> Snapshots<'a> {
     }
 
     /// Writes a run's proposals, and withdraws earlier ones that it shows to be needless.
-    pub fn propose(&self, cells: &[CellReport]) -> Result<()> {
+    fn propose(&self, cells: &[CellReport]) -> Result<()> {
         self.write(self.findings(cells)?)
     }
 
@@ -99,7 +104,7 @@ impl<'a> Snapshots<'a> {
     }
 
     /// Every proposal, with what `cells` of the last run make of it.
-    pub fn pending(&self, cells: &[CellReport]) -> Result<Vec<Pending>> {
+    fn pending(&self, cells: &[CellReport]) -> Result<Vec<Pending>> {
         let config = &self.subject.config;
         let mut all = Vec::new();
         for folder in self.folders() {
@@ -123,14 +128,6 @@ impl<'a> Snapshots<'a> {
             }
         }
         Ok(all)
-    }
-
-    pub fn accept(&self, file: &str) -> Result<()> {
-        Ok(fs::rename(self.pending_path(file.as_ref()), self.path(file.as_ref()))?)
-    }
-
-    pub fn reject(&self, file: &str) -> Result<()> {
-        Ok(fs::remove_file(self.pending_path(file.as_ref()))?)
     }
 
     /// The snapshots that no run would read, relative to the project.

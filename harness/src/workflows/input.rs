@@ -3,14 +3,19 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
-use kernel_matrix_cells::{InputError, limits::MOST_REPORT_BYTES};
+use kernel_matrix_cells::{InputError, limits::MOST_REPORT_BYTES, results::REPORT_FILE};
+
+/// The report that the user names by its file or its folder.
+pub fn report_file(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() }
+}
 
 /// Reads and parses one. A refusal names it.
-pub(super) fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, InputError>) -> Result<T> {
+pub fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, InputError>) -> Result<T> {
     let parsed = text(path).and_then(|text| parse(&text));
     Ok(parsed.map_err(|error| InputError(format!("{}: {error}", path.display())))?)
 }

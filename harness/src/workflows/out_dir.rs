@@ -10,20 +10,19 @@ use anyhow::{Error, Result, anyhow};
 use fs_err as fs;
 use kernel_matrix_cells::{
     LOCK_FILE, Lock,
-    results::{CellReport, Report},
+    results::{CellReport, REPORT_FILES},
 };
-use kernel_matrix_harness::write_atomically;
-use kernel_matrix_reports::Format;
 use walkdir::WalkDir;
 
-use super::read;
+use super::input::read;
+use crate::sys::files::write_atomically;
 
 /// The folder of the cells' logs and binaries.
 const CELLS: &str = "cells";
 
 /// A run that is cut short must not leave an earlier run's verdict standing as its own.
-pub(super) fn remove_reports(out: &Path) -> Result<()> {
-    for name in Format::ALL.map(Format::file).into_iter().rev().chain(["blame.md"]) {
+pub fn remove_reports(out: &Path) -> Result<()> {
+    for name in REPORT_FILES.into_iter().rev().chain(["blame.md"]) {
         match fs::remove_file(out.join(name)) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(suggest_another(error.into()));
@@ -35,7 +34,7 @@ pub(super) fn remove_reports(out: &Path) -> Result<()> {
 }
 
 /// Makes the folder, and marks what cells put there so that no other run takes it for sources.
-pub(super) fn prepare(out: &Path) -> Result<()> {
+pub fn prepare(out: &Path) -> Result<()> {
     // One that is there already is marked, or else is the user's own.
     if out.join(CELLS).exists() {
         return Ok(());
@@ -45,41 +44,36 @@ pub(super) fn prepare(out: &Path) -> Result<()> {
 }
 
 /// Adds the way out to an error which says that the folder may not be written to.
-pub(super) fn suggest_another(error: Error) -> Error {
+fn suggest_another(error: Error) -> Error {
     let mut kinds = error.chain().filter_map(|cause| cause.downcast_ref().map(io::Error::kind));
-    match kinds
-        .any(|kind| matches!(kind, ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem))
+    if kinds.any(|kind| matches!(kind, ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem))
     {
-        true => anyhow!("{error:#}; name another folder with --out"),
-        false => error,
+        return anyhow!("{error:#}; name another folder with --out");
     }
+    error
 }
 
-/// `report` in one format. `folder` is where its logs are.
-pub(super) fn render(report: &Report, format: Format, folder: &Path) -> String {
-    let log = |cell: &CellReport| {
-        let bytes = std::fs::read(inside(folder, cell.log.as_ref()?)?).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    format.render(report, &log)
+/// The text of a cell's log, which is below its report's `folder`.
+pub fn read_log(cell: &CellReport, folder: &Path) -> Option<String> {
+    let bytes = std::fs::read(inside(folder, cell.log.as_ref()?)?).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-pub(super) fn write(report: &Report, formats: &[Format], out: &Path) -> Result<()> {
-    let write = |f: &Format| write_atomically(&out.join(f.file()), render(report, *f, out));
-    formats.iter().try_for_each(write).map_err(suggest_another)
+pub fn write(out: &Path, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+    write_atomically(&out.join(name), contents).map_err(suggest_another)
 }
 
-pub(super) fn same_place(a: &Path, b: &Path) -> bool {
+pub fn same_place(a: &Path, b: &Path) -> bool {
     matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 /// The folder that a report's file is in.
-pub(super) fn folder_of(file: &Path) -> &Path {
+pub fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
 /// Copies all that `cells` keep in the report's folder `from`, and adds its lock to that of `to`.
-pub(super) fn bring_along<'a>(
+pub fn copy_cell_files<'a>(
     cells: impl IntoIterator<Item = &'a CellReport>,
     from: &Path,
     to: &Path,
@@ -106,8 +100,10 @@ pub(super) fn bring_along<'a>(
     }
     let mut copied = HashSet::new();
     for name in &names {
-        let within_copied = Path::new(name).ancestors().any(|folder| copied.contains(folder));
-        if let Some(source) = inside(from, name).filter(|_| !within_copied) {
+        if Path::new(name).ancestors().any(|folder| copied.contains(folder)) {
+            continue;
+        }
+        if let Some(source) = inside(from, name) {
             copy(&source, &to.join(name))?;
             copied.insert(Path::new(name));
         }

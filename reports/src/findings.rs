@@ -1,17 +1,17 @@
 //! Messages that several cells share, gathered so that each is shown once.
 
-use std::collections::BTreeMap;
-
-use super::{CaseResult, CellReport, Diagnostic, Report, verdict::Standing};
+use kernel_matrix_cells::results::{
+    CaseResult, CellOutcome, CellReport, Diagnostic, Report, group,
+};
 
 /// One message, and the cells that gave it.
-pub struct Finding<'a> {
-    pub diagnostic: &'a Diagnostic,
-    pub cells: Vec<&'a CellReport>,
+pub(crate) struct Finding<'a> {
+    pub(crate) diagnostic: &'a Diagnostic,
+    pub(crate) cells: Vec<&'a CellReport>,
 }
 
 /// The distinct diagnostics of `cells`: in the order in which they came.
-pub fn findings<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<Finding<'a>> {
+pub(crate) fn findings<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<Finding<'a>> {
     let all = cells.into_iter().flat_map(|cell| cell.diagnostics.iter().map(move |d| (d, cell)));
     let groups = group(all.map(|(d, cell)| ((d.severity, &d.file, d.line, &d.message), (d, cell))));
     groups
@@ -25,7 +25,7 @@ pub fn findings<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<Find
 }
 
 /// Each case that failed, with the cells that it failed in.
-pub fn failed_cases<'a>(
+pub(crate) fn failed_cases<'a>(
     cells: impl IntoIterator<Item = &'a CellReport>,
 ) -> Vec<(&'a CaseResult, Vec<&'a CellReport>)> {
     let all = cells.into_iter().flat_map(|cell| cell.failed_cases().map(move |case| (case, cell)));
@@ -34,45 +34,31 @@ pub fn failed_cases<'a>(
 }
 
 /// Why some cells did not simply pass, or where they differ from a real installation.
-pub struct Remark<'a> {
-    pub label: &'static str,
-    pub text: &'a str,
-    pub cells: Vec<&'a CellReport>,
+pub(crate) struct Remark<'a> {
+    pub(crate) label: &'static str,
+    pub(crate) text: &'a str,
+    pub(crate) cells: Vec<&'a CellReport>,
 }
 
 /// The gravest first. An unexpected failure has none, since its diagnostics speak for it.
-pub fn remarks(report: &Report) -> Vec<Remark<'_>> {
+pub(crate) fn remarks(report: &Report) -> Vec<Remark<'_>> {
     let all = report.cells.iter().flat_map(|cell| {
-        let why = match cell.standing() {
-            Standing::Unsupported | Standing::Error => cell.reason.as_deref(),
-            Standing::NotRun => cell.why_not_run(),
+        let why = match cell.outcome() {
+            CellOutcome::Unsupported | CellOutcome::Error => cell.reason.as_deref(),
+            CellOutcome::NotRun => cell.why_not_run(),
             _ => cell.expected_failure.as_deref(),
         };
-        let why = why.into_iter().map(|why| (Some(cell.standing()), why));
+        let why = why.into_iter().map(|why| (Some(cell.outcome()), why));
         why.chain(cell.notes.iter().map(|note| (None, note.as_str())))
             .map(move |remark| (remark, cell))
     });
     let mut all = group(all);
-    all.sort_by_key(|((standing, _), _)| standing.unwrap_or(Standing::Pass));
+    all.sort_by_key(|((outcome, _), _)| outcome.unwrap_or(CellOutcome::Pass));
     all.into_iter()
         .map(|((of, text), cells)| Remark {
-            label: of.map_or("note", Standing::words),
+            label: of.map_or("note", CellOutcome::label),
             text,
             cells,
         })
         .collect()
-}
-
-/// Groups values by key, in the order in which each key first appears.
-pub fn group<K: Ord + Clone, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let mut places = BTreeMap::new();
-    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
-    for (key, value) in pairs {
-        let place = *places.entry(key.clone()).or_insert(groups.len());
-        if place == groups.len() {
-            groups.push((key, Vec::new()));
-        }
-        groups[place].1.push(value);
-    }
-    groups
 }

@@ -18,14 +18,14 @@ struct Record {
 }
 
 /// The place of one thing that can be fetched, which no other run uses meanwhile.
-pub(super) struct Slot {
+pub(super) struct CacheEntry {
     subjects: PathBuf,
     record: PathBuf,
     _lock: std::fs::File,
 }
 
-impl Slot {
-    pub(super) fn of(store: &Store, key: &str) -> Result<Self> {
+impl CacheEntry {
+    pub(super) fn lock(store: &Store, key: &str) -> Result<Self> {
         let subjects = store.home.builds().join("subjects");
         let record = subjects.join("known").join(&files::sha256(key)[..32]);
         let lock = files::lock(&record.with_extension("lock"), || {
@@ -35,13 +35,13 @@ impl Slot {
     }
 
     /// What was fetched before, if every file of it is still the same.
-    pub(super) fn kept(&self) -> Option<PathBuf> {
+    pub(super) fn load(&self) -> Option<PathBuf> {
         let record: Record = serde_json::from_slice(&std::fs::read(&self.record).ok()?).ok()?;
-        self.folder(&record).filter(|folder| holds(folder, &record))
+        self.folder(&record).filter(|folder| is_intact(folder, &record))
     }
 
     /// Keeps the tree that `fetch` makes in an empty folder. That gives the tree's name and top.
-    pub(super) fn fill(
+    pub(super) fn store(
         &self,
         fetch: impl FnOnce(&Path) -> Result<(String, PathBuf)>,
     ) -> Result<PathBuf> {
@@ -49,18 +49,18 @@ impl Slot {
         let scratch = self.record.with_extension("scratch");
         files::clear(&scratch)?;
         fs::create_dir(scratch.join("tree"))?;
-        let kept = fetch(&scratch.join("tree")).and_then(|(name, tree)| self.keep(name, &tree));
+        let stored = fetch(&scratch.join("tree")).and_then(|(name, tree)| self.commit(name, &tree));
         files::remove(&scratch)?;
-        kept
+        stored
     }
 
-    fn keep(&self, name: String, tree: &Path) -> Result<PathBuf> {
+    fn commit(&self, name: String, tree: &Path) -> Result<PathBuf> {
         contents(tree, None, None)?;
         let record = Record { sha256: digest(tree)?, name };
         let folder = self.subjects.join(&record.sha256[..10]).join(&record.name);
         // Another key may come to the same tree, and another run may be reading that.
         let _lock = files::lock(&self.subjects.join("known/keep.lock"), || {})?;
-        if !holds(&folder, &record) {
+        if !is_intact(&folder, &record) {
             files::remove(&folder)?;
             fs::create_dir_all(folder.parent().unwrap_or(&self.subjects))?;
             fs::rename(tree, &folder)?;
@@ -75,7 +75,7 @@ impl Slot {
     }
 }
 
-fn holds(folder: &Path, record: &Record) -> bool {
+fn is_intact(folder: &Path, record: &Record) -> bool {
     digest(folder).is_ok_and(|found| found == record.sha256)
 }
 

@@ -9,7 +9,7 @@ use kernel_matrix_harness::{Options, Size};
 use super::{program, runner};
 
 #[derive(clap::Args)]
-pub(super) struct Building {
+pub(super) struct BuildArgs {
     /// Compilers to run at once [default: what the cores and the memory allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
@@ -27,7 +27,7 @@ pub(super) struct Building {
     arch_ends: bool,
 }
 
-impl Building {
+impl BuildArgs {
     /// For a command that goes on from failures.
     pub(super) fn refuse_fail_fast(&self) -> Result<()> {
         ensure!(
@@ -43,7 +43,7 @@ impl Building {
         Ok(Options { jobs, memory, exact, fail_fast, arch_ends, out, runner: runner()?, program })
     }
 
-    /// These flags as words of a command line.
+    /// These flags, for another command line.
     pub(super) fn arguments(&self) -> Vec<String> {
         let jobs = self.jobs.map(|jobs| ["--jobs".to_owned(), jobs.to_string()]);
         let memory = self.memory.map(|size| ["--memory".to_owned(), format!("{}B", size.0)]);
