@@ -51,7 +51,7 @@ impl FromStr for Arch {
         let lower = text.trim().to_ascii_lowercase();
         if let Some(target) = lower.strip_prefix("gfx") {
             let valid = target.len() >= 3 && target.bytes().all(|b| b.is_ascii_hexdigit());
-            return valid.then_some(Self::Amd(lower.clone())).ok_or_else(bad);
+            return if valid { Ok(Self::Amd(lower)) } else { Err(bad()) };
         }
         let ptx = lower.ends_with("+ptx");
         let name = lower.trim_end_matches("+ptx");

@@ -93,9 +93,11 @@ impl<'a> Choice<'a> {
     ) -> BTreeMap<usize, T> {
         // One shard answers for each pair, since none learns what the others find.
         let mut owed = vec![false; self.pairs.count];
-        for at in self.chosen.iter().rev().filter(|_| !self.left_out.is_empty()) {
-            let is_own = own.binary_search(at).is_ok();
-            self.pairs.of[*at].iter().for_each(|pair| owed[*pair] = is_own);
+        if !self.left_out.is_empty() {
+            for at in self.chosen.iter().rev() {
+                let is_own = own.binary_search(at).is_ok();
+                self.pairs.of[*at].iter().for_each(|pair| owed[*pair] = is_own);
+            }
         }
         let (mut results, mut next) = (BTreeMap::new(), own.to_vec());
         let (mut spare, mut refused) = (self.left_out.clone(), HashMap::new());
@@ -127,8 +129,10 @@ impl<'a> Choice<'a> {
 /// What limits a cell's gcc, and that gcc's major version. There is none for a PyTorch that is
 /// named by path, which may refuse a cell for another reason.
 fn compiler(cell: &Cell) -> Option<((&Option<Release>, &Toolkit), u32)> {
-    let from_store = cell.torch.as_ref().is_none_or(|torch| torch.path.is_none());
-    Some(((&cell.torch, &cell.toolkit), named_gcc(cell).filter(|_| from_store)?.major()))
+    if cell.torch.as_ref().is_some_and(|torch| torch.path.is_some()) {
+        return None;
+    }
+    Some(((&cell.torch, &cell.toolkit), named_gcc(cell)?.major()))
 }
 
 fn named_gcc(cell: &Cell) -> Option<&Version> {

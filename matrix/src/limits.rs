@@ -28,13 +28,17 @@ pub(crate) const MOST_ARGUMENTS: usize = 1024;
 pub const MOST_CASE_ELEMENTS: usize = 1 << 25;
 
 pub(crate) fn require_small(bytes: usize) -> Result<(), InputError> {
-    let refusal = || InputError(format!("it is over the limit of {} MiB", MOST_BYTES >> 20));
-    (bytes <= MOST_BYTES).then_some(()).ok_or_else(refusal)
+    if bytes > MOST_BYTES {
+        return Err(InputError(format!("it is over the limit of {} MiB", MOST_BYTES >> 20)));
+    }
+    Ok(())
 }
 
 pub(crate) fn require_few_variants(count: usize) -> Result<(), InputError> {
-    let refusal = || InputError(format!("the pins come to more than {MOST_VARIANTS} variants"));
-    (count <= MOST_VARIANTS).then_some(()).ok_or_else(refusal)
+    if count > MOST_VARIANTS {
+        return Err(InputError(format!("the pins come to more than {MOST_VARIANTS} variants")));
+    }
+    Ok(())
 }
 
 pub fn too_deep(levels: usize) -> String {

@@ -47,8 +47,9 @@ pub(crate) const RULES: [Rule; 5] = [BUILD, NUMERICS, XPASS, DEPRECATED, WARNING
 pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
     let mut cause_of = HashMap::new();
     for explained in report.explained() {
-        let named = explained.cells.iter().filter(|_| !explained.cause.axes.is_empty());
-        cause_of.extend(named.map(|cell| (&cell.id, explained.cause)));
+        if !explained.cause.axes.is_empty() {
+            cause_of.extend(explained.cells.iter().map(|cell| (&cell.id, explained.cause)));
+        }
     }
     let alert = |rule, text: &str, cells: &[&CellReport], at| {
         let mut message = format!("{text}\nIn {}", describe(cells));
@@ -56,7 +57,9 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
         if !variants.is_empty() {
             message += &format!("\nVariants: {}", variants.join(", "));
         }
-        if let Some(cause) = cause_of.get(&cells[0].id).filter(|_| rule != WARNING) {
+        if rule != WARNING
+            && let Some(cause) = cause_of.get(&cells[0].id)
+        {
             message += &format!("\nCause: {}", cause_headline(cause));
         }
         let grave = rule == UNCHECKED || rule != WARNING && cells.iter().any(|c| report.breaks(c));
@@ -129,9 +132,11 @@ fn severity(grave: bool) -> Severity {
 
 /// The message, after its place if that is not one of the subject's.
 fn text(diagnostic: &Diagnostic) -> String {
-    match diagnostic.file.as_deref().filter(|_| diagnostic.own_file().is_none()) {
-        Some(file) => format!("{}: {}", place(file, diagnostic.line), diagnostic.message),
-        None => diagnostic.message.clone(),
+    match &diagnostic.file {
+        Some(file) if diagnostic.own_file().is_none() => {
+            format!("{}: {}", place(file, diagnostic.line), diagnostic.message)
+        }
+        _ => diagnostic.message.clone(),
     }
 }
 

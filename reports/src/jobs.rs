@@ -48,9 +48,11 @@ impl Plan<'_> {
 
     /// What the cover leaves unchecked, if anything.
     pub fn note(&self) -> Option<String> {
+        if self.left_out == 0 {
+            return None;
+        }
         let all = count(self.cells.len() + self.left_out, "cell");
-        let note = format!("note: the pairwise cover leaves {} of {all} unchecked", self.left_out);
-        (self.left_out > 0).then_some(note)
+        Some(format!("note: the pairwise cover leaves {} of {all} unchecked", self.left_out))
     }
 
     pub fn text(&self, program: &str) -> String {

@@ -108,11 +108,15 @@ fn of_cell(report: &Report, cell: &CellReport) -> Case {
         (CellOutcome::Error | CellOutcome::NotRun, _) => Some(("error", reason.to_owned())),
     };
     let outcome = outcome.map(|(element, message)| {
-        let again = cell.reproduce.iter().filter(|_| cell.status != Status::Unsupported);
         let details = cell.errors().map(excerpt).chain(cell.failed_cases().map(failed_case));
-        let details = details.chain(again.map(|command| format!("reproduce: {command}")));
+        let mut details: Vec<_> = details.collect();
+        if cell.status != Status::Unsupported
+            && let Some(command) = &cell.reproduce
+        {
+            details.push(format!("reproduce: {command}"));
+        }
         let kind = cell.stage.map_or(cell.outcome().label().to_owned(), |s| s.to_string());
-        Outcome { element, kind, message, details: details.collect() }
+        Outcome { element, kind, message, details }
     });
 
     let mut output = Vec::from_iter(cell.trend.map(|trend| trend.label().to_owned()));

@@ -112,10 +112,11 @@ impl Display {
 
     /// The end of a line of progress. It is empty until a cell has been built, and after the last.
     fn time_left(&self) -> String {
-        match self.started.filter(|_| self.built > 0 && self.finished < self.planned) {
-            Some(at) => estimate(at.elapsed(), self.finished, self.building.len(), self.planned),
-            None => String::new(),
+        let Some(started) = self.started else { return String::new() };
+        if self.built == 0 || self.finished >= self.planned {
+            return String::new();
         }
+        estimate(started.elapsed(), self.finished, self.building.len(), self.planned)
     }
 
     fn bar(&mut self, name: &str) -> &ProgressBar {

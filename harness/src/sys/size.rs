@@ -18,10 +18,13 @@ impl FromStr for Size {
         let parsed = || {
             let upper = text.trim().to_uppercase();
             let (_, number, unit) = regex_captures!(r"^([0-9.]+) ?(?:([KMGT])I?)?B?$", &upper)?;
-            let power = UNITS.find(unit).filter(|_| !unit.is_empty()).map_or(0, |at| at + 1);
+            let power = if unit.is_empty() { 0 } else { UNITS.find(unit)? + 1 };
             let bytes = number.parse::<f64>().ok()? * (1_u64 << (10 * power)) as f64;
             // A bare number is more often a forgotten unit than a count of bytes.
-            (power > 0 || bytes == 0.0 || upper.ends_with('B')).then_some(Self(bytes as u64))
+            if power == 0 && bytes != 0.0 && !upper.ends_with('B') {
+                return None;
+            }
+            Some(Self(bytes as u64))
         };
         parsed().ok_or_else(|| InputError::new("write a size with its unit, such as 500M or 4G"))
     }
@@ -44,6 +47,9 @@ mod tests {
         let read = |text: &str| text.parse::<Size>().ok().map(|size| size.to_string());
         assert_eq!(read("1.5g").as_deref(), Some("1.5 GiB"));
         assert_eq!(read("2048 MiB").as_deref(), Some("2.0 GiB"));
+        for spelling in ["4G", "4gb", "4 GiB", "4Gi", "4096M", "4294967296B"] {
+            assert_eq!(spelling.parse::<Size>().ok(), Some(Size(4 << 30)), "{spelling}");
+        }
         assert_eq!(read("0").as_deref(), Some("0.0 KiB"));
         assert_eq!([read("4"), read("-1G"), read("1.2.3M"), read("")], [None, None, None, None]);
     }

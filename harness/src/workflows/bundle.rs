@@ -80,7 +80,9 @@ pub fn run(cell: &mut BundleCell, folder: &Path, runner: &Runner) -> String {
     });
     let numerics: Vec<_> = outcomes.into_iter().map(|outcome| outcome.result).collect();
     let skipped = numerics.iter().find(|case| case.status == CaseStatus::NotRun);
-    if let Some(case) = skipped.filter(|_| kernel_matrix_numerics::probe(build.executor).is_ok()) {
+    if let Some(case) = skipped
+        && kernel_matrix_numerics::probe(build.executor).is_ok()
+    {
         cell.error.clone_from(&case.reason);
     }
     cell.numerics = numerics;

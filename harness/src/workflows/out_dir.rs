@@ -134,5 +134,5 @@ fn copy(source: &Path, target: &Path) -> Result<()> {
 fn inside(folder: &Path, name: &str) -> Option<PathBuf> {
     let plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
     let (top, path) = (folder.canonicalize().ok()?, folder.join(name).canonicalize().ok()?);
-    (plain && path != top && path.starts_with(top)).then_some(path)
+    if plain && path != top && path.starts_with(top) { Some(path) } else { None }
 }

@@ -268,7 +268,10 @@ fn cell(
     output.obstacle = output.obstacle.take().or(obstacles.into_iter().next());
 
     let toolkit = cuda.map_or(Toolkit::None, |cuda| Toolkit::Cuda(cuda.into()));
-    let arch = axes.arch.iter().flat_map(|list| &list.0).filter(|_| toolkit != Toolkit::None);
+    let arch = match &axes.arch {
+        Some(list) if toolkit != Toolkit::None => list.0.iter(),
+        _ => [].iter(),
+    };
     if let Some(other) = arch.clone().find(|arch| !arch.is_nvidia()) {
         return Err(InputError(format!("{other} belongs to none of the selected back ends")));
     }

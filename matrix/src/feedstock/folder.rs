@@ -99,7 +99,9 @@ impl Feedstock {
                     original: values.clone(),
                 });
             }
-            self.zips.extend(pins.zips.iter().filter(|_| !all.is_empty()).cloned());
+            if !all.is_empty() {
+                self.zips.extend(pins.zips.iter().cloned());
+            }
         }
         if self.variants.is_empty() {
             return Err(InputError(format!("{} has no variant for {subdir}", folder.display())));

@@ -37,7 +37,9 @@ pub(super) fn render(feedstock: &Feedstock, variant: &Variant) -> Result<Vec<Out
         (output.name, output.version) = (name, version.unwrap_or_default());
         output.unknown_names = selectors.unknown_names();
         output.script = section.get("build/script").texts("script")?.join("\n");
-        if let Some(file) = file.filter(|_| output.script.is_empty()) {
+        if output.script.is_empty()
+            && let Some(file) = file
+        {
             feedstock.read_script(file, &mut output)?;
         }
         // A name alone passes a variable of the CI job on, and none is set there.

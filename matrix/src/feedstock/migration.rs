@@ -42,8 +42,10 @@ impl Migration {
         let primary = self.migrator.get("primary_key").text();
         let primary =
             primary.ok_or_else(|| InputError(format!("`{operation}` needs a `primary_key`")))?;
-        let values = self.pins.columns.get(primary).filter(|_| pins.columns.contains_key(primary));
-        let values = values.map_or(&[][..], Vec::as_slice);
+        let values = match self.pins.columns.get(primary) {
+            Some(values) if pins.columns.contains_key(primary) => values.as_slice(),
+            _ => &[],
+        };
         match operation {
             "key_add" => self.add(pins, primary, values, whole)?,
             "key_remove" => pins.keep(primary, |value| !values.contains(value)),
@@ -98,7 +100,9 @@ impl Migration {
     ) -> Result<(), InputError> {
         let mut partners = self.migrator.get("additional_zip_keys").texts("additional_zip_keys")?;
         // `.ci_support` names no zip_keys where only one key of a group varies.
-        partners.extend(self.pins.columns.keys().filter(|_| !whole).cloned());
+        if !whole {
+            partners.extend(self.pins.columns.keys().cloned());
+        }
         let (zipped, rows) =
             (pins.group_of(primary), pins.columns.get(primary).map_or(0, Vec::len));
         partners.retain(|key| {

@@ -123,8 +123,9 @@ impl Output {
 /// A requirement that is only a name takes the variant's pin, and a bare version is a series.
 fn pinned(mut requirement: Requirement, variant: &Variant) -> Requirement {
     let pin = variant.get(&requirement.name.replace('-', "_")).or(variant.get(&requirement.name));
-    if let Some(pin) =
-        pin.filter(|_| requirement.version.is_empty() && requirement.build.is_empty())
+    if requirement.version.is_empty()
+        && requirement.build.is_empty()
+        && let Some(pin) = pin
     {
         requirement = Requirement::parse(&format!("{} {pin}", requirement.name));
     }

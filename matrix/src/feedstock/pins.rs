@@ -159,7 +159,9 @@ impl Pins {
                     .iter()
                     .map(|key| (key.clone(), self.columns[key][index].clone()))
                     .collect();
-                rows.extend(seen.insert(row.clone()).then_some(row));
+                if seen.insert(row.clone()) {
+                    rows.push(row);
+                }
                 require_few_variants(all.len() * rows.len())?;
             }
             let join = |values: &Values, row: &Values| {

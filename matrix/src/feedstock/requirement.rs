@@ -29,7 +29,9 @@ impl Requirement {
                 build = rest[at + 1..].trim().to_owned();
                 break;
             }
-            version.extend((c != ' ').then_some(c));
+            if c != ' ' {
+                version.push(c);
+            }
         }
         for (key, field) in [("version=", &mut version), ("build=", &mut build)] {
             if let Some((_, value)) = brackets.split_once(key) {

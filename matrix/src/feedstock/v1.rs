@@ -58,8 +58,10 @@ pub(super) fn render(feedstock: &Feedstock, variant: &Variant) -> Result<Vec<Out
         // An output that starts from an earlier build's files does not run `build.sh` again.
         let follows =
             staging.is_some() || (*top.get("cache") != Node::Null && section != top.get("cache"));
-        if let Some(script) = inherited("build/script").or((!follows).then_some(&Node::Null)) {
+        if let Some(script) = inherited("build/script") {
             read_script(feedstock, script, &mut output)?;
+        } else if !follows {
+            read_script(feedstock, &Node::Null, &mut output)?;
         }
         Ok(output)
     };
@@ -158,7 +160,11 @@ fn value(node: &Node, is_template: bool) -> Value {
     match node {
         Node::Text { text, quoted, .. } => {
             let number = text.parse::<i64>().ok().filter(|n| !quoted && n.to_string() == *text);
-            let truth = text.to_lowercase().parse::<bool>().ok().filter(|_| !quoted || is_template);
+            let truth = if *quoted && !is_template {
+                None
+            } else {
+                text.to_lowercase().parse::<bool>().ok()
+            };
             number
                 .map(Value::from)
                 .or(truth.map(Value::from))

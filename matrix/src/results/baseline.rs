@@ -88,10 +88,11 @@ impl Report {
             (used.new, *left) = (*left == 0, left.saturating_sub(1));
         }
 
+        let gone = judged().map(|cell| &cell.id).filter(|id| !matched.contains(id));
         // A shard cannot tell what the others check.
-        let judged = judged().filter(|_| self.shard.is_none());
-        let gone = judged.map(|cell| &cell.id).filter(|id| !matched.contains(id));
-        let (subject, no_longer_checked) = (earlier.subject.clone(), gone.cloned().collect());
+        let no_longer_checked =
+            if self.shard.is_some() { Vec::new() } else { gone.cloned().collect() };
+        let subject = earlier.subject.clone();
         self.baseline = Some(Baseline { subject, fail_on, no_longer_checked });
     }
 

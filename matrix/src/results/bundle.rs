@@ -119,7 +119,9 @@ fn merge_cell(cell: &mut CellReport, ran: &BundleCell) -> Result<(), InputError>
             *old = new.clone();
         }
     }
-    if let Some(error) = ran.error.as_ref().filter(|_| before == Status::Pass) {
+    if before == Status::Pass
+        && let Some(error) = &ran.error
+    {
         (cell.status, cell.stage) = (Status::Error, Some(Stage::Numerics));
         cell.reason = Some(error.clone());
     }

@@ -112,8 +112,10 @@ pub(super) fn causes(cells: &[CellReport], sparse: bool) -> Vec<Cause> {
 }
 
 fn cause<'a>(failing: &[&'a CellReport], passing: &Passing<'a>, sparse: bool) -> Cause {
-    let each = Axis::ALL.iter().filter(|_| sparse);
-    let mut axes: Vec<_> = each.filter_map(|a| separation(*a, failing, passing)).collect();
+    let mut axes = Vec::new();
+    if sparse {
+        axes.extend(Axis::ALL.iter().filter_map(|a| separation(*a, failing, passing)));
+    }
     if axes.len() != 1 {
         axes = Axis::ALL.iter().filter_map(|a| change(*a, failing, passing)).collect();
     }
@@ -155,7 +157,10 @@ fn change<'a>(axis: Axis, failing: &[&'a CellReport], passing: &Passing<'a>) -> 
 fn separation(axis: Axis, failing: &[&CellReport], passing: &Passing<'_>) -> Option<Change> {
     let bad: BTreeSet<_> = failing.iter().map(|cell| cell.version(axis)).collect::<Option<_>>()?;
     let good = passing.releases(axis);
-    between(axis, &bad, good).filter(|_| !good.is_empty() && good.is_disjoint(&bad))
+    if good.is_empty() || !good.is_disjoint(&bad) {
+        return None;
+    }
+    between(axis, &bad, good)
 }
 
 fn between(axis: Axis, bad: &BTreeSet<&Version>, good: &BTreeSet<&Version>) -> Option<Change> {

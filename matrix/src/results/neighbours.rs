@@ -25,7 +25,10 @@ fn mask(axis: Axis) -> Mask {
 }
 
 fn masked(cell: &CellReport, hidden: Mask) -> Line<'_> {
-    Axis::ALL.map(|axis| Some(Some(cell.version(axis)?).filter(|_| hidden & mask(axis) == 0)))
+    Axis::ALL.map(|axis| {
+        let version = cell.version(axis)?;
+        Some(if hidden & mask(axis) == 0 { Some(version) } else { None })
+    })
 }
 
 pub(super) struct Passing<'a> {

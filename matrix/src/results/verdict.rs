@@ -69,7 +69,10 @@ impl CellReport {
     }
 
     pub fn why_not_run(&self) -> Option<&str> {
-        self.reason.as_deref().filter(|_| self.status == Status::Error)?.strip_prefix("not run: ")
+        if self.status != Status::Error {
+            return None;
+        }
+        self.reason.as_deref()?.strip_prefix("not run: ")
     }
 
     /// Whether it passed with a part of some stage left unchecked.

@@ -105,7 +105,9 @@ fn cause(report: &Report, explained: &Explained<'_>) -> String {
     if let Some(cell) = cell {
         let errors = cell.errors().map(excerpt).chain(cell.failed_cases().map(failed_case));
         let mut errors: Vec<_> = errors.take(3).collect();
-        errors.extend(cell.reason.clone().filter(|_| errors.is_empty()));
+        if errors.is_empty() {
+            errors.extend(cell.reason.clone());
+        }
         text += &format!("- It fails in {}\n\n", describe(cells));
         text += &format!("With {}:\n\n{}\n", name(cell), block(&errors.join("\n\n")));
         if let Some(command) = &cell.reproduce {

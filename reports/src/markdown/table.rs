@@ -103,9 +103,11 @@ fn support(cells: &[&CellReport]) -> String {
         let decides = !names.is_empty() && series(&good).is_disjoint(&series(&bad));
         decides.then(|| format!("{mark} only with {axis} {}", names.join(", ")))
     });
-    // A cell that has no verdict may well pass.
-    let only = only.filter(|_| bad.iter().all(|cell| cell.status == Status::Fail));
-    only.unwrap_or_else(|| format!("{} of {} pass", good.len(), tried.len()))
+    match only {
+        // A cell that has no verdict may well pass.
+        Some(only) if bad.iter().all(|cell| cell.status == Status::Fail) => only,
+        _ => format!("{} of {} pass", good.len(), tried.len()),
+    }
 }
 
 fn tried<'a>(cells: &[&'a CellReport]) -> Vec<&'a CellReport> {

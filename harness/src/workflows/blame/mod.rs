@@ -119,7 +119,9 @@ impl Trials<'_> {
             // Two cells can come to the same once their gcc is chosen.
             let same = self.reports.iter().position(|earlier| earlier.id == report.id);
             self.places.insert(key.clone(), same.unwrap_or(self.reports.len()));
-            self.reports.extend(same.is_none().then_some(report));
+            if same.is_none() {
+                self.reports.push(report);
+            }
         }
         &self.reports[self.places[&key]]
     }

@@ -126,7 +126,9 @@ impl FeedstockPlan {
         };
         let mut names: Vec<&String> = Vec::new();
         for name in (0..self.variants.len()).flat_map(uses) {
-            names.extend((!names.contains(&name)).then_some(name));
+            if !names.contains(&name) {
+                names.push(name);
+            }
         }
         if names.is_empty() {
             report
