@@ -468,3 +468,22 @@ fn a_fault_in_a_file_is_named_with_its_place() {
     folder.variant("osx", "None", "target_platform: [osx-64]");
     folder.refuses(Request::default(), "has no variant for linux-64");
 }
+
+#[test]
+fn a_setting_is_read_only_from_the_top_level() {
+    let alias = |text| kernel_matrix_cells::feedstock::yaml_setting(text, "channel_alias");
+    for text in
+        ["channel_alias: m", "\u{feff}channel_alias: 'm' # ours\r\n", "{a: [b], channel_alias: m}"]
+    {
+        assert_eq!(alias(text).as_deref(), Some("m"), "{text}");
+    }
+    for text in [
+        "",
+        "channel_alias:",
+        "channel_alias: [m]",
+        "a:\n  channel_alias: m",
+        "channel_alias: m\n[",
+    ] {
+        assert_eq!(alias(text), None, "{text}");
+    }
+}

@@ -253,13 +253,9 @@ fn agrees(build: &RepoDataRecord, solved: &[RepoDataRecord]) -> bool {
 
 /// The mirror that conda itself would use: `CONDA_CHANNEL_ALIAS`, or `channel_alias` in `.condarc`.
 fn channel_alias() -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Condarc {
-        channel_alias: Option<String>,
-    }
     env::var("CONDA_CHANNEL_ALIAS").ok().filter(|alias| !alias.is_empty()).or_else(|| {
         let file = env::var_os("CONDARC").map(Into::into);
         let text = std::fs::read_to_string(file.or(env::home_dir().map(|h| h.join(".condarc")))?);
-        serde_yaml::from_str::<Condarc>(&text.ok()?).ok()?.channel_alias
+        kernel_matrix_cells::feedstock::yaml_setting(&text.ok()?, "channel_alias")
     })
 }

@@ -2,6 +2,7 @@
 
 use std::{fs, num::NonZero, path::Path, thread};
 
+use procfs_core::{FromRead, process::Stat};
 use rustix::process::Pid;
 
 /// What one compiler is expected to need: nvcc on a file that includes all of PyTorch peaks near this.
@@ -18,25 +19,16 @@ pub(crate) fn jobs_within(memory: Option<u64>) -> usize {
 
 /// The bytes that a process group holds in memory, and those that this process holds.
 pub(crate) fn resident(group: Pid) -> (u64, u64) {
-    let read = |process: &Path| group_and_pages(&fs::read(process.join("stat")).ok()?);
+    let stat = |process: &Path| Stat::from_file(process.join("stat")).ok();
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
     let processes = processes.filter(|entry| entry.file_name().as_encoded_bytes()[0] <= b'9');
-    let members = processes.filter_map(|entry| read(&entry.path()));
-    let members = members.filter(|(theirs, _)| *theirs == group.as_raw_nonzero().get());
-    let held: u64 = members.map(|(_, pages)| pages).sum();
-    let own = read("/proc/self".as_ref()).map_or(0, |(_, pages)| pages);
+    let stats = processes.filter_map(|entry| stat(&entry.path()));
+    // Theirs is no `Pid`: it is 0 for a kernel thread and -1 for a process that is being reaped.
+    let members = stats.filter(|stat| stat.pgrp == group.as_raw_nonzero().get());
+    let held: u64 = members.map(|stat| stat.rss).sum();
+    let own = stat("/proc/self".as_ref()).map_or(0, |stat| stat.rss);
     let page = rustix::param::page_size() as u64;
     (held * page, own * page)
-}
-
-/// The process group and the resident pages in a process's `stat` file.
-///
-/// The group is no [`Pid`]: it is 0 for a kernel thread and -1 for a process that is being reaped.
-fn group_and_pages(stat: &[u8]) -> Option<(i32, u64)> {
-    // The program's name holds any bytes, and Linux cuts it short even within a character.
-    let stat = String::from_utf8_lossy(stat);
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    Some((fields.nth(2)?.parse().ok()?, fields.nth(18)?.parse().ok()?))
 }
 
 /// What `-march=native` goes by.
@@ -90,9 +82,10 @@ mod tests {
 
     #[test]
     fn a_process_that_is_being_reaped_is_in_no_group() {
-        let stat = b"2573 (true) X 0 -1 -1 0 -1 4227084 49 0 0 0 0 0 0 0 20 0 0 0 9428 0 0 0 0\n";
-        assert_eq!(group_and_pages(stat), Some((-1, 0)));
-        assert_eq!(group_and_pages(b""), None);
+        let start = "2573 (true) X 0 -1 -1 0 -1 4227084 49 0 0 0 0 0 0 0 20 0 0 0 9428";
+        let stat = Stat::from_read(format!("{start}{}\n", " 0".repeat(30)).as_bytes()).unwrap();
+        assert_eq!((stat.pgrp, stat.rss), (-1, 0));
+        assert!(Stat::from_read(&b""[..]).is_err());
     }
 
     #[test]

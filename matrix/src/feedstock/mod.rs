@@ -23,4 +23,5 @@ pub use self::{
     output::{Origin, Output, Source},
     requirement::Requirement,
     variant::Variant,
+    yaml::yaml_setting,
 };

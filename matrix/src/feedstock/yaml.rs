@@ -22,6 +22,12 @@ pub(super) enum Node {
     Map(Vec<(String, Node)>),
 }
 
+/// The text of a top-level key in a file of settings, such as `.condarc`.
+pub fn yaml_setting(text: &str, key: &str) -> Option<String> {
+    let document = Node::parse(text.trim_start_matches('\u{feff}')).ok()?;
+    document.get(key).text().map(str::to_owned)
+}
+
 /// What a document has come to so far. A few aliases of aliases can stand for gigabytes.
 #[derive(Default)]
 struct Size {
