@@ -1,51 +1,56 @@
-"""Runs a script, and writes down what it looked at outside some folders.
+"""Writes down what a Python of a build looked at. A cell's environment imports it at start-up.
 
-Usage: watch.py OUT.json FOLDERS_AS_JSON SCRIPT.py ARGUMENT...
-
-In OUT.json, `looks` has the paths, each with whether it was listed as a folder. It is null if the
-script did something whose inputs cannot be told: it ran another program, or used the network.
-`absent` has every path that it looked for, as it wrote it, and that is not there. `listed` has
-every folder that it listed.
+It changes nothing that the build does. Beside it, `settings.json` names the cell's folders, and
+`seen/` gets one file a process, which stays empty if the process does not end in order.
 """
 
+from __future__ import annotations
+
+import atexit
 import functools
 import json
 import os
 import re
-import runpy
 import sys
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Callable  # noqa: UP035
 
-# Programs that only say something about the toolchains.
-PROBES = re.compile(r"(.*-)?(gcc|g\+\+|cc|c\+\+|nvcc|hipcc|ninja|which|true|uname)")
-OPAQUE = ("os.system", "os.exec", "os.spawn", "os.fork", "socket.", "sqlite3.")
+HERE = os.path.dirname(__file__)
+# Programs that read only what their arguments name, or whose reads the harness sees otherwise.
+TRANSPARENT = re.compile(r"(.*-)?(gcc|g\+\+|cc|c\+\+|nvcc|hipcc|ar|ranlib|strip)|python[\d.]*")
+QUERIES = ("which", "true", "uname", "ldconfig")
+OPAQUE = ("os.system", "os.exec", "os.spawn", "os.fork", "socket.connect", "sqlite3.")
 
 
 class Watch:
-    def __init__(self, folders: list[str]) -> None:
-        self.folders = [os.path.join(folder, "") for folder in folders]
-        self.paths: dict[str, bool] = {}
+    def __init__(self, subject: str, cell: str, toolchains: list[str]) -> None:
+        self.subject, self.cell = os.path.join(subject, ""), os.path.join(cell, "")
+        self.toolchains = tuple(os.path.join(folder, "") for folder in toolchains)
+        # Paths outside the cell and the toolchains, each with whether it was listed as a folder.
+        self.external: dict[str, bool] = {}
         self.asked: set[str] = set()
         self.listed: set[str] = set()
         self.is_whole = True
-
-    def is_inside(self, path: str) -> bool:
-        return os.path.join(path, "").startswith(tuple(self.folders))
+        self.unset: set[str] = set()
+        self.exit_codes: set[int] = set()
+        self.stopped: set[int] = set()
 
     def note(self, name: object, listed: bool = False) -> None:
-        if not isinstance(name, str | bytes | os.PathLike):
+        if not isinstance(name, (str, bytes, os.PathLike)):  # noqa: UP038
             return
-        self.asked.add(os.path.join(os.getcwd(), os.fsdecode(name)))
-        path = os.path.abspath(os.fsdecode(name))
+        path = os.fsdecode(name)
+        if path.startswith((*self.toolchains, "/proc/", "/sys/", "/dev/")):
+            return
+        self.asked.add(os.path.join(os.getcwd(), path))
+        path = os.path.abspath(path)
         if listed:
             self.listed.add(path)
-        is_above = any(folder.startswith(os.path.join(path, "")) for folder in self.folders)
-        if not self.is_inside(path) and (listed or not is_above):
-            self.paths[path] = listed or self.paths.get(path, False)
+        folders, folder = (self.cell, *self.toolchains), os.path.join(path, "")
+        is_above = any(known.startswith(folder) for known in folders)
+        if not folder.startswith(folders) and (listed or not is_above):
+            self.external[path] = listed or self.external.get(path, False)
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
+        if event in ("open", "ctypes.dlopen"):
             self.note(arguments[0])
         elif event in ("os.listdir", "os.scandir"):
             self.note(arguments[0] or ".", listed=True)
@@ -53,28 +58,117 @@ class Watch:
             self.start(os.fsdecode(arguments[0]), [os.fsdecode(word) for word in arguments[1][1:]])
         elif event == "os.symlink":
             self.is_whole &= not os.path.isabs(arguments[0])
-        elif event.startswith(OPAQUE) or (event == "ctypes.dlopen" and arguments[0]):
+        elif event in ("os.kill", "os.killpg") and arguments[1]:
+            self.stopped.add(abs(arguments[0]))
+        elif event.startswith(OPAQUE):
             self.is_whole = False
 
     def start(self, program: str, words: list[str]) -> None:
-        compiles = any(re.search(r"^-[coE]?$|/|native", word) for word in words)
-        is_which = os.path.basename(program) == "which"
-        self.is_whole &= bool(PROBES.fullmatch(os.path.basename(program)))
-        self.is_whole &= is_which or not compiles
-        for name in [program, *words] if is_which else [program]:
+        name = os.path.basename(program)
+        if name == "ninja":
+            # The only rules that PyTorch writes for it run compilers.
+            self.is_whole &= "torch.utils.cpp_extension" in sys.modules
+        elif name not in QUERIES:
+            is_cells = program == name or program.startswith((self.cell, *self.toolchains))
+            is_subjects = program.startswith(self.subject)
+            self.is_whole &= bool(TRANSPARENT.fullmatch(name)) and is_cells and not is_subjects
+        for wanted in [program, *words] if name == "which" else [program]:
             for folder in os.get_exec_path():
-                self.note(os.path.join(folder, name))
+                self.note(os.path.join(folder, wanted))
+        for word in words:
+            if word.startswith(("/", "../")):
+                self.note(word)
 
-    def noting(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def noted(path: object, *arguments: Any, **options: Any) -> Any:
-            self.note(path)
-            return function(path, *arguments, **options)
+    def note_paths(self) -> None:
+        """These raise no audit event."""
 
-        for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if function in supported:
-                supported.add(noted)
-        return noted
+        def noting(function: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(function)
+            def noted(path: object, *arguments: Any, **options: Any) -> Any:
+                self.note(path)
+                return function(path, *arguments, **options)
+
+            for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+                if function in supported:
+                    supported.add(noted)
+            return noted
+
+        for name in ("stat", "lstat", "access", "readlink"):
+            setattr(os, name, noting(getattr(os, name)))
+
+    def note_variables(self) -> None:
+        """Notes those that the subject's own code asks for, and that are not set."""
+        environ: Any = type(os.environ)
+        look_up = environ.__getitem__
+
+        def noted(mapping: object, name: object) -> object:
+            try:
+                return look_up(mapping, name)
+            except KeyError:
+                frame: Any = sys._getframe(1)
+                while frame.f_globals.get("__name__") in ("os", "collections.abc") and frame.f_back:
+                    frame = frame.f_back
+                file = frame.f_code.co_filename
+                is_own = file == "<string>" or os.path.abspath(file).startswith(self.subject)
+                if is_own and isinstance(name, str) and not file.startswith("<frozen"):
+                    self.unset.add(name)
+                raise
+
+        environ.__getitem__ = noted
+
+    def note_children(self) -> None:
+        """Notes how each child ends, of which a build may tell in any words or none."""
+        import subprocess
+
+        popen: Any = subprocess.Popen
+        handle, waitpid, system = popen._handle_exitstatus, os.waitpid, os.system
+
+        def note(pid: int, status: int) -> None:
+            if pid not in self.stopped and os.WIFSIGNALED(status):
+                self.exit_codes.add(-os.WTERMSIG(status))
+            elif pid not in self.stopped and os.WIFEXITED(status):
+                self.exit_codes.add(os.WEXITSTATUS(status))
+
+        def noted_handle(process: Any, status: int, *rest: Any, **options: Any) -> None:
+            note(process.pid, status)
+            handle(process, status, *rest, **options)
+
+        def noted_waitpid(pid: int, options: int) -> tuple[int, int]:
+            ended = waitpid(pid, options)
+            note(*ended)
+            return ended
+
+        def noted_system(command: Any) -> int:
+            status = system(command)
+            note(0, status)
+            return status
+
+        popen._handle_exitstatus = noted_handle
+        vars(os).update(waitpid=noted_waitpid, system=noted_system)
+
+    def write(self, out: str, pid: int) -> None:
+        if os.getpid() != pid:
+            return
+        for folder in sys.path:
+            self.note(folder or ".")
+        external, asked, listed = dict(self.external), sorted(self.asked), sorted(self.listed)
+        hipify = sys.modules.get("torch.utils.hipify.hipify_python")
+        results = getattr(hipify, "HIPIFY_FINAL_RESULT", {}).items()
+        seen = {
+            "external": {path: is_listed for path, is_listed in external.items() if is_text(path)},
+            "is_whole": self.is_whole and all(map(is_text, external)),
+            "absent": [path for path in asked if is_text(path) and not os.path.exists(path)],
+            "listed": list(filter(is_text, listed)),
+            "unset": sorted(filter(is_text, self.unset)),
+            "exit_codes": sorted(self.exit_codes),
+            "hipified": {
+                result.hipified_path: original
+                for original, result in results
+                if result.hipified_path not in (None, original) and is_text(original)
+            },
+        }
+        with open(out, "w") as file:
+            json.dump(seen, file)
 
 
 def is_text(path: str) -> bool:
@@ -82,24 +176,18 @@ def is_text(path: str) -> bool:
 
 
 def main() -> None:
-    out, watch = sys.argv[1], Watch(json.loads(sys.argv[2]))
-    # Otherwise each import would list this file's folder.
-    sys.path[0] = os.devnull
+    # The harness sets this for pip, whose children are watched all the same.
+    if os.environ.pop("KERNEL_MATRIX_UNWATCHED", None):
+        return
+    with open(os.path.join(HERE, "settings.json")) as file:
+        watch = Watch(**json.load(file))
+    out = os.path.join(HERE, "seen", os.urandom(8).hex())
+    open(out, "w").close()
+    atexit.register(watch.write, out, os.getpid())
+    watch.note_children()
+    watch.note_variables()
+    watch.note_paths()
     sys.addaudithook(watch.audit)
-    # These raise no audit event.
-    for name in ("stat", "lstat", "access", "readlink"):
-        setattr(os, name, watch.noting(getattr(os, name)))
-    sys.argv = sys.argv[3:]
-    runpy.run_path(sys.argv[0], run_name="__main__")
-    for folder in sys.path:
-        watch.note(folder)
-    is_whole = watch.is_whole and all(map(is_text, watch.paths))
-    looks = dict(watch.paths) if is_whole else None
-    absent = [path for path in sorted(watch.asked) if is_text(path) and not os.path.exists(path)]
-    listed = sorted(filter(is_text, watch.listed))
-    with open(out, "w") as file:
-        json.dump({"looks": looks, "absent": absent, "listed": listed}, file)
 
 
-if __name__ == "__main__":
-    main()
+main()

@@ -30,6 +30,10 @@ mod workflows;
 
 pub use cache::{Area, prune, usage};
 pub use checks::numerics::runner::Runner;
+pub use compile::{
+    Scope,
+    shim::{SHIM_COMMAND, run_shim},
+};
 pub use session::{Options, Session};
 pub use store::{Home, Installed, Policy, Store};
 pub use subject::{Subject, write_starter};

@@ -61,6 +61,14 @@ pub struct BuildSettings {
     /// Python packages that `setup.py` imports, as pip requirements.
     pub requires: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// Options for the back end: pip's config settings as `KEY=VALUE`, or arguments of CMake or Meson.
+    pub options: Vec<String>,
+    /// A line for the shell that builds the project, in place of the build that would be found.
+    pub command: Option<String>,
+    /// System libraries and tools, as conda-forge's packages.
+    pub packages: Vec<String>,
+    /// Whether the build may open TCP connections.
+    pub network: bool,
     /// The time limit of any one command, in seconds.
     pub timeout: Option<NonZeroU64>,
 }

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{FromArgMatches, Parser, Subcommand};
 use kernel_matrix_cells::results::Verdict;
-use kernel_matrix_harness::contain;
+use kernel_matrix_harness::{SHIM_COMMAND, contain, run_shim};
 
 use crate::commands::{
     bench, blame, bundle, cache, codegen, completions, doctor, feedstock, fix, init, matrix, merge,
@@ -55,6 +55,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // A build starts this once for each call of a compiler, so it does nothing else first.
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    if arguments.first().is_some_and(|first| first == SHIM_COMMAND) {
+        return match run_shim(&arguments[1..]) {
+            Ok(code) => ExitCode::from(u8::try_from(code).unwrap_or(u8::MAX)),
+            Err(error) => exit::code(Err(error)),
+        };
+    }
     let matches = help::command_line().try_get_matches();
     let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli.command,

@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::Result;
-use kernel_matrix_trim::replaced;
+use kernel_matrix_scan::replaced;
 
 use super::{Key, read_sealed, write_sealed};
 use crate::{store::Home, sys::files};

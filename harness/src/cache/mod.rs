@@ -25,7 +25,7 @@ pub use self::usage::{Area, prune, usage};
 use crate::{store::Home, sys::files};
 
 /// Raised whenever a key or an entry changes its meaning, so that old entries are not found.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const DIGEST_LENGTH: usize = 64;
 
 pub(crate) struct Cache {
@@ -46,7 +46,6 @@ pub(crate) type Files = Vec<(String, Vec<u8>)>;
 /// While it is held, others who would do the same work wait.
 pub(crate) struct Claim {
     path: PathBuf,
-    pub(crate) waited: bool,
     _lock: File,
 }
 
@@ -93,20 +92,10 @@ impl Cache {
         let _ = attempt();
     }
 
-    /// Whether a compiler has been seen to accept some text. That is a fact about a toolchain, and
-    /// so it outlives `builds/`.
-    pub(crate) fn is_accepted(&self, text: &Key) -> bool {
-        read_sealed(&self.home.accepted().join(&text.0), text).is_some()
-    }
-
-    pub(crate) fn accept(&self, text: &Key) {
-        let _ = write_sealed(&self.home.accepted().join(&text.0), text, &[]);
-    }
-
     pub(crate) fn claim(&self, key: &Key) -> Result<Claim> {
-        let (path, mut waited) = (self.home.builds().join("claims").join(&key.0), false);
-        let lock = files::lock(&path, || waited = true)?;
-        Ok(Claim { path, waited, _lock: lock })
+        let path = self.home.builds().join("claims").join(&key.0);
+        let lock = files::lock(&path, || {})?;
+        Ok(Claim { path, _lock: lock })
     }
 
     /// A digest of the contents of a toolchain or a program, if they can be read.

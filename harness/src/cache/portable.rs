@@ -2,7 +2,7 @@
 
 use std::{os::unix::ffi::OsStrExt, path::PathBuf};
 
-use kernel_matrix_trim::replaced;
+use kernel_matrix_scan::replaced;
 
 /// Folders, each with a mark that no compiler prints.
 pub(crate) struct Portable(Vec<(Vec<u8>, PathBuf)>);

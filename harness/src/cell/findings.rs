@@ -1,14 +1,20 @@
 //! What a stage hands back to the session, which alone writes a cell's report.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::PathBuf,
 };
 
-use kernel_matrix_cells::results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Work};
+use kernel_matrix_cells::{
+    Stage,
+    results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Work},
+};
 use serde::{Deserialize, Serialize};
 
-use crate::sys::{limits, stop::Stop};
+use crate::{
+    sys::{limits, stop::Stop},
+    toolchain::Library,
+};
 
 /// What a stage made, or why it stopped, with all that it found on the way.
 pub(crate) struct Outcome<T> {
@@ -27,6 +33,12 @@ impl<T> Outcome<T> {
 pub(crate) struct Findings {
     /// Whether the stage checked less than a real build does.
     pub(crate) is_partial: bool,
+    /// The stage at which a build stopped, if that is not the one in which it began.
+    pub(crate) stopped_at: Option<Stage>,
+    /// Libraries that the build asked for, and that the store can add.
+    pub(crate) wanted: BTreeSet<Library>,
+    /// The variables that the subject's own code read, and that were not set.
+    pub(crate) unset_variables: BTreeSet<String>,
     /// Whether a command could not be checked, though another's failure may outrank that.
     pub(crate) had_error: bool,
     pub(crate) notes: Vec<String>,
@@ -66,6 +78,15 @@ impl Findings {
         }
     }
 
+    /// Notes the libraries that the store can add, if a message names them as missing.
+    pub(crate) fn want_libraries_in(&mut self, message: &str) {
+        for (library, name) in [(Library::Cudnn, "cudnn"), (Library::Nccl, "nccl")] {
+            if message.to_lowercase().contains(name) {
+                self.wanted.insert(library);
+            }
+        }
+    }
+
     pub(crate) fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }
@@ -96,10 +117,8 @@ impl Findings {
         self.case_build = later.case_build.or(self.case_build.take());
         self.work.compiled += later.work.compiled;
         self.work.reused += later.work.reused;
-        self.work.confirmed += later.work.confirmed;
-        self.work.shortcuts.extend(later.work.shortcuts);
-        self.work.shortcuts.sort();
-        self.work.shortcuts.dedup();
+        self.wanted.extend(later.wanted);
+        self.unset_variables.extend(later.unset_variables);
         self.external.is_incomplete |= later.external.is_incomplete;
         for (path, is_listed) in later.external.paths {
             *self.external.paths.entry(path).or_default() |= is_listed;

@@ -4,11 +4,12 @@ pub(crate) mod external_paths;
 mod findings;
 mod integrity;
 mod path_mapper;
+pub(crate) mod python;
 mod workspace;
 
 pub(crate) use self::{
     findings::{ExternalInputs, Findings, Outcome},
     integrity::IntegrityGuard,
     path_mapper::PathMapper,
-    workspace::Workspace,
+    workspace::{Origin, Workspace},
 };

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
+    sync::{PoisonError, RwLock},
 };
 
 use kernel_matrix_cells::results::Diagnostic;
@@ -19,26 +20,41 @@ pub(crate) struct PathMapper {
     /// The cell's copy of the subject.
     subject: PathBuf,
     labels: Vec<(String, PathBuf)>,
-    /// From a file that hipify wrote to the one that it read.
-    hipified: BTreeMap<PathBuf, PathBuf>,
+    /// From a file that hipify or an installation wrote to the one that it read.
+    copies: RwLock<BTreeMap<PathBuf, PathBuf>>,
 }
 
 impl PathMapper {
     pub(crate) fn new(subject: PathBuf, labels: Vec<(String, PathBuf)>) -> Self {
-        Self { subject, labels, hipified: BTreeMap::new() }
+        Self { subject, labels, copies: RwLock::default() }
     }
 
-    pub(crate) fn set_hipified(&mut self, hipified: BTreeMap<PathBuf, PathBuf>) {
-        self.hipified = hipified;
+    pub(crate) fn add_copies(&self, copies: BTreeMap<PathBuf, PathBuf>) {
+        self.copies.write().unwrap_or_else(PoisonError::into_inner).extend(copies);
+    }
+
+    /// The file that `file` was made from, or else itself.
+    fn source_of(&self, file: &Path) -> PathBuf {
+        let (copies, mut file) = (self.copies.read().unwrap_or_else(PoisonError::into_inner), file);
+        // hipify may have read an installed copy.
+        for _ in 0..2 {
+            file = copies.get(&normalize(file)).map_or(file, PathBuf::as_path);
+        }
+        file.to_owned()
     }
 
     pub(crate) fn is_own(&self, file: &Path) -> bool {
-        normalize(file).starts_with(&self.subject)
+        normalize(&self.source_of(file)).starts_with(&self.subject)
+    }
+
+    /// A file as a report names it.
+    pub(crate) fn name(&self, file: &Path) -> String {
+        self.shorten(&text(&self.original(file)))
     }
 
     /// The file that the subject's author wrote, of which `file` may be a link or hipify's copy.
     pub(crate) fn original(&self, file: &Path) -> PathBuf {
-        let file = self.hipified.get(&normalize(file)).map_or(file, PathBuf::as_path);
+        let file = &self.source_of(file);
         let real = file.canonicalize().ok().filter(|real| real.starts_with(&self.subject));
         real.unwrap_or_else(|| normalize(file))
     }
@@ -68,7 +84,7 @@ impl PathMapper {
         let original = self.original(file);
         let source = lines(&original);
         let mut line = line;
-        if self.hipified.get(&normalize(file)).is_some_and(|read| *read != normalize(file)) {
+        if self.source_of(file) != file && lines(file) != source {
             // hipify adds a line or two at the top, and rewrites the others in place.
             let added = u32::try_from(lines(file).len().saturating_sub(source.len())).unwrap_or(0);
             line = line.map(|line| line.saturating_sub(added).max(1));

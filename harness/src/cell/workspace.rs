@@ -1,22 +1,40 @@
 //! What every stage of a cell works with.
 
 use std::{
+    ffi::OsStr,
     path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
-use kernel_matrix_cells::Cell;
+use anyhow::Result;
+use kernel_matrix_cells::{Arch, Cell};
 
 use super::PathMapper;
 use crate::{
     cache::Portable,
     store::Store,
-    subject::Subject,
-    sys::{files::normalize, pool::Pool},
+    subject::{Kind, Subject},
+    sys::{
+        files::{self, normalize, text},
+        pool::Pool,
+    },
     toolchain::{Environment, Toolchain},
 };
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(3600);
+
+/// A build asks for this many compiles at once, so that one run shows most errors and the longest
+/// compiles can go first. The pool decides how many of them run.
+const REQUESTS_AT_ONCE: usize = 32;
+
+/// Whose a file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Cell,
+    Toolchain,
+    Outside,
+}
 
 /// A cell, its toolchain, and its own folder with a copy of the subject.
 pub(crate) struct Workspace<'a> {
@@ -34,6 +52,8 @@ pub(crate) struct Workspace<'a> {
     pub(crate) folder: PathBuf,
     /// The folder in which the user would build, unless that is itself a throwaway copy.
     pub(crate) original: Option<&'a Path>,
+    /// [`Toolchain::folders`]
+    pub(crate) toolchains: Vec<(String, PathBuf)>,
     pub(crate) paths: PathMapper,
 }
 
@@ -57,10 +77,132 @@ impl Workspace<'_> {
         self.folder.join("tmp")
     }
 
+    /// The folder of the shims for the host's compilers.
+    pub(crate) fn shims(&self) -> PathBuf {
+        self.folder.join("bin")
+    }
+
+    /// The toolkit's folder as a build sees it, with a shim for its compiler.
+    pub(crate) fn toolkit(&self) -> Option<PathBuf> {
+        Some(self.folder.join(self.toolchain.gpu.as_ref()?.axis.to_string()))
+    }
+
+    /// The real compiler of this name.
+    pub(crate) fn compiler(&self, name: &str) -> String {
+        match (name, &self.toolchain.gpu) {
+            ("nvcc" | "hipcc", Some(gpu)) => text(&gpu.root.join("bin").join(name)),
+            _ => self.toolchain.program(name),
+        }
+    }
+
+    /// Where objects and device code are kept for the checks.
+    pub(crate) fn kept(&self) -> PathBuf {
+        self.folder.join("kept")
+    }
+
+    /// Where PyTorch builds what `load()` asks for.
+    pub(crate) fn jit(&self) -> PathBuf {
+        self.folder.join("jit")
+    }
+
+    pub(crate) fn venv(&self) -> PathBuf {
+        self.folder.join("venv")
+    }
+
+    pub(crate) fn python(&self) -> PathBuf {
+        self.venv().join("bin/python")
+    }
+
+    /// The whole environment of a build, with the shims first on its PATH.
     pub(crate) fn environment(&self) -> Environment {
         let mut environment = self.toolchain.environment(&self.scratch());
+        let mut path = vec![text(&self.shims()), text(&self.venv().join("bin"))];
+        if let Some(toolkit) = self.toolkit() {
+            path.push(text(&toolkit.join("bin")));
+            for name in ["CUDA_HOME", "ROCM_HOME", "ROCM_PATH"] {
+                environment.entry(name.to_owned()).and_modify(|home| *home = text(&toolkit));
+            }
+        }
+        path.extend(environment.remove("PATH"));
+        environment.insert("PATH".to_owned(), path.join(":"));
+        environment.extend(self.build_variables());
         environment.extend(self.subject.config.build.env.clone());
+        environment.extend(self.named_architectures());
         environment
+    }
+
+    /// What the tools of any build are told.
+    pub(crate) fn build_variables(&self) -> Environment {
+        let requests = REQUESTS_AT_ONCE.max(2 * self.pool.size).to_string();
+        let mut variables = vec![
+            ("MAX_JOBS", requests.clone()),
+            ("CMAKE_BUILD_PARALLEL_LEVEL", requests),
+            ("TORCH_EXTENSIONS_DIR", text(&self.jit())),
+            ("PIP_CONFIG_FILE", "/dev/null".to_owned()),
+            // The order of a set of sources decides the order of a link.
+            ("PYTHONHASHSEED", "0".to_owned()),
+        ];
+        let switches = "PYTHONUTF8 PYTHONDONTWRITEBYTECODE PYTHONNOUSERSITE PIP_NO_INDEX \
+                        PIP_NO_CACHE_DIR PIP_DISABLE_PIP_VERSION_CHECK PIP_NO_INPUT";
+        variables.extend(switches.split(' ').map(|name| (name, "1".to_owned())));
+        if ![".git", "PKG-INFO"].iter().any(|name| self.sources().join(name).exists()) {
+            variables.push(("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0".to_owned()));
+        }
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    /// The variable that gives PyTorch the architectures that the user named.
+    pub(crate) fn named_architectures(&self) -> Option<(String, String)> {
+        let nvidia = self.cell.arch.first()?.is_nvidia();
+        let name = if nvidia { "TORCH_CUDA_ARCH_LIST" } else { "PYTORCH_ROCM_ARCH" };
+        let list: Vec<_> = self.cell.arch.iter().map(Arch::for_torch).collect();
+        Some((name.to_owned(), list.join(";")))
+    }
+
+    /// Every process that runs or reads a subject's code starts here, with no variable set.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
+        let mut command = Command::new(program);
+        command.env_clear();
+        Ok(command)
+    }
+
+    /// A program of the build, in the project's folder and with the build's environment.
+    pub(crate) fn build_command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
+        let mut command = self.command(program)?;
+        command.current_dir(self.project()).envs(self.environment());
+        Ok(command)
+    }
+
+    /// Whose file a path leads to. The cell's folder has links into the toolchains.
+    pub(crate) fn origin(&self, path: &Path) -> Origin {
+        let in_toolchain = |path: &Path| {
+            !path.starts_with(&self.folder)
+                && self.toolchains.iter().any(|(_, at)| path.starts_with(at))
+        };
+        if in_toolchain(&normalize(path)) {
+            return Origin::Toolchain;
+        }
+        match path.canonicalize().unwrap_or_else(|_| normalize(path)) {
+            real if real.starts_with(&self.folder) => Origin::Cell,
+            real if in_toolchain(&real) => Origin::Toolchain,
+            _ => Origin::Outside,
+        }
+    }
+
+    /// Whether a binary came ready-made, with the subject or from elsewhere.
+    pub(crate) fn is_prebuilt(&self, binary: &Path) -> Result<bool> {
+        if self.origin(binary) != Origin::Cell {
+            return Ok(true);
+        }
+        let (size, digest) = (binary.metadata()?.len(), files::file_sha256(binary)?);
+        let is_same = |file: PathBuf| {
+            file.metadata().is_ok_and(|file| file.len() == size)
+                && files::file_sha256(&file).is_ok_and(|found| found == digest)
+        };
+        let contents = self.subject.contents(Some(self.out))?.into_iter();
+        Ok(contents
+            .filter(|(_, kind)| *kind == Kind::File)
+            .any(|(name, _)| is_same(self.subject.root.join(name))))
     }
 
     /// The time that one command may take.
@@ -69,21 +211,8 @@ impl Workspace<'_> {
         seconds.map_or(DEFAULT_LIMIT, |seconds| Duration::from_secs(seconds.get()))
     }
 
-    /// Each toolchain's folder, by a label.
-    pub(crate) fn toolchain_folders(&self) -> Vec<(String, PathBuf)> {
-        let requires = self.toolchain.requirements.clone().map(|root| ("<requires>".into(), root));
-        let clang = self.toolchain.gpu.as_ref().and_then(|gpu| gpu.compiler.clone());
-        let clang = clang.map(|root| ("<clang>".into(), root));
-        self.toolchain.labels().into_iter().chain(requires).chain(clang).collect()
-    }
-
-    /// Those and the cell's own: all that a key of the cache describes.
-    pub(crate) fn known_folders(&self) -> Vec<(String, PathBuf)> {
-        let build = ("<build>".to_owned(), self.folder.clone());
-        self.toolchain_folders().into_iter().chain([build]).collect()
-    }
-
     pub(crate) fn portable(&self) -> Portable {
-        Portable::new(self.known_folders())
+        let build = ("<build>".to_owned(), self.folder.clone());
+        Portable::new(self.toolchains.iter().cloned().chain([build]))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -11,10 +11,11 @@ use kernel_matrix_cells::{
     results::{Diagnostic, Severity},
 };
 
-use super::{Built, Check};
+use super::Check;
 use crate::{
     cell::{Findings, Outcome, Workspace},
-    compile::plan::{Plan, Step},
+    compile::{Builder, Record},
+    frontends::Built,
     sys::{elf, failure_classifier, stop::Stop},
     toolchain::Toolchain,
 };
@@ -29,34 +30,35 @@ impl Check for Import {
         Stage::Import
     }
 
-    fn applies(&self, _: &Workspace<'_>, built: &Built<'_>) -> bool {
-        built.plan.no_links.is_none()
+    fn applies(&self, _: &Workspace<'_>, built: &Built) -> bool {
+        built.no_links.is_none()
     }
 
-    fn run(&self, workspace: &Workspace<'_>, built: &Built<'_>) -> Outcome<()> {
-        Outcome::of(|findings| check_symbols(workspace, built.plan, findings))
+    fn run(&self, builder: &Builder<'_>, built: &Built) -> Outcome<()> {
+        Outcome::of(|findings| check_symbols(builder, built, findings))
     }
 }
 
 fn check_symbols(
-    workspace: &Workspace<'_>,
-    plan: &Plan,
+    builder: &Builder<'_>,
+    built: &Built,
     findings: &mut Findings,
 ) -> Result<(), Stop> {
+    let (workspace, records) = (builder.workspace, builder.records());
     let toolchain = workspace.toolchain;
     let (mut missing, mut unchecked, mut absent) = (0, BTreeSet::new(), BTreeSet::new());
-    for artifact in &plan.artifacts {
-        let Some(link) = artifact.steps.last() else { continue };
-        for symbol in workspace.pool.install(|| unresolved(toolchain, link, artifact.standalone))? {
+    for binary in &built.binaries {
+        let file = binary.file_name().unwrap_or_default().display();
+        for symbol in workspace.pool.install(|| unresolved(toolchain, binary, &records))? {
             let name = demangle(&symbol);
-            findings.write_log(&format!("{}: no library defines {name}", artifact.name), "");
+            findings.write_log(&format!("{file}: no library defines {name}"), "");
             if toolchain.derived_torch && failure_classifier::is_rocm_torch_symbol(&name) {
                 unchecked.insert(name);
-            } else if may_be_in_absent_library(toolchain, plan, &symbol) {
+            } else if may_be_in_absent_library(toolchain, built, &symbol) {
                 absent.insert(name);
             } else {
                 missing += 1;
-                let message = format!("{} would not load: undefined symbol {name}", artifact.name);
+                let message = format!("{file} would not load: undefined symbol {name}");
                 findings.diagnose(Diagnostic::new(Severity::Error, message));
             }
         }
@@ -75,28 +77,32 @@ fn check_symbols(
     }
 }
 
-fn may_be_in_absent_library(toolchain: &Toolchain, plan: &Plan, symbol: &str) -> bool {
+fn may_be_in_absent_library(toolchain: &Toolchain, built: &Built, symbol: &str) -> bool {
     let newer_hip =
         symbol.trim_start_matches('_').starts_with("hip") && toolchain.is_assembled_rocm();
-    let unbundled = plan.may_lack.is_some_and(|may_lack| may_lack(symbol));
+    let unbundled = built.may_lack.is_some_and(|may_lack| may_lack(symbol));
     newer_hip
         || unbundled
         || (toolchain.gpu.is_some() && failure_classifier::is_absent_cuda_symbol(symbol))
 }
 
-/// The symbols that the output of `link` needs and would not get.
-fn unresolved(toolchain: &Toolchain, link: &Step, standalone: bool) -> Result<BTreeSet<String>> {
-    let own = elf::read(&link.output)?;
+/// The symbols that a binary needs and would not get.
+fn unresolved(
+    toolchain: &Toolchain,
+    binary: &Path,
+    records: &[Record],
+) -> Result<BTreeSet<String>> {
+    let own = elf::read(binary)?;
     let mut wanted: HashSet<_> = own.imports.into_iter().collect();
-    let mut folders =
-        Vec::from_iter(link.command.library_folders().iter().map(|at| link.cwd.join(at)));
+    let mut folders: Vec<_> =
+        records.iter().flat_map(|record| record.command.library_folders()).collect();
     folders.extend(toolchain.library_folders());
 
     let mut names = own.needed;
-    if toolchain.torch.is_some() && !standalone {
+    if toolchain.torch.is_some() {
         names.push(GLOBAL_DEPENDENCIES.to_owned());
     }
-    let mut queue = Vec::from_iter((!standalone).then(|| toolchain.python()));
+    let mut queue = vec![toolchain.python()];
     let mut seen = HashSet::new();
     while !wanted.is_empty() {
         let new = names.drain(..).filter(|name| seen.insert(name.clone()));

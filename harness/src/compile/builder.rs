@@ -1,297 +1,344 @@
-//! The compile and link stages.
+//! Runs the programs of one cell's build, and each compiler command that they start.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeSet,
     path::{Path, PathBuf},
-    time::Duration,
+    process::Command,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
 };
 
-use anyhow::{Context, Result};
-use kernel_matrix_cells::results::{Diagnostic, Severity};
+use anyhow::{Result, anyhow, ensure};
+use kernel_matrix_cells::Stage;
+use lazy_regex::regex;
 
 use super::{
-    BuildCache,
-    compiler::{CompileProvenance, Compiler, produce, rank},
-    diagnostics::{self, Message, Place},
-    lenders::lenders,
-    plan::{Plan, Step},
+    BuildCache, CompilerCommand, Record, Scope,
+    cached::CachedCompile,
+    command::Action,
+    execute::{self, Executor, Streams},
+    foreign,
+    inputs::reaches_outside,
+    judge::Judge,
+    record::{self, CompileProvenance},
+    scope, server,
+    shim::{self, Reply, Request},
 };
 use crate::{
-    cell::{Findings, IntegrityGuard, Workspace, external_paths::ExternalPaths},
+    cell::{Findings, IntegrityGuard, Workspace, python},
     sys::{
-        failure_classifier,
-        files::{self, text},
-        pool::{Pool, URGENT, parallel_map},
-        process::{Finished, shell_line},
+        events::Event,
+        files,
+        panics::contain,
+        pool::{URGENT, parallel_map},
+        process::{Exit, Finished, shell_line},
         stop::Stop,
     },
 };
 
-/// The log has every message; the report has this many of one command's.
-const MOST_MESSAGES: usize = 200;
+/// What a run asks of each of a cell's commands.
+#[derive(Clone, Copy)]
+pub(crate) struct BuildOptions<'a> {
+    /// None in an exact run.
+    pub(crate) cache: Option<BuildCache<'a>>,
+    pub(crate) scope: &'a Scope,
+    pub(crate) arch_ends: bool,
+    /// Sources to compile before the others, which are left alone if one of these fails.
+    pub(crate) suspects: &'a [String],
+    /// Adds to a compile the flags with which it keeps what a later check needs.
+    pub(crate) instrument: &'a (dyn Fn(&mut CompilerCommand) -> Result<()> + Sync),
+}
 
-/// Runs a plan's commands in a cell.
 pub(crate) struct Builder<'a> {
-    workspace: &'a Workspace<'a>,
-    /// None in an exact run, which takes no shortcut either.
-    cache: Option<(BuildCache<'a>, &'a IntegrityGuard)>,
-    findings: &'a mut Findings,
-    /// What each command printed, by the file that it wrote.
-    pub(crate) printed: HashMap<PathBuf, String>,
+    pub(crate) workspace: &'a Workspace<'a>,
+    pub(crate) options: BuildOptions<'a>,
+    guard: &'a IntegrityGuard,
+    state: Mutex<State>,
+    requests: AtomicUsize,
+    /// How many commands have been asked for and not answered.
+    pending: AtomicUsize,
+    /// Set once the commands that are still pending are of no use.
+    is_abandoned: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    records: Vec<Record>,
+    /// How many of those have been judged.
+    judged: usize,
+    /// Whether a command that the harness did not run may have read something from outside.
+    reads_outside: bool,
+    left_out_architectures: BTreeSet<String>,
 }
 
 impl<'a> Builder<'a> {
-    pub(crate) fn new(workspace: &'a Workspace<'a>, findings: &'a mut Findings) -> Self {
-        Self { workspace, cache: None, findings, printed: HashMap::new() }
-    }
-
-    pub(crate) fn with_cache(
-        self,
-        cache: Option<BuildCache<'a>>,
+    /// Puts the shims and a Python environment into the cell's folder.
+    pub(crate) fn new(
+        workspace: &'a Workspace<'a>,
         guard: &'a IntegrityGuard,
-    ) -> Self {
-        Self { cache: cache.map(|cache| (cache, guard)), ..self }
-    }
-
-    fn compiler(&self, plan: &Plan) -> Result<Option<Compiler<'a>>> {
-        match self.cache {
-            Some((cache, guard)) => Compiler::new(self.workspace, cache, guard, plan),
-            None => Ok(None),
+        options: BuildOptions<'a>,
+    ) -> Result<Self> {
+        let toolchain = workspace.toolchain;
+        for (name, real) in [("gcc", "gcc"), ("cc", "gcc"), ("g++", "g++"), ("c++", "g++")] {
+            let real = PathBuf::from(toolchain.program(real));
+            shim::install(&workspace.shims().join(name), &real, &workspace.folder)?;
         }
+        // A build finds nvcc or hipcc in the toolkit's folder, so that is mirrored by links.
+        if let (Some(gpu), Some(mirror)) = (&toolchain.gpu, workspace.toolkit()) {
+            for (name, path) in files::entries(&gpu.root).iter().filter(|(name, _)| name != "bin") {
+                files::symlink(path, &mirror.join(name))?;
+            }
+            for (name, path) in files::entries(&gpu.root.join("bin")) {
+                match name.as_str() {
+                    "nvcc" | "hipcc" => {
+                        shim::install(&mirror.join("bin").join(name), &path, &workspace.folder)?
+                    }
+                    _ => files::symlink(path, &mirror.join("bin").join(name))?,
+                }
+            }
+        }
+        python::create_environment(workspace)?;
+        let (state, requests, pending, is_abandoned) = Default::default();
+        Ok(Self { workspace, options, guard, state, requests, pending, is_abandoned })
     }
 
-    /// Compiles every source, even after one has failed, so that one run shows all the errors.
-    /// The `suspects` go first, and the others are left alone if one of them fails. Returns the
-    /// steps that took a shortcut.
-    pub(crate) fn compile<'p>(
-        &mut self,
-        plan: &'p Plan,
-        suspects: &[String],
-    ) -> Result<Vec<&'p Step>, Stop> {
-        self.findings.is_partial |= self.workspace.toolchain.is_assembled_rocm();
-        let suspected = |step: &&Step| {
-            step.unit(&self.workspace.paths).is_some_and(|unit| suspects.contains(&unit))
+    /// Runs a program of the build, which the log calls `what`, and answers its shims.
+    ///
+    /// It stops the cell if the program failed because a compile or a link did, or if one of those
+    /// could not be checked. Any other failure is for the caller to explain.
+    pub(crate) fn run(
+        &self,
+        what: &str,
+        command: &mut Command,
+        findings: &mut Findings,
+    ) -> Result<Finished, Stop> {
+        let workspace = self.workspace;
+        self.is_abandoned.store(false, SeqCst);
+        let finished = server::serve(&workspace.folder, &|request| self.answer(request), || {
+            let is_waiting = || self.pending.load(SeqCst) > 0;
+            let finished =
+                workspace.pool.run_outside_slots(command, workspace.limit(), &is_waiting);
+            self.is_abandoned.store(true, SeqCst);
+            finished
+        });
+        let watched = python::take_observations(workspace, findings);
+        let output = finished.as_ref().map_or("", |finished| &finished.output);
+        findings.write_log(&format!("$ {what}"), output);
+        let records = self.unjudged(findings);
+        let mut judge = Judge::new(workspace, findings);
+        let verdict = match &finished {
+            Ok(finished) => judge.program(&records, finished),
+            Err(_) => {
+                judge.program(&records, &Finished { exit: Exit::Code(1), output: String::new() })
+            }
         };
-        let (first, rest) = plan.steps().filter(|step| step.source.is_some()).partition(suspected);
-        let compiler = self.compiler(plan)?;
-        if compiler.as_ref().is_none_or(|compiler| compiler.links_outside) {
-            self.findings.external.is_incomplete = true;
-        }
-        let mut cut = self.compile_each(compiler.as_ref(), first, true)?;
-        cut.extend(self.compile_each(compiler.as_ref(), rest, true)?);
-        let unoptimised = cut.iter().filter(|(_, provenance)| provenance.is_unoptimised());
-        let lenders = lenders(plan, &unoptimised.map(|(step, _)| *step).collect::<Vec<_>>())?;
-        let is_lender = |step: &&Step| lenders.iter().any(|lender| lender.output == step.output);
-        let (lenders, cut) = cut.into_iter().map(|(step, _)| step).partition(is_lender);
-        self.confirm(plan, lenders)?;
-        Ok(cut)
+        let finished = finished.map_err(|error| error.context(format!("{what} did not finish")));
+        verdict?;
+        let finished = finished?;
+        watched?.check(workspace, what, &finished, findings)?;
+        Ok(finished)
     }
 
-    /// Compiles again, exactly, the steps that took a shortcut.
-    pub(crate) fn confirm(&mut self, plan: &Plan, steps: Vec<&Step>) -> Result<(), Stop> {
-        if steps.is_empty() {
-            return Ok(());
-        }
-        self.findings.work.confirmed += steps.len() as u32;
-        self.compile_each(self.compiler(plan)?.as_ref(), steps, false).map(drop)
-    }
-
-    /// Returns the steps that took a shortcut.
-    fn compile_each<'p>(
-        &mut self,
-        compiler: Option<&Compiler<'_>>,
-        steps: Vec<&'p Step>,
-        may_cut: bool,
-    ) -> Result<Vec<(&'p Step, CompileProvenance)>, Stop> {
-        let (pool, limit) = (self.workspace.pool, self.workspace.limit());
-        let tasks: Vec<_> = steps.iter().map(|s| (*s, may_cut && !s.is_measured)).collect();
+    /// Runs commands side by side. Each of them has to succeed.
+    pub(crate) fn run_commands(
+        &self,
+        commands: &[CompilerCommand],
+        findings: &mut Findings,
+    ) -> Result<(), Stop> {
+        self.is_abandoned.store(false, SeqCst);
         // Some wait for another's result, so there are more threads than slots.
-        let results = parallel_map(
-            &tasks,
-            4 * pool.size,
-            |(step, _)| rank(step),
-            |(step, may_cut)| match compiler {
-                Some(compiler) => compiler.compile(step, *may_cut),
-                None => Ok((produce(pool, step, rank(step), limit)?, CompileProvenance::default())),
-            },
+        let threads = 4 * self.workspace.pool.size;
+        parallel_map(
+            commands,
+            threads,
+            |command| self.rank(command),
+            |command| self.execute(command.clone(), false),
         );
-        let (mut cut, mut finished) = (Vec::new(), Vec::new());
-        for (step, result) in steps.into_iter().zip(results) {
-            let remark =
-                result.as_ref().map_or(String::new(), |(_, provenance)| provenance.remark());
-            let result = result.map(|(finished, provenance)| {
-                self.count(&provenance);
-                cut.extend((!provenance.shortcuts.is_empty()).then_some((step, provenance)));
-                finished
-            });
-            finished.push((step, remark, result));
-        }
-        self.judge_all(finished).map(|()| cut)
+        let records = self.unjudged(findings);
+        Judge::new(self.workspace, findings).commands(&records)
     }
 
-    fn count(&mut self, provenance: &CompileProvenance) {
-        let work = &mut self.findings.work;
-        *(if provenance.is_reused { &mut work.reused } else { &mut work.compiled }) += 1;
-        work.confirmed += u32::from(provenance.is_confirmed);
-        work.shortcuts.extend(provenance.shortcuts.clone());
-        self.findings.external.is_incomplete |= !provenance.is_closed;
-    }
-
-    pub(crate) fn link(&mut self, plan: &Plan) -> Result<(), Stop> {
-        self.findings.is_partial |= self.workspace.toolchain.derived_torch;
-        let chains =
-            plan.artifacts.iter().map(|a| a.steps.iter().filter(|s| s.source.is_none()).collect());
-        self.run_chains(chains.collect())
-    }
-
-    /// Runs chains side by side, and the steps of each in order until one fails.
-    pub(crate) fn run_chains(&mut self, chains: Vec<Vec<&Step>>) -> Result<(), Stop> {
-        let (pool, limit) = (self.workspace.pool, self.workspace.limit());
-        let results =
-            parallel_map(&chains, pool.size, |_| 0, |chain| run_chain(pool, chain, limit));
-        let results = results.into_iter().flatten();
-        self.judge_all(results.map(|(step, result)| (step, String::new(), result)).collect())
-    }
-
-    /// Takes each step with a remark for the log.
-    fn judge_all(&mut self, results: Vec<(&Step, String, Result<Finished>)>) -> Result<(), Stop> {
-        let judge =
-            |(step, remark, result): (_, String, _)| self.judge(step, &remark, result).err();
-        let mut stops: Vec<_> = results.into_iter().filter_map(judge).collect();
-        self.findings.had_error |= stops.iter().any(|stop| !matches!(stop, Stop::Fail(_)));
-        // A fault of the subject stands, whatever else could not be checked.
-        stops.sort_by_key(|stop| !matches!(stop, Stop::Fail(_)));
-        stops.into_iter().next().map_or(Ok(()), Err)
-    }
-
-    /// Runs a step of the harness's own, whose failure says nothing about the subject.
-    pub(crate) fn run_helper(&mut self, step: &Step) -> Result<()> {
-        let limit = self.workspace.limit();
-        let finished = produce(self.workspace.pool, step, URGENT, limit)?;
-        self.findings.write_log(&format!("$ {}", step.command.line()), &finished.output);
+    /// Runs a command of the harness's own, whose failure says nothing about the subject.
+    pub(crate) fn run_helper(
+        &self,
+        command: &CompilerCommand,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let executor = Executor {
+            workspace: self.workspace,
+            rank: URGENT,
+            is_abandoned: &AtomicBool::new(false),
+        };
+        let (_, finished) = executor.run(command)?;
+        findings.write_log(&format!("$ {}", shell_line(&command.argv)), &finished.output);
         finished.checked().map(drop)
     }
 
-    fn judge(&mut self, step: &Step, remark: &str, result: Result<Finished>) -> Result<(), Stop> {
-        let what = match step.unit(&self.workspace.paths) {
-            Some(source) => format!("compiling {source}"),
-            None => format!("linking {}", step.output.file_name().unwrap_or_default().display()),
+    /// Every compile and link so far but the probes, by the names of their sources.
+    pub(crate) fn records(&self) -> Vec<Record> {
+        let mut records = self.state().records.clone();
+        records.retain(|record| !record.is_probe);
+        records.sort_by_cached_key(|record| {
+            (record.command.links(), record.unit(&self.workspace.paths))
+        });
+        records
+    }
+
+    /// The architectures that `--arch-ends` has left out.
+    pub(crate) fn left_out_architectures(&self) -> BTreeSet<String> {
+        self.state().left_out_architectures.clone()
+    }
+
+    fn unjudged(&self, findings: &mut Findings) -> Vec<Record> {
+        let mut state = self.state();
+        findings.external.is_incomplete |= state.reads_outside;
+        let first = state.judged;
+        state.judged = state.records.len();
+        state.records[first..].to_vec()
+    }
+
+    fn answer(&self, Request { argv, cwd, env, is_text }: Request) -> Reply {
+        let mut command = CompilerCommand::parse(argv, cwd.into(), env);
+        if is_text && matches!(command.action, Action::Filter | Action::Query) {
+            self.state().reads_outside |= command.action == Action::Filter;
+            command.resolve_native(&self.workspace.cell.architectures());
+            return Reply::Exec(command.argv);
+        }
+        self.pending.fetch_add(1, SeqCst);
+        let result = if is_text {
+            let is_probe = record::is_probe(&command, self.workspace);
+            self.execute(command, is_probe)
+        } else {
+            let refuse = |_: &mut _| Err(anyhow!("it names a file that is not UTF-8; rename it"));
+            self.record(command, false, refuse)
         };
-        let output = result.as_ref().map_or("", |finished| &finished.output);
-        self.findings.write_log(&format!("{remark}$ {}", step.command.line()), output);
-        let finished = result.with_context(|| format!("{what} did not finish"))?;
-
-        self.printed.insert(step.output.clone(), finished.output.clone());
-
-        let messages = diagnostics::parse(&finished.output);
-        let found = messages.into_iter().filter_map(|message| self.diagnostic(message, &step.cwd));
-        let (mut errors, mut warnings): (Vec<_>, Vec<_>) =
-            found.partition(|d| d.severity == Severity::Error);
-        errors.truncate(MOST_MESSAGES);
-        warnings.truncate(MOST_MESSAGES);
-        warnings.into_iter().for_each(|warning| self.findings.diagnose(warning));
-        if finished.succeeded() {
-            let wrote = step.output.metadata().is_ok_and(|output| output.len() > 0);
-            return wrote.then_some(()).ok_or_else(|| Stop::Error(format!("{what} wrote nothing")));
+        self.pending.fetch_sub(1, SeqCst);
+        match result {
+            Ok((stdout, Finished { exit, output })) => {
+                let code = match exit {
+                    Exit::Code(code) => code,
+                    Exit::Signal(signal) => 128 + signal,
+                };
+                Reply::Done { code, stdout, stderr: output }
+            }
+            Err(why) => Reply::Done {
+                code: 1,
+                stdout: Vec::new(),
+                stderr: format!("kernel-matrix: {why}\n"),
+            },
         }
-        if let Some(fault) = failure_classifier::machine_fault(&finished) {
-            return Err(Stop::Error(format!("{what}: {}", self.workspace.paths.shorten(&fault))));
-        }
-        self.check_includes(step, &diagnostics::parse(&finished.output))?;
-        if let Some(part) = errors.iter().find_map(|error| self.gap(error)) {
-            return Err(Stop::Error(format!(
-                "{what} needs `{part}` as a full installation has it; name one by path to check this"
-            )));
-        }
-
-        let script = self
-            .workspace
-            .folder
-            .join(format!("rerun-{}.sh", files::short_digest(step.command.line())));
-        files::create(&script, step.script())?;
-        if errors.is_empty() {
-            errors.push(Diagnostic::new(
-                Severity::Error,
-                self.workspace.paths.shorten(&finished.tail()),
-            ));
-        }
-        for error in errors {
-            let script = Some(shell_line(["sh", &text(&script)]));
-            self.findings.diagnose(Diagnostic {
-                script,
-                unit: step.unit(&self.workspace.paths),
-                ..error
-            });
-        }
-        Err(Stop::Fail(format!("{what} failed")))
     }
 
-    /// A header that a command missed may be one that the user has, and the copy lacks.
-    fn check_includes(&mut self, step: &Step, messages: &[Message]) -> Result<(), Stop> {
-        let mut paths = Vec::new();
-        for message in messages {
-            let Some(name) = failure_classifier::missing_name(&message.text) else { continue };
-            let includer = message.place.as_ref().map(|place| step.cwd.join(&place.file));
-            let beside = includer.as_deref().and_then(Path::parent).map(Path::to_owned);
-            let folders =
-                beside.into_iter().chain([step.cwd.clone()]).chain(step.include_folders());
-            paths.extend(folders.map(|folder| folder.join(name)));
-        }
-        ExternalPaths::new(self.workspace, self.findings).check_missing(paths)
+    fn execute(&self, command: CompilerCommand, is_probe: bool) -> Result<Streams, String> {
+        self.record(command, is_probe, |command| {
+            let workspace = self.workspace;
+            command.resolve_native(&workspace.cell.architectures());
+            foreign::reject_foreign_tools(workspace, command)?;
+            let executor =
+                Executor { workspace, rank: self.rank(command), is_abandoned: &self.is_abandoned };
+            if is_probe {
+                return Ok((executor.urgent().run(command)?, CompileProvenance::default()));
+            }
+            if self.options.arch_ends {
+                let left_out = command.keep_arch_ends();
+                self.state().left_out_architectures.extend(left_out);
+            }
+            if !self.options.scope.includes(command, workspace) {
+                let skipped =
+                    CompileProvenance { is_skipped: true, ..CompileProvenance::default() };
+                return Ok((
+                    executor.urgent().run(&scope::placeholder(command, workspace))?,
+                    skipped,
+                ));
+            }
+            let stage = if command.source().is_some() { Stage::Compile } else { Stage::Link };
+            (workspace.store.observer)(Event::Entered { cell: &workspace.id, stage });
+            if command.action == Action::Compile {
+                (self.options.instrument)(command)?;
+            }
+            let cached =
+                self.options.cache.and_then(|cache| CachedCompile::new(cache, executor, command));
+            if let Some(cached) = cached {
+                return cached.run(self.guard);
+            }
+            let is_closed = command.sources.is_empty()
+                && !reaches_outside(workspace, command)
+                && !command.matches(regex!(r"(^|,)(@|-T|--script|-+specs)"));
+            Ok((
+                executor.run(command)?,
+                CompileProvenance { is_closed, ..CompileProvenance::default() },
+            ))
+        })
     }
 
-    /// The part of a full installation that an error misses.
-    fn gap<'d>(&self, error: &'d Diagnostic) -> Option<&'d str> {
-        let toolchain = self.workspace.toolchain;
-        if toolchain.is_assembled_rocm()
-            && let Some(part) = failure_classifier::missing_in_rocm(error)
+    /// Keeps what comes of a command, which `run` may change first.
+    fn record(
+        &self,
+        mut command: CompilerCommand,
+        is_probe: bool,
+        run: impl FnOnce(&mut CompilerCommand) -> Result<(Streams, CompileProvenance)>,
+    ) -> Result<Streams, String> {
+        let started = self.requests.fetch_add(1, SeqCst) + 1;
+        let (mut provenance, mut object) = (CompileProvenance::default(), None);
+        let result = contain(|| {
+            let streams;
+            (streams, provenance) = run(&mut command)?;
+            if let Some(output) =
+                command.output().filter(|_| streams.1.succeeded() && command.makes_object())
+            {
+                ensure!(output.metadata().is_ok_and(|file| file.len() > 0), "it wrote nothing");
+                object = self.keep_object(&output, started, is_probe)?;
+            }
+            Ok(streams)
+        });
+        let result = result.and_then(|result| result).map_err(|error| format!("{error:#}"));
+        if result.is_err() && self.is_abandoned.load(SeqCst) {
+            return result;
+        }
+        let printed = |(stdout, finished): &Streams| Finished {
+            exit: finished.exit,
+            output: finished.output.clone() + &String::from_utf8_lossy(stdout),
+        };
+        let record = Record {
+            result: result.as_ref().map(printed).map_err(String::clone),
+            ended: self.requests.load(SeqCst),
+            command,
+            provenance,
+            is_probe,
+            object,
+            started,
+        };
+        if !record.succeeded() && self.is_suspect(&record.command) {
+            self.is_abandoned.store(true, SeqCst);
+        }
+        self.state().records.push(record);
+        result
+    }
+
+    fn keep_object(&self, output: &Path, number: usize, is_probe: bool) -> Result<Option<PathBuf>> {
+        let config = &self.workspace.subject.config;
+        if is_probe
+            || (config.numerics.is_none() && config.codegen.is_none() && config.cases().is_empty())
         {
-            return Some(part);
+            return Ok(None);
         }
-        let from_store = toolchain.gpu.as_ref().is_some_and(|gpu| gpu.from_store);
-        if from_store { failure_classifier::missing_part(error) } else { None }
+        let kept = self.workspace.kept().join(format!("{number}.o"));
+        files::create(&kept, fs_err::read(output)?)?;
+        Ok(Some(kept))
     }
 
-    /// Places a message in the subject's own code where that led to it. Other warnings are dropped.
-    fn diagnostic(&self, message: Message, cwd: &Path) -> Option<Diagnostic> {
-        let mut diagnostic =
-            Diagnostic::new(message.severity, self.workspace.paths.shorten(&message.text));
-        let Some(raised) = &message.place else { return Some(diagnostic) };
-        let is_own = |place: &&Place| self.workspace.paths.is_own(&cwd.join(&place.file));
-        let follows_trail =
-            message.severity == Severity::Error || message.text.contains("deprecated");
-        let trail = if follows_trail { &message.trail[..] } else { &[] };
-        let place = match [raised].into_iter().chain(trail).find(is_own) {
-            Some(own) => own,
-            None if message.severity == Severity::Error => raised,
-            None => return None,
-        };
-        if place != raised {
-            let file = self
-                .workspace
-                .paths
-                .shorten(&text(&self.workspace.paths.original(&cwd.join(&raised.file))));
-            diagnostic.origin = Some(format!("{file}:{}", raised.line.unwrap_or(0)));
-        }
-        diagnostic.column = place.column;
-        self.workspace.paths.locate(&mut diagnostic, &cwd.join(&place.file), place.line);
-        Some(diagnostic)
+    fn is_suspect(&self, command: &CompilerCommand) -> bool {
+        let is_named = |source| self.options.suspects.contains(&self.workspace.paths.name(source));
+        command.source().is_some_and(is_named)
     }
-}
 
-fn run_chain<'s>(
-    pool: &Pool,
-    chain: &[&'s Step],
-    limit: Duration,
-) -> Vec<(&'s Step, Result<Finished>)> {
-    let mut results = Vec::new();
-    for step in chain {
-        let result = produce(pool, step, URGENT, limit);
-        let succeeded = result.as_ref().is_ok_and(Finished::succeeded);
-        results.push((*step, result));
-        if !succeeded {
-            break;
-        }
+    fn rank(&self, command: &CompilerCommand) -> u64 {
+        if self.is_suspect(command) { URGENT } else { execute::rank(command) }
     }
-    results
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

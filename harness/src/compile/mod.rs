@@ -1,24 +1,27 @@
-//! Compiler commands: reading one, running it or finding its result, and judging what it printed.
+//! Running a build's compiler commands: the shims that catch them, the cache that answers them,
+//! and what their results mean.
 
-mod arch_ends;
-mod audit;
+mod architectures;
 mod builder;
+mod cached;
 mod command;
-mod compiler;
 mod diagnostics;
+mod execute;
+mod foreign;
 mod inputs;
-mod invocation;
-mod lenders;
-mod passes;
-pub(crate) mod plan;
-mod results;
-mod shortcuts;
+mod judge;
+mod preprocess;
+mod record;
+mod scope;
+mod server;
+pub(crate) mod shim;
 
+pub use self::scope::Scope;
 pub(crate) use self::{
-    arch_ends::keep_arch_ends,
-    audit::audit,
-    builder::Builder,
-    command::{CompilerCommand, Driver, with_architectures},
-    compiler::{BuildCache, Part},
-    inputs::is_our_output,
+    architectures::with_architectures,
+    builder::{BuildOptions, Builder},
+    cached::{BuildCache, Part},
+    command::{CompilerCommand, Driver},
+    foreign::reject_foreign_code,
+    record::Record,
 };

@@ -7,14 +7,10 @@ use std::path::PathBuf;
 
 use kernel_matrix_cells::BackEnd;
 
-use super::Frontend;
+use super::{Built, Frontend};
 use crate::{
     cell::{Outcome, Workspace},
-    compile::{
-        CompilerCommand,
-        plan::{Artifact, Plan, Step},
-        with_architectures,
-    },
+    compile::{Builder, CompilerCommand, with_architectures},
     subject::database::{Database, Flag, Headers},
     sys::{
         files::{self, text},
@@ -23,47 +19,38 @@ use crate::{
 };
 
 impl Frontend for Database {
-    fn plan(&self, workspace: &Workspace<'_>) -> Outcome<Plan> {
-        Outcome::of(|_| plan(workspace, self))
+    fn build(&self, builder: &Builder<'_>) -> Outcome<Built> {
+        Outcome::of(|findings| {
+            builder.run_commands(&commands(builder.workspace, self)?, findings)?;
+            let why = "compile_commands.json has no link commands, so link and import did not run";
+            Ok(Built { no_links: Some(why), ..Built::new(builder.workspace, Vec::new()) })
+        })
     }
 }
 
-fn plan(workspace: &Workspace<'_>, database: &Database) -> Result<Plan, Stop> {
+fn commands(workspace: &Workspace<'_>, database: &Database) -> Result<Vec<CompilerCommand>, Stop> {
     if database.back_end() != BackEnd::from(&workspace.cell.toolkit) {
         return Err(Stop::Error("compile_commands.json was written for another back end".into()));
     }
     let folder = workspace.folder.join("out");
     files::clear(&folder)?;
-    let mut steps = Vec::new();
+    let mut commands = Vec::new();
     for (index, entry) in database.0.iter().enumerate() {
-        let mut argv = vec![entry.compiler.to_owned()];
+        let mut argv = Vec::new();
         for flag in &entry.flags {
             argv.extend(arguments(workspace, flag)?);
         }
         if ["nvcc", "hipcc"].contains(&entry.compiler) {
-            argv = with_architectures(workspace.cell, argv);
+            argv = with_architectures(workspace.cell, &argv);
         }
         let (cwd, output) =
             (workspace.sources().join(&entry.directory), folder.join(format!("{index}.o")));
         fs_err::create_dir_all(&cwd)?;
         argv.extend(["-o".to_owned(), text(&output)]);
-        let source = Some(workspace.sources().join(&entry.file));
-        steps.push(Step {
-            command: CompilerCommand::new(argv),
-            cwd,
-            env: workspace.environment(),
-            source,
-            output,
-            is_measured: false,
-        });
+        argv.insert(0, workspace.compiler(entry.compiler));
+        commands.push(CompilerCommand::parse(argv, cwd, workspace.environment()));
     }
-    Ok(Plan {
-        artifacts: vec![Artifact { name: workspace.subject.name.clone(), steps, standalone: true }],
-        no_links: Some(
-            "compile_commands.json has no link commands, so link and import did not run",
-        ),
-        ..Plan::default()
-    })
+    Ok(commands)
 }
 
 fn arguments(workspace: &Workspace<'_>, flag: &Flag) -> Result<Vec<String>, Stop> {

@@ -1,33 +1,31 @@
-//! The ways in which a subject says how it is built.
+//! The ways in which a subject is built. Each runs the project's own tools, with the cell's shims.
 
+mod binaries;
 mod database;
 mod patterns;
+mod pip;
 mod recipe;
-mod setup_py;
+mod step;
 mod targets;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 pub(crate) use self::recipe::Recipe;
 use crate::{
     cell::{Findings, Outcome, Workspace},
-    compile::plan::{Plan, Step},
+    compile::Builder,
     subject::Build,
     sys::stop::Stop,
+    toolchain::Environment,
 };
 
 /// One kind of build. The session knows every kind only through this.
 pub(crate) trait Frontend {
-    /// The commands of the build, in the workspace's copy of the subject.
-    fn plan(&self, workspace: &Workspace<'_>) -> Outcome<Plan>;
+    /// Builds the workspace's copy of the subject.
+    fn build(&self, builder: &Builder<'_>) -> Outcome<Built>;
 
-    /// Whether it can tell all that a build reads, so that a cell's result may be kept whole.
+    /// Whether all that such a build reads is seen, so that a cell's result may be kept whole.
     fn has_known_inputs(&self) -> bool {
-        false
-    }
-
-    /// Whether a program outside the toolchains stands for one of the cell's compilers.
-    fn leads_to_compiler(&self, _: &Workspace<'_>, _program: &Path, _: &Step) -> bool {
         false
     }
 
@@ -37,9 +35,43 @@ pub(crate) trait Frontend {
     }
 }
 
+/// What a build that succeeded gives its user.
+pub(crate) struct Built {
+    /// Its shared libraries and programs, where they were installed or else where they were linked.
+    pub(crate) binaries: Vec<PathBuf>,
+    /// The folder from which Python imports what was installed, if anything was.
+    pub(crate) site: Option<PathBuf>,
+    /// The top-level packages and modules there.
+    pub(crate) packages: Vec<String>,
+    /// The Python and the variables with which a user would load it.
+    pub(crate) python: PathBuf,
+    pub(crate) environment: Environment,
+    /// Whether the libraries' names are mere labels, and not those by which they are imported.
+    pub(crate) has_free_names: bool,
+    /// Why nothing was linked.
+    pub(crate) no_links: Option<&'static str>,
+    /// Whether a symbol may be in a library that a real build has, and this one lacks.
+    pub(crate) may_lack: Option<fn(&str) -> bool>,
+}
+
+impl Built {
+    fn new(workspace: &Workspace<'_>, binaries: Vec<PathBuf>) -> Self {
+        Self {
+            binaries,
+            site: None,
+            packages: Vec::new(),
+            python: workspace.python(),
+            environment: workspace.environment(),
+            has_free_names: false,
+            no_links: None,
+            may_lack: None,
+        }
+    }
+}
+
 pub(crate) fn of(build: &Build) -> Box<dyn Frontend> {
     match build {
-        Build::SetupPy => Box::new(setup_py::SetupPy),
+        Build::Pip => Box::new(pip::Pip),
         Build::Targets => Box::new(targets::Targets),
         Build::Database(database) => Box::new(database.clone()),
     }

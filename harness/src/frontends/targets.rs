@@ -1,18 +1,14 @@
-//! The setup stage of a project that lists its `[[target]]`s.
+//! The build of a project that lists its `[[target]]`s.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use kernel_matrix_cells::{BackEnd, Target};
 
-use super::{Frontend, patterns, setup_py::Recorder};
+use super::{Built, Frontend, binaries, patterns, step};
 use crate::{
     cell::{Findings, Outcome, Workspace},
-    compile::{
-        CompilerCommand,
-        plan::{Artifact, Plan, Step},
-        with_architectures,
-    },
+    compile::{Builder, CompilerCommand, with_architectures},
     sys::{
         files::{self, normalize, text},
         stop::Stop,
@@ -24,8 +20,8 @@ const SETUP: &str = include_str!("../../python/targets.py");
 pub(super) struct Targets;
 
 impl Frontend for Targets {
-    fn plan(&self, workspace: &Workspace<'_>) -> Outcome<Plan> {
-        Outcome::of(|findings| plan(workspace, findings))
+    fn build(&self, builder: &Builder<'_>) -> Outcome<Built> {
+        Outcome::of(|findings| build(builder, findings))
     }
 
     fn has_known_inputs(&self) -> bool {
@@ -33,7 +29,8 @@ impl Frontend for Targets {
     }
 }
 
-fn plan(workspace: &Workspace<'_>, findings: &mut Findings) -> Result<Plan, Stop> {
+fn build(builder: &Builder<'_>, findings: &mut Findings) -> Result<Built, Stop> {
+    let workspace = builder.workspace;
     let back_end = BackEnd::from(&workspace.cell.toolkit);
     let all = workspace.subject.config.targets.iter().cloned();
     let (mut targets, others): (Vec<_>, Vec<_>) =
@@ -50,24 +47,31 @@ fn plan(workspace: &Workspace<'_>, findings: &mut Findings) -> Result<Plan, Stop
     let (extensions, plain): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| target.torch);
 
-    let mut plan = Plan::default();
+    let out = workspace.folder.join("out");
+    let libraries = out.join("lib");
+    files::clear(&libraries)?;
     if let Some(extension) = extensions.first() {
         if workspace.toolchain.torch.is_none() {
             return Err(Stop::Error(format!("the target {} needs PyTorch", extension.name)));
         }
-        let script = workspace.folder.join("targets.py");
+        let script = out.join("targets.py");
         files::create(&script, SETUP)?;
-        plan = Recorder { workspace, findings }
-            .capture(&script, &[("KERNEL_MATRIX_TARGETS", serde_json::to_string(&extensions)?)])?;
+        let mut setup = workspace.build_command(workspace.python())?;
+        setup.arg(script).args(["build_ext", "--force", "--build-lib"]).arg(&libraries);
+        setup.arg("--build-temp").arg(out.join("objects"));
+        setup.env("KERNEL_MATRIX_TARGETS", serde_json::to_string(&extensions)?);
+        step::run(builder, "setup.py build_ext", &mut setup, findings)?;
     }
+    let (mut compiles, mut links) = (Vec::new(), Vec::new());
     for (index, target) in plain.iter().enumerate() {
-        plan.artifacts.push(artifact(
-            workspace,
-            target,
-            &workspace.folder.join(format!("out/target-{index}")),
-        )?);
+        let library = libraries.join(format!("{index}/{}.so", target.name.replace('/', "_")));
+        let mut commands = commands(workspace, target, &library)?;
+        links.extend(commands.pop());
+        compiles.extend(commands);
     }
-    Ok(plan)
+    builder.run_commands(&compiles, findings)?;
+    builder.run_commands(&links, findings)?;
+    Ok(Built { has_free_names: true, ..Built::new(workspace, binaries::below(&libraries)) })
 }
 
 /// A target's files, relative to the project.
@@ -94,16 +98,17 @@ fn expand(workspace: &Workspace<'_>, target: &Target) -> Result<Vec<String>> {
     Ok(sources)
 }
 
-/// The commands that build a target without PyTorch.
-fn artifact(workspace: &Workspace<'_>, target: &Target, folder: &Path) -> Result<Artifact> {
-    files::clear(folder)?;
-    let step = |argv: Vec<String>, source: Option<PathBuf>, output: PathBuf| Step {
-        command: CompilerCommand::new([argv, vec!["-o".to_owned(), text(&output)]].concat()),
-        cwd: workspace.project(),
-        env: workspace.environment(),
-        source,
-        output,
-        is_measured: false,
+/// The commands that build a target without PyTorch. The last one links `library`.
+fn commands(
+    workspace: &Workspace<'_>,
+    target: &Target,
+    library: &Path,
+) -> Result<Vec<CompilerCommand>> {
+    files::clear(library.parent().unwrap_or(library))?;
+    let command = |mut argv: Vec<String>, output: &Path| {
+        argv[0] = workspace.compiler(&argv[0]);
+        argv.extend(["-o".to_owned(), text(output)]);
+        CompilerCommand::parse(argv, workspace.project(), workspace.environment())
     };
     let gpu = workspace.toolchain.gpu.as_ref();
     let is_rocm = BackEnd::from(&workspace.cell.toolkit) == BackEnd::Rocm;
@@ -112,13 +117,14 @@ fn artifact(workspace: &Workspace<'_>, target: &Target, folder: &Path) -> Result
             true => (&["hipcc", "-fPIC"], &target.hipcc_flags),
             false => (&["nvcc", "-Xcompiler=-fPIC"], &target.nvcc_flags),
         };
-        with_architectures(
-            workspace.cell,
-            start.iter().map(ToString::to_string).chain(own.clone()).collect(),
-        )
+        start
+            .iter()
+            .map(ToString::to_string)
+            .chain(with_architectures(workspace.cell, own))
+            .collect::<Vec<_>>()
     };
 
-    let mut steps = Vec::new();
+    let (mut commands, mut objects) = (Vec::new(), Vec::new());
     for (index, source) in target.sources.iter().enumerate() {
         let mut argv = match Path::new(source).extension().and_then(|e| e.to_str()) {
             Some("cu" | "hip") => {
@@ -138,13 +144,15 @@ fn artifact(workspace: &Workspace<'_>, target: &Target, folder: &Path) -> Result
         argv.extend(target.defines.iter().map(|define| format!("-D{define}")));
         let source = workspace.project().join(source);
         argv.extend(["-c".to_owned(), text(&source)]);
-        steps.push(step(argv, Some(source), folder.join(format!("{index}.o"))));
+        let object = library.with_file_name(format!("{index}.o"));
+        commands.push(command(argv, &object));
+        objects.push(text(&object));
     }
 
     // nvcc links, so that relocatable device code gets its device link.
     let mut argv = if gpu.is_some() && !is_rocm { device_compiler } else { vec!["g++".to_owned()] };
     argv.push("-shared".to_owned());
-    argv.extend(steps.iter().map(|step| text(&step.output)));
+    argv.extend(objects);
     argv.extend(
         gpu.iter().flat_map(|gpu| gpu.library_folders()).map(|f| format!("-L{}", text(&f))),
     );
@@ -152,6 +160,6 @@ fn artifact(workspace: &Workspace<'_>, target: &Target, folder: &Path) -> Result
     let libraries =
         target.libraries.iter().map(String::as_str).chain(is_rocm.then_some("amdhip64"));
     argv.extend(libraries.map(|library| format!("-l{library}")));
-    steps.push(step(argv, None, folder.join("target.so")));
-    Ok(Artifact { name: target.name.clone(), steps, standalone: true })
+    commands.push(command(argv, library));
+    Ok(commands)
 }

@@ -7,7 +7,7 @@ use crate::{
     frontends::{self, Frontend},
     store::Store,
     subject::Subject,
-    toolchain::{self, Toolchain},
+    toolchain::{self, Library, Needs, Toolchain},
 };
 
 /// A project, or one variant of a feedstock. The latter's sources and toolchain depend on the cell
@@ -36,7 +36,8 @@ pub(crate) trait Candidate: Sync {
     /// Fetches what it can of a cell's toolchains. [`Self::prepare`] tells of any error.
     fn prefetch(&self, _: &Store, _: &Cell) {}
 
-    fn prepare(&self, store: &Store, cell: &Cell) -> Outcome<Prepared>;
+    /// `libraries` are those that an earlier attempt at the build asked for.
+    fn prepare(&self, store: &Store, cell: &Cell, libraries: &[Library]) -> Outcome<Prepared>;
 }
 
 /// All that one cell's build starts from.
@@ -62,13 +63,20 @@ impl Candidate for Subject {
     }
 
     fn prefetch(&self, store: &Store, cell: &Cell) {
-        self.prepare(store, cell);
+        self.prepare(store, cell, &[]);
     }
 
-    fn prepare(&self, store: &Store, cell: &Cell) -> Outcome<Prepared> {
+    fn prepare(&self, store: &Store, cell: &Cell, libraries: &[Library]) -> Outcome<Prepared> {
+        let settings = &self.config.build;
+        let needs = Needs {
+            requires: settings.requires.clone(),
+            packages: settings.packages.clone(),
+            libraries: libraries.to_vec(),
+            ..Needs::default()
+        };
         Outcome::of(|_| {
             Ok(Prepared {
-                toolchain: Toolchain::provision(store, cell, &self.config.build.requires)?,
+                toolchain: Toolchain::provision(store, cell, &needs)?,
                 subject: self.clone(),
                 is_throwaway: false,
                 frontend: frontends::of(&self.build),

@@ -3,14 +3,14 @@
 use std::{
     collections::BTreeMap,
     env,
-    os::unix::fs::MetadataExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
 use fs_err as fs;
 use kernel_matrix_cells::{
-    Stage,
+    LOCK_FILE, Stage,
     results::{CellReport, Work},
 };
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use crate::{
     cache::{Cache, Files, Key},
     cell::{ExternalInputs, Findings, Workspace},
     checks::numerics::snapshots,
-    compile::{BuildCache, Part, is_our_output},
+    compile::{BuildCache, Part},
     subject::{Build, Kind},
     sys::{
         files::{self, normalize},
@@ -45,13 +45,13 @@ pub(super) struct Record {
 
 /// The cell's toolchains, if all their files can be read.
 pub(super) fn fingerprints(cache: &Cache, workspace: &Workspace<'_>) -> Option<Vec<Part>> {
-    let mut labels = workspace.toolchain_folders();
+    let mut labels = workspace.toolchains.clone();
     // Python plays no part in a build without it, and has the most files to look at.
     let is_plain =
         matches!(workspace.subject.build, Build::Targets) && workspace.cell.torch.is_none();
     labels.retain(|(label, _)| !(is_plain && label == "<python>"));
     let part = |(label, root): (String, PathBuf)| {
-        Some(Part { fingerprint: cache.fingerprint(&root)?, label, root })
+        Some(Part { fingerprint: cache.fingerprint(&root)?, label })
     };
     std::thread::scope(|scope| {
         let all: Vec<_> = labels.into_iter().map(|one| scope.spawn(move || part(one))).collect();
@@ -110,8 +110,8 @@ pub(super) fn load(cache: &Cache, key: &Key, workspace: &Workspace<'_>) -> Optio
     for (name, bytes) in files {
         files::write_atomically(&workspace.out.join(name), bytes).ok()?;
     }
-    let Work { compiled, reused, shortcuts, .. } = record.report.work;
-    record.report.work = Work { reused: compiled + reused, shortcuts, ..Work::default() };
+    let Work { compiled, reused, .. } = record.report.work;
+    record.report.work = Work { reused: compiled + reused, ..Work::default() };
     record.report.subject.clone_from(&workspace.subject.name);
     record.log.insert_str(0, "Nothing has changed since this cell was built.\n");
     Some(record)
@@ -158,6 +158,11 @@ fn kept_files(out: &Path, report: &CellReport) -> Result<Files> {
         }
     }
     Ok(kept)
+}
+
+/// Whether a run writes this file into a project, for people and not for the build.
+fn is_our_output(file: &Path) -> bool {
+    file.ends_with(LOCK_FILE) || file.as_os_str().as_bytes().ends_with(b".snap.new")
 }
 
 fn may_use_gpu(report: &CellReport) -> bool {

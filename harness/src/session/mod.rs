@@ -2,9 +2,13 @@
 
 mod candidate;
 mod cell_cache;
+mod coverage;
+mod progress;
 mod stages;
 
-use std::{cmp::Reverse, num::NonZero, path::PathBuf, thread, time::Instant};
+use std::{
+    cmp::Reverse, collections::BTreeSet, num::NonZero, path::PathBuf, thread, time::Instant,
+};
 
 use anyhow::Result;
 use fs_err as fs;
@@ -14,12 +18,12 @@ use kernel_matrix_cells::{
 };
 
 pub(crate) use self::candidate::{Candidate, Prepared};
-use self::stages::{Progress, Stages};
+use self::{progress::Progress, stages::Stages};
 use crate::{
     cache::Cache,
     cell::{PathMapper, Workspace},
     checks::numerics::runner::Runner,
-    compile::BuildCache,
+    compile::{BuildCache, Scope},
     store::Store,
     subject::Subject,
     sys::{
@@ -31,6 +35,7 @@ use crate::{
         size::Size,
         stop::Stop,
     },
+    toolchain::Library,
 };
 
 pub struct Options {
@@ -38,11 +43,12 @@ pub struct Options {
     pub jobs: Option<NonZero<usize>>,
     /// What all the commands together may hold. By default, what is free.
     pub memory: Option<Size>,
-    /// Whether every command runs as it is, with no cache and no shortcut.
+    /// Whether every command runs as it is, with no cache.
     pub exact: bool,
     pub fail_fast: bool,
     /// Whether only the lowest and the highest architecture are built.
     pub arch_ends: bool,
+    pub scope: Scope,
     /// The report's folder, which gets each cell's log.
     pub out: PathBuf,
     pub runner: Runner,
@@ -198,8 +204,29 @@ impl<'a> Session<'a> {
             return Err(Stop::Error(String::new()));
         }
         report.variants = subject.variants(cell);
+        // cuDNN and NCCL are large, so a cell gets them only once its build has asked for them.
+        let (blank, mut libraries) = (report.clone(), BTreeSet::new());
+        loop {
+            let had = Vec::from_iter(libraries.iter().copied());
+            let outcome =
+                self.attempt_with(subject, cell, suspects, (&had, &mut libraries), report);
+            if libraries.len() == had.len() || !matches!(outcome, Err(Stop::Error(_))) {
+                return outcome;
+            }
+            *report = blank.clone();
+        }
+    }
+
+    fn attempt_with(
+        &self,
+        subject: &dyn Candidate,
+        cell: &Cell,
+        suspects: &[String],
+        (libraries, wanted): (&[Library], &mut BTreeSet<Library>),
+        report: &mut CellReport,
+    ) -> Result<(), Stop> {
         let mut progress = Progress::default();
-        let prepared = progress.take(subject.prepare(self.store, cell));
+        let prepared = progress.take(subject.prepare(self.store, cell, libraries));
         let prepared = prepared.inspect_err(|_| progress.write_into(report))?;
         let toolchain = &prepared.toolchain;
         report.gcc = Some(toolchain.gcc_version.clone());
@@ -212,8 +239,14 @@ impl<'a> Session<'a> {
         })?;
         let folder = builds.join(&report.id);
         let mut labels = toolchain.labels();
+        labels.extend(
+            toolchain
+                .gpu
+                .iter()
+                .map(|gpu| (format!("<{}>", gpu.axis), folder.join(gpu.axis.to_string()))),
+        );
         labels.push(("<build>".to_owned(), folder.clone()));
-        let mut workspace = Workspace {
+        let workspace = Workspace {
             id: report.id.clone(),
             cell,
             subject: &prepared.subject,
@@ -222,10 +255,11 @@ impl<'a> Session<'a> {
             pool: &self.pool,
             out: &self.options.out,
             original: if prepared.is_throwaway { None } else { Some(&prepared.subject.root) },
+            toolchains: toolchain.folders(),
             paths: PathMapper::new(folder.join(Workspace::COPY), labels),
             folder,
         };
-        let (outcome, log) = self.load_or_build(&mut workspace, &prepared, suspects, report);
+        let (outcome, log) = self.load_or_build(&workspace, &prepared, suspects, wanted, report);
         let log_file = format!("cells/{}/log.txt", report.id);
         files::write_atomically(&self.options.out.join(&log_file), log)?;
         report.log = Some(log_file);
@@ -237,9 +271,10 @@ impl<'a> Session<'a> {
     /// The outcome of a cell and its log, from an earlier run if nothing has changed since.
     fn load_or_build(
         &self,
-        workspace: &mut Workspace<'_>,
+        workspace: &Workspace<'_>,
         prepared: &Prepared,
         suspects: &[String],
+        wanted: &mut BTreeSet<Library>,
         report: &mut CellReport,
     ) -> (Result<(), Stop>, String) {
         let (frontend, options) = (&*prepared.frontend, &self.options);
@@ -250,7 +285,7 @@ impl<'a> Session<'a> {
             if !frontend.has_known_inputs() || !suspects.is_empty() {
                 return None;
             }
-            cell_cache::result_key(cache?, workspace, options.arch_ends)
+            cell_cache::result_key(cache?, workspace, (options.arch_ends, &options.scope))
         };
         let key = result_key(workspace);
         if let Some(record) =
@@ -264,6 +299,7 @@ impl<'a> Session<'a> {
         let outcome =
             Stages { frontend, options, cache, suspects, progress: &mut progress }.run(workspace);
         progress.write_into(report);
+        wanted.extend(&progress.findings.wanted);
         // The subject may have been edited while it was copied.
         if let Some(key) = key.filter(|key| result_key(workspace).as_ref() == Some(key)) {
             // A result that cannot be kept is only built again.
@@ -294,6 +330,7 @@ impl<'a> Session<'a> {
             argv.extend(["--arch".to_owned(), names.join(",")]);
         }
         argv.extend(self.options.arch_ends.then(|| "--arch-ends".to_owned()));
+        argv.extend(self.options.scope.arguments());
         format!("{} {}", self.options.program, shell_line(argv))
     }
 }
@@ -338,6 +375,7 @@ mod tests {
             exact: false,
             fail_fast: false,
             arch_ends: false,
+            scope: Scope::Whole,
             out: folder.path().join("out"),
             runner: Runner { program: "false".into(), arguments: Vec::new() },
             program: "kernel-matrix".to_owned(),

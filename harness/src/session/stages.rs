@@ -1,61 +1,17 @@
-//! The stages of one cell, in order: setup, compile, link, import and numerics.
+//! The stages of one cell, in order: its own build, and then each check.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use kernel_matrix_cells::{
-    Stage,
-    results::{CellReport, Coverage},
-};
+use kernel_matrix_cells::{Stage, results::Coverage};
 
-use super::Options;
+use super::{Options, coverage, progress::Progress};
 use crate::{
-    cell::{Findings, IntegrityGuard, Outcome, Workspace},
-    checks::{Built, Check, Import, Numerics, numerics},
-    compile::{self, BuildCache, Builder, plan::Plan},
-    frontends::Frontend,
-    sys::{events::Event, failure_classifier, files, stop::Stop},
+    cell::{IntegrityGuard, Workspace},
+    checks::{Check, Import, Numerics, numerics},
+    compile::{BuildCache, BuildOptions, Builder, Record, Scope},
+    frontends::{Built, Frontend},
+    sys::{failure_classifier, files, stop::Stop},
 };
-
-/// How far a cell has got, and what its stages have found.
-#[derive(Clone, Default)]
-pub(super) struct Progress {
-    stage: Option<Stage>,
-    stages: BTreeMap<Stage, Coverage>,
-    arch: Vec<String>,
-    pub(super) findings: Findings,
-}
-
-impl Progress {
-    fn enter(&mut self, workspace: &Workspace<'_>, stage: Stage) {
-        self.stage = Some(stage);
-        self.stages.insert(stage, Coverage::Full);
-        self.findings.write_log(&format!("== {stage}"), "");
-        (workspace.store.observer)(Event::Entered { cell: &workspace.id, stage });
-    }
-
-    /// Keeps what the present stage found, and gives what it made.
-    pub(super) fn take<T>(&mut self, Outcome { result, findings }: Outcome<T>) -> Result<T, Stop> {
-        if findings.is_partial {
-            self.stages.extend(self.stage.map(|stage| (stage, Coverage::Partial)));
-        }
-        self.findings.extend(findings);
-        result
-    }
-
-    pub(super) fn write_into(&self, report: &mut CellReport) {
-        let found = &self.findings;
-        report.stage = self.stage.or(report.stage);
-        report.stages.clone_from(&self.stages);
-        report.arch.clone_from(&self.arch);
-        report.notes.extend(found.notes.clone());
-        report.diagnostics = found.diagnostics().to_vec();
-        report.numerics.clone_from(&found.numerics);
-        report.codegen.clone_from(&found.codegen);
-        report.device_build.clone_from(&found.device_build);
-        report.case_build.clone_from(&found.case_build);
-        report.work.clone_from(&found.work);
-    }
-}
 
 /// One cell on its way through the stages.
 pub(super) struct Stages<'a> {
@@ -68,108 +24,101 @@ pub(super) struct Stages<'a> {
 }
 
 impl Stages<'_> {
-    pub(super) fn run(mut self, workspace: &mut Workspace<'_>) -> Result<(), Stop> {
+    pub(super) fn run(mut self, workspace: &Workspace<'_>) -> Result<(), Stop> {
         self.progress.enter(workspace, Stage::Setup);
         files::clear(&workspace.folder)?;
         let guard = IntegrityGuard::watch(workspace)?;
-        let (mut outcome, mut unfollowed) = (Ok(()), None);
-        match self.set_up(workspace) {
-            Ok(plan) => {
-                outcome = outcome.and(self.build_and_check(workspace, &guard, &plan));
-                unfollowed = plan.unfollowed;
-            }
-            Err(stop) => outcome = Err(stop),
-        }
+        let outcome = self.build_and_check(workspace, &guard);
         self.reject_if_unsound(workspace, &guard, &outcome)?;
-        match (outcome, unfollowed) {
-            (Ok(()), Some(gap)) => {
-                self.progress.stage = Some(Stage::Setup);
-                Err(Stop::Error(format!("what was seen builds, but {gap}")))
-            }
-            (Err(Stop::Fail(reason)), gap) => {
-                self.progress.findings.notes.extend(gap);
+        match outcome {
+            Err(Stop::Fail(reason)) => {
                 Err(self.frontend.explain(reason, &mut self.progress.findings))
             }
-            (outcome, _) => outcome,
+            outcome => outcome,
         }
-    }
-
-    fn set_up(&mut self, workspace: &mut Workspace<'_>) -> Result<Plan, Stop> {
-        files::clear(&workspace.scratch())?;
-        let linked = workspace.folder.join(Workspace::LINKED);
-        workspace.subject.copy_to(&workspace.sources(), &linked, workspace.out)?;
-        let mut plan = self.progress.take(self.frontend.plan(workspace))?;
-        workspace.paths.set_hipified(plan.hipified.clone());
-        self.progress.take(Outcome::of(|findings| {
-            let leads =
-                |program: &_, step: &_| self.frontend.leads_to_compiler(workspace, program, step);
-            compile::audit(workspace, &plan, &leads, findings)?;
-            if self.options.arch_ends {
-                compile::keep_arch_ends(&mut plan, findings);
-            }
-            Ok(())
-        }))?;
-        self.progress.arch = plan.architectures();
-        numerics::keep_device_code(workspace, &mut plan)?;
-        Ok(plan)
     }
 
     fn build_and_check(
         &mut self,
         workspace: &Workspace<'_>,
         guard: &IntegrityGuard,
-        plan: &Plan,
     ) -> Result<(), Stop> {
-        self.progress.enter(workspace, Stage::Compile);
-        let (cut, printed) = self.progress.take(Outcome::of(|findings| {
-            let mut builder = Builder::new(workspace, findings).with_cache(self.cache, guard);
-            Ok((builder.compile(plan, self.suspects)?, builder.printed))
-        }))?;
-        let built = &Built { plan, printed: &printed };
-        if let Some(note) = plan.no_links {
-            self.progress.findings.notes.push(note.to_owned());
-        } else {
-            let compiled = self.progress.clone();
-            match self.link_and_import(workspace, built) {
-                // Objects that a shortcut made may need symbols that the real ones do not.
-                Err(_) if !cut.is_empty() && !workspace.pool.is_closed() => {
-                    *self.progress = compiled;
-                    self.progress.enter(workspace, Stage::Compile);
-                    self.progress.take(Outcome::of(|findings| {
-                        Builder::new(workspace, findings)
-                            .with_cache(self.cache, guard)
-                            .confirm(plan, cut)
-                    }))?;
-                    self.link_and_import(workspace, built)?;
-                }
-                outcome => outcome?,
+        files::clear(&workspace.scratch())?;
+        let linked = workspace.folder.join(Workspace::LINKED);
+        workspace.subject.copy_to(&workspace.sources(), &linked, workspace.out)?;
+        let options = BuildOptions {
+            cache: self.cache,
+            scope: &self.options.scope,
+            arch_ends: self.options.arch_ends,
+            suspects: self.suspects,
+            instrument: &|command| numerics::keep_device_code(workspace, command),
+        };
+        let builder = Builder::new(workspace, guard, options)?;
+        let built = self.progress.take(self.frontend.build(&builder));
+        self.note_commands(&builder);
+        if self.options.scope != Scope::Whole {
+            return self.finish_in_part(&builder, built);
+        }
+        let built = built?;
+        coverage::require_code(&builder, &built, &self.progress.findings)?;
+        self.progress.findings.notes.extend(built.no_links.map(str::to_owned));
+
+        let checks: [&dyn Check; 2] = [&Import, &Numerics { runner: &self.options.runner }];
+        for check in checks.into_iter().filter(|check| check.applies(workspace, &built)) {
+            self.progress.enter(workspace, check.stage());
+            self.progress.take(check.run(&builder, &built))?;
+        }
+        Ok(())
+    }
+
+    /// Notes the stages that the build's commands went through, and their architectures.
+    fn note_commands(&mut self, builder: &Builder<'_>) {
+        let (toolchain, mut records) = (builder.workspace.toolchain, builder.records());
+        let progress = &mut *self.progress;
+        let compiles = records.iter().filter(|record| record.command.source().is_some());
+        let names: BTreeSet<_> =
+            compiles.flat_map(|record| record.command.architectures()).collect();
+        progress.arch = names.into_iter().map(str::to_owned).collect();
+
+        records.retain(|record| !record.is_skipped());
+        let coverage = |is_partial| if is_partial { Coverage::Partial } else { Coverage::Full };
+        if records.iter().any(|record| record.command.source().is_some()) {
+            let is_partial = toolchain.is_assembled_rocm() || self.options.scope != Scope::Whole;
+            progress.stages.insert(Stage::Compile, coverage(is_partial));
+        }
+        if records.iter().any(|record| record.command.links()) {
+            progress.stages.insert(Stage::Link, coverage(toolchain.derived_torch));
+        }
+        let left_out = Vec::from_iter(builder.left_out_architectures()).join(", ");
+        if !left_out.is_empty() {
+            progress.stages.insert(Stage::Setup, Coverage::Partial);
+            progress.findings.notes.push(format!("--arch-ends left {left_out} unchecked"));
+        }
+    }
+
+    /// The end of a cell in which some sources gave way to empty objects, so that no check can follow.
+    fn finish_in_part(
+        &mut self,
+        builder: &Builder<'_>,
+        built: Result<Built, Stop>,
+    ) -> Result<(), Stop> {
+        let is_compilers = matches!(self.progress.stage, Some(Stage::Compile | Stage::Link));
+        match built {
+            Ok(built) => coverage::require_code(builder, &built, &self.progress.findings)?,
+            Err(Stop::Fail(reason))
+                if !is_compilers && builder.records().iter().any(Record::is_skipped) =>
+            {
+                self.progress.findings.retain_diagnostics(|found| found.unit.is_some());
+                self.progress.findings.notes.push(format!(
+                    "the build may have more sources, as it could not go on without what was left out: {reason}"
+                ));
             }
+            Err(stop) => return Err(stop),
         }
-        self.check(&Numerics { runner: &self.options.runner }, workspace, built)
-    }
-
-    fn link_and_import(
-        &mut self,
-        workspace: &Workspace<'_>,
-        built: &Built<'_>,
-    ) -> Result<(), Stop> {
-        self.progress.enter(workspace, Stage::Link);
-        let linked = Outcome::of(|findings| Builder::new(workspace, findings).link(built.plan));
-        self.progress.take(linked)?;
-        self.check(&Import, workspace, built)
-    }
-
-    fn check(
-        &mut self,
-        check: &dyn Check,
-        workspace: &Workspace<'_>,
-        built: &Built<'_>,
-    ) -> Result<(), Stop> {
-        if !check.applies(workspace, built) {
-            return Ok(());
-        }
-        self.progress.enter(workspace, check.stage());
-        self.progress.take(check.run(workspace, built))
+        self.progress.stages.insert(Stage::Setup, Coverage::Partial);
+        let note = coverage::scope_note(builder, &self.progress.arch)?;
+        self.progress.findings.notes.push(note);
+        Ok(())
     }
 
     /// An error if what the stages came to may be the machine's doing. Their findings then go.

@@ -52,11 +52,6 @@ impl Home {
         self.builds().join("cache")
     }
 
-    /// Which headers each compiler has been seen to accept.
-    pub(crate) fn accepted(&self) -> PathBuf {
-        self.index().join("accepted")
-    }
-
     /// Every run holds a shared lock on this file.
     pub(crate) fn in_use(&self) -> PathBuf {
         self.0.join("in-use.lock")

@@ -19,9 +19,8 @@ pub(crate) struct Database(pub(crate) Vec<Entry>);
 
 #[derive(Clone)]
 pub(crate) struct Entry {
-    /// Both are relative to the subject's root.
+    /// Relative to the subject's root.
     pub(crate) directory: PathBuf,
-    pub(crate) file: PathBuf,
     pub(crate) compiler: &'static str,
     /// Without the compiler, the output and the host compiler.
     pub(crate) flags: Vec<Flag>,
@@ -118,12 +117,8 @@ impl Entry {
             name if regex_is_match!(r"(^|-)(g?cc|clang)(-[\d.]+)?$", &name) => "gcc",
             _ => return Err(refuse(&format!("runs `{program}`, which is no compiler known here"))),
         };
-        Ok(Self {
-            flags: flags(argv, &directory, root),
-            directory: inside(&directory)?,
-            file: inside(&file)?,
-            compiler,
-        })
+        inside(&file)?;
+        Ok(Self { flags: flags(argv, &directory, root), directory: inside(&directory)?, compiler })
     }
 }
 

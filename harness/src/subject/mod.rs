@@ -20,7 +20,7 @@ use std::{
 use anyhow::{Result, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::{
-    Axes, BackEnd, CONFIG_FILE, Config, InputError, LOCK_FILE, List, Lock, Selector,
+    Axes, BackEnd, BuildSettings, CONFIG_FILE, Config, InputError, LOCK_FILE, List, Lock, Selector,
     feedstock::Feedstock,
 };
 
@@ -67,7 +67,7 @@ pub struct Subject {
 /// Where a subject's commands come from.
 #[derive(Clone)]
 pub(crate) enum Build {
-    SetupPy,
+    Pip,
     Targets,
     Database(Database),
 }
@@ -102,7 +102,7 @@ impl Subject {
         let mut config =
             parse_if_present(&folder.join(CONFIG_FILE), Config::parse)?.unwrap_or_default();
         let build = Build::of(&root, &folder, &config)?;
-        if let Build::SetupPy = build {
+        if let Build::Pip = build {
             config.build.requires.extend(requirements::implied(&folder));
         }
         let folder_name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -133,7 +133,7 @@ impl Subject {
             root,
             cache: PathBuf::new(),
             project: PathBuf::new(),
-            build: Build::SetupPy,
+            build: Build::Pip,
             edits: BTreeMap::new(),
             arguments: Vec::new(),
             is_users: false,
@@ -148,22 +148,36 @@ impl Subject {
     }
 
     /// Adds what the command line says that its build needs.
-    pub fn require(&mut self, requires: &[String], variables: &[(String, String)]) {
-        for requirement in requires {
-            self.config.build.requires.push(requirement.clone());
-            self.arguments.extend(["--requires".to_owned(), without_credentials(requirement)]);
+    pub fn require(&mut self, added: &BuildSettings) {
+        let build = &mut self.config.build;
+        build.requires.extend(added.requires.clone());
+        build.env.extend(added.env.clone());
+        build.options.extend(added.options.clone());
+        build.packages.extend(added.packages.clone());
+        build.command = added.command.clone().or(build.command.take());
+        build.network |= added.network;
+
+        let variables = added.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        for (flag, values) in
+            [("--requires", &added.requires), ("--env", &variables), ("--package", &added.packages)]
+        {
+            self.arguments.extend(
+                values.iter().flat_map(|value| [flag.to_owned(), without_credentials(value)]),
+            );
         }
-        for (name, value) in variables {
-            self.config.build.env.insert(name.clone(), value.clone());
-            self.arguments
-                .extend(["--env".to_owned(), without_credentials(&format!("{name}={value}"))]);
+        // These values may start with a dash.
+        let options = added.options.iter().map(|option| format!("--build-option={option}"));
+        let command = added.command.iter().map(|command| format!("--build-command={command}"));
+        self.arguments.extend(options.chain(command).map(|flag| without_credentials(&flag)));
+        if added.network {
+            self.arguments.push("--allow-network".to_owned());
         }
     }
 
     /// The axes of a profile. A build without PyTorch or without CUDA does not get those by default.
     pub fn axes(&self, profile: &str) -> Result<Axes, InputError> {
         let (torch, back_ends) = match &self.build {
-            Build::SetupPy => (true, vec![BackEnd::Cuda]),
+            Build::Pip => (true, vec![BackEnd::Cuda]),
             Build::Database(database) => (database.uses_torch(), vec![database.back_end()]),
             Build::Targets => {
                 let targets = &self.config.targets;
@@ -227,7 +241,7 @@ impl Build {
         let database = match &config.build.compile_commands {
             Some(named) => folder.join(named),
             None if !config.targets.is_empty() => return Ok(Self::Targets),
-            None if folder.join("setup.py").is_file() => return Ok(Self::SetupPy),
+            None if ["setup.py", "pyproject.toml"].iter().any(|name| folder.join(name).is_file()) => return Ok(Self::Pip),
             None if Subject::is_feedstock(folder) => {
                 let hint = "is a feedstock, which `feedstock`, `blame` and `fix` take";
                 return Err(InputError(format!("{} {hint}", folder.display())).into());

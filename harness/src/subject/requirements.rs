@@ -15,10 +15,11 @@ pub(super) fn implied(project: &Path) -> Vec<String> {
     let mut all: Vec<_> = declared.chain(imported_helpers(project)).collect();
     // The cell has its own PyTorch and build tools, and a build does not import what needs PyTorch.
     all.retain(|requirement| {
-        !regex_is_match!(
-            r"(?i)^\s*(torch\w*|triton|setuptools|wheel|pip|ninja|packaging)\s*([^\w.-]|$)",
-            requirement
-        )
+        !regex_is_match!(r"(?i)^\s*(torch\w*|triton|pip|ninja)\s*([^\w.-]|$)", requirement)
+    });
+    // The cell's Python has the newest of these, which serve unless there is an upper bound.
+    all.retain(|requirement| {
+        !regex_is_match!(r"(?i)^\s*(setuptools|wheel|packaging)\s*(>=?[^,;]*)?$", requirement)
     });
     all.sort();
     all.dedup();

@@ -42,6 +42,13 @@ pub(crate) fn read(path: &Path) -> Result<Dynamic> {
     attempt().with_context(|| format!("cannot read the symbols of {}", path.display()))
 }
 
+pub(crate) fn has_section(path: &Path, names: &[&str]) -> bool {
+    let Ok(file) = std::fs::File::open(path) else { return false };
+    let data = ReadCache::new(file);
+    object::File::parse(&data)
+        .is_ok_and(|elf| names.iter().any(|name| elf.section_by_name(name).is_some()))
+}
+
 /// Whether a file is there and is a binary; some named like libraries are linker scripts.
 pub(crate) fn is_elf(path: &Path) -> bool {
     let mut magic = [0; 4];

@@ -101,6 +101,42 @@ pub(crate) fn missing_part(error: &Diagnostic) -> Option<&str> {
     .then_some(name)
 }
 
+/// The conda-forge package of a header or a `-l` flag that belongs to a common system library.
+pub(crate) fn system_package(name: &str) -> Option<&'static str> {
+    const PACKAGES: [(&str, &str); 27] = [
+        ("zlib", "zlib.h zconf.h -lz"),
+        ("bzip2", "bzlib.h -lbz2"),
+        ("xz", "lzma.h -llzma"),
+        ("zstd", "zstd.h -lzstd"),
+        ("lz4-c", "lz4.h -llz4"),
+        ("libpng", "png.h -lpng"),
+        ("libjpeg-turbo", "jpeglib.h turbojpeg.h -ljpeg -lturbojpeg"),
+        ("libtiff", "tiffio.h -ltiff"),
+        ("libwebp", "webp/ -lwebp"),
+        ("openssl", "openssl/ -lssl -lcrypto"),
+        ("libcurl", "curl/ -lcurl"),
+        ("libboost-devel", "boost/ -lboost_"),
+        ("eigen", "Eigen/ eigen3/"),
+        ("openblas", "cblas.h lapacke.h -lopenblas -lblas -lcblas -llapack"),
+        ("fftw", "fftw3.h -lfftw3"),
+        ("libopencv", "opencv2/ -lopencv_"),
+        ("openmpi", "mpi.h -lmpi"),
+        ("libaio", "libaio.h -laio"),
+        ("libnuma", "numa.h -lnuma"),
+        ("tbb-devel", "tbb/ oneapi/ -ltbb"),
+        ("hdf5", "hdf5.h -lhdf5"),
+        ("ffmpeg", "libavcodec/ libavformat/ libavutil/ -lavcodec -lavformat -lavutil"),
+        ("libgl-devel", "GL/ -lGL"),
+        ("libegl-devel", "EGL/ -lEGL"),
+        ("glm", "glm/"),
+        ("sparsehash", "google/dense_hash_ sparsehash/"),
+        ("glog", "glog/ -lglog"),
+    ];
+    let is_it =
+        |part: &str| if part.ends_with(['/', '_']) { name.starts_with(part) } else { name == part };
+    PACKAGES.iter().find(|(_, parts)| parts.split(' ').any(is_it)).map(|(package, _)| *package)
+}
+
 /// What an error in an assembled ROCm lacks, if AMD's own installation might have it.
 pub(crate) fn missing_in_rocm(error: &Diagnostic) -> Option<&str> {
     let library = regex_find!(

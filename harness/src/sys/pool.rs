@@ -41,6 +41,8 @@ struct State {
     taken: usize,
     /// The bytes that each running command holds, by its ticket.
     resident: BTreeMap<u64, u64>,
+    /// The bytes that the programs outside the slots hold.
+    outside: u64,
     is_closed: bool,
 }
 
@@ -71,23 +73,57 @@ impl Pool {
         rank: u64,
         command: &mut Command,
         limit: Duration,
+        is_abandoned: &dyn Fn() -> bool,
     ) -> Result<Finished> {
+        let is_stopped = || self.is_closed() || is_abandoned();
         loop {
             let (slot, mut gave_way) = (self.take(rank), false);
-            ensure!(!self.is_closed(), "the run was stopped");
+            ensure!(!is_stopped(), "the run was stopped");
             let mut sampled = Instant::now();
             let finished = process::supervise(command, limit, &mut |_| {}, &mut |group| {
                 if sampled.elapsed() >= BETWEEN_SAMPLES {
                     sampled = Instant::now();
                     gave_way = slot.must_give_way(group)?;
                 }
-                ensure!(!gave_way && !self.is_closed(), "the run was stopped");
+                ensure!(!gave_way && !is_stopped(), "the run was stopped");
                 Ok(())
             });
             if !gave_way {
                 return finished;
             }
         }
+    }
+
+    /// Runs a program that starts commands of the pool and waits for them, and so takes no slot.
+    /// The time in which it `is_waiting` does not count towards its limit.
+    pub(crate) fn run_outside_slots(
+        &self,
+        command: &mut Command,
+        limit: Duration,
+        is_waiting: &dyn Fn() -> bool,
+    ) -> Result<Finished> {
+        let (mut own_time, mut sampled, mut held) = (Duration::ZERO, Instant::now(), 0);
+        let finished = process::supervise(command, Duration::MAX, &mut |_| {}, &mut |group| {
+            ensure!(!self.is_closed(), "the run was stopped");
+            if sampled.elapsed() < BETWEEN_SAMPLES {
+                return Ok(());
+            }
+            if !is_waiting() {
+                own_time += sampled.elapsed();
+            }
+            sampled = Instant::now();
+            ensure!(own_time <= limit, "it was stopped at the time limit of {} s", limit.as_secs());
+            let (bytes, mut state) = (machine::resident(group).0, self.state());
+            state.outside = state.outside - std::mem::replace(&mut held, bytes) + bytes;
+            match self.memory {
+                Some((most, true)) if bytes > most => {
+                    bail!("it needs more memory than the limit of {}", Size(most))
+                }
+                _ => Ok(()),
+            }
+        });
+        self.state().outside -= held;
+        finished
     }
 
     /// Stops the commands that run, and refuses later ones.
@@ -124,9 +160,9 @@ impl Slot<'_> {
         let (bytes, own) = machine::resident(group);
         let mut state = self.pool.state();
         state.resident.insert(self.ticket, bytes);
-        if own + state.resident.values().sum::<u64>() <= limit {
+        if own + state.outside + state.resident.values().sum::<u64>() <= limit {
             return Ok(false);
-        } else if state.resident.len() == 1 && is_users {
+        } else if is_users && own + bytes > limit {
             bail!("it needs more memory than the limit of {}", Size(limit));
         }
         let least = state.resident.values().min() == Some(&bytes) && state.resident.len() > 1;

@@ -6,6 +6,7 @@ mod room;
 use std::{
     fmt,
     fs::File,
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
     os::unix::{
         fs::FileExt,
         process::{CommandExt, ExitStatusExt},
@@ -16,14 +17,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+use kernel_matrix_scan::contains;
 use rustix::process::{Pid, Signal};
 
 pub(crate) use self::children::unless_interrupted;
 pub use self::children::{interrupt, interrupted};
 use crate::sys::panics::contain;
 
-/// Of longer output, this much of the start and of the end is kept.
+/// Of longer output, this much of the start and of the end is kept, and the errors between.
 const KEPT_BYTES: u64 = 4 << 20;
+const LONGEST_LINE: u64 = 4096;
 /// A command that prints more than this is stopped.
 const MOST_BYTES: u64 = 512 << 20;
 /// The longest that a wait goes without looking whether it is over.
@@ -50,6 +53,7 @@ impl fmt::Display for Exit {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Finished {
     pub(crate) exit: Exit,
     /// Standard output and standard error, as they were interleaved.
@@ -131,12 +135,34 @@ pub(crate) fn supervise(
 
     let size = log.metadata()?.len();
     let output = if size > 2 * KEPT_BYTES {
-        read(&log, 0, KEPT_BYTES)? + "\n[...]\n" + &read(&log, size - KEPT_BYTES, size)?
+        let errors = errors_between(&log, KEPT_BYTES, size - KEPT_BYTES)?;
+        read(&log, 0, KEPT_BYTES)? + "\n[...]\n" + &errors + &read(&log, size - KEPT_BYTES, size)?
     } else {
         read(&log, 0, size)?
     };
     let exit = status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code);
     Ok(Finished { exit, output })
+}
+
+/// The errors in a part of some output that is not kept whole, each with the lines that follow it.
+fn errors_between(mut file: &File, from: u64, to: u64) -> Result<String> {
+    const FOLLOWING: usize = 3;
+    // The lines that the cuts go through count too.
+    let (from, to) = (from - LONGEST_LINE, to + LONGEST_LINE);
+    file.seek(SeekFrom::Start(from))?;
+    let (mut errors, mut wanted) = (String::new(), 0);
+    for line in BufReader::new(file.take(to - from)).split(b'\n').skip(1) {
+        let line = line?;
+        let signs: [&[u8]; 4] = [b"error: ", b"error #", b"undefined reference", b"fatal "];
+        if !line.starts_with(b" ") && signs.iter().any(|sign| contains(&line, sign)) {
+            wanted = 1 + FOLLOWING;
+        }
+        if wanted > 0 && ((errors.len() + line.len()) as u64) < KEPT_BYTES / 4 {
+            wanted -= 1;
+            errors.extend([&String::from_utf8_lossy(&line), "\n"]);
+        }
+    }
+    Ok(if errors.is_empty() { errors } else { errors + "[...]\n" })
 }
 
 fn read(file: &File, from: u64, to: u64) -> Result<String> {

@@ -4,6 +4,8 @@ mod catalog;
 pub(crate) mod conda_build;
 mod cuda;
 mod gcc;
+mod interim;
+pub(crate) use interim::{Library, Needs};
 mod requirements;
 mod rocm;
 mod torch;
@@ -55,7 +57,8 @@ pub(crate) struct Toolchain {
 
 impl Toolchain {
     /// Fetches what `cell` needs, and the Python packages in `requires`.
-    pub(crate) fn provision(store: &Store, cell: &Cell, requires: &[String]) -> Result<Self, Stop> {
+    pub(crate) fn provision(store: &Store, cell: &Cell, needs: &Needs) -> Result<Self, Stop> {
+        let requires = &needs.requires;
         let gpu = cell.toolkit.release().map(|(axis, release)| Gpu::ensure(store, axis, release));
         let gpu = gpu.transpose()?;
         let mut notes = Vec::new();

@@ -123,9 +123,9 @@ pub struct Work {
     pub compiled: u32,
     /// Compile commands that the build cache answered.
     pub reused: u32,
-    /// Failures under a shortcut that were built again exactly.
+    /// Always 0. Reports of version 0.1.0 count compiles that were repeated without a shortcut.
     pub confirmed: u32,
-    /// The names of the shortcuts that were taken.
+    /// Always empty. Reports of version 0.1.0 name the shortcuts that it took.
     pub shortcuts: Vec<String>,
 }
 

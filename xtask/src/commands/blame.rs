@@ -24,7 +24,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(Args { selection, feedstock }: Args) -> Result<Verdict> {
-    selection.build.refuse_fail_fast()?;
+    selection.build.require_whole_run()?;
     let report = if feedstock.apply_to(&selection) {
         feedstock.run(&selection, |plan, session, catalog| Ok(plan.blame(session, catalog)))?
     } else {

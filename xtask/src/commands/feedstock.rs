@@ -117,7 +117,7 @@ impl Flags {
             subject
                 .arguments
                 .extend(self.files().flat_map(|(flag, path)| [flag.to_owned(), text(path)]));
-            subject.require(&selection.requires, &selection.env);
+            subject.require(&selection.settings.settings());
         }
         Ok((plan, store, catalog))
     }

@@ -40,7 +40,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
-    args.selection.build.refuse_fail_fast()?;
+    args.selection.build.require_whole_run()?;
     if args.feedstock.apply_to(&args.selection) {
         return args
             .feedstock

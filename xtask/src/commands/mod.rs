@@ -3,6 +3,7 @@
 pub(crate) mod bench;
 pub(crate) mod blame;
 mod build_args;
+mod build_settings;
 pub(crate) mod bundle;
 pub(crate) mod cache;
 pub(crate) mod codegen;

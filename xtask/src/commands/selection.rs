@@ -8,7 +8,10 @@ use kernel_matrix_cells::{
 };
 use kernel_matrix_harness::{Session, Store, Subject, catalog, out_dir};
 
-use super::{DEFAULT_OUT, build_args::BuildArgs, registries::Registries, value_parsers::OneOf};
+use super::{
+    DEFAULT_OUT, build_args::BuildArgs, build_settings::BuildSettingArgs, registries::Registries,
+    value_parsers::OneOf,
+};
 use crate::streams::tell;
 
 pub(super) const LIST_HELP: &str = "A LIST is `2.5,2.6.0`, a range `2.4..2.8`, or `latest`; `2.5` \
@@ -44,12 +47,8 @@ pub(super) struct Selection {
     /// `quick`, `full`, or a profile of kernel-matrix.toml
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PROFILE)]
     pub(super) profile: String,
-    /// A Python package that setup.py needs, as pip names it; may be repeated
-    #[arg(long, value_name = "REQUIREMENT")]
-    pub(super) requires: Vec<String>,
-    /// An environment variable for the build, which sees none of yours; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
-    pub(super) env: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(super) settings: BuildSettingArgs,
     /// The folder for the report and the logs
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub(super) out: PathBuf,
@@ -72,11 +71,6 @@ impl CoverArgs {
     pub(super) fn named(&self, axes: &Axes) -> Option<Cover> {
         self.cover.or(axes.cover)
     }
-}
-
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }
 
 /// A subject, the cells to check it on, and the means to do so.
@@ -102,7 +96,7 @@ impl Selection {
     pub(super) fn plan(&self) -> Result<Planned> {
         let store = self.registries.store()?;
         let mut subject = Subject::open(self.subject.as_deref(), &store)?;
-        subject.require(&self.requires, &self.env);
+        subject.require(&self.settings.settings());
         if self.profile != DEFAULT_PROFILE {
             subject.arguments.extend(["--profile".to_owned(), self.profile.clone()]);
         }

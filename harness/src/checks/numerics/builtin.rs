@@ -11,15 +11,12 @@ use kernel_matrix_numerics::STAND_IN;
 
 use super::{
     CaseRun,
-    device_code::{Unit, compiles},
+    device_code::{Unit, is_file},
     gpu_executor,
 };
 use crate::{
     checks::numerics::runner::Suite,
-    compile::{
-        Builder, CompilerCommand,
-        plan::{Plan, Step},
-    },
+    compile::CompilerCommand,
     sys::{
         files::{self, text},
         stop::Stop,
@@ -30,20 +27,24 @@ use crate::{
 const LIBRARY: [&str; 4] = ["-shared", "-s", "-static-libstdc++", "-static-libgcc"];
 const COMPLETE: &str = "-Wl,-z,defs";
 
+struct Link {
+    command: CompilerCommand,
+    output: PathBuf,
+}
+
 impl CaseRun<'_> {
     pub(super) fn run_built_in(
         &mut self,
-        plan: &Plan,
         settings: &NumericsSettings,
         units: &[Unit],
     ) -> Result<(), Stop> {
-        let host = self.library(self.objects(plan, &settings.host)?, "host.so", &[COMPLETE]);
+        let host = self.library(self.objects(units, &settings.host)?, "host.so", &[COMPLETE]);
         let mut links = vec![(Executor::Cpu, host)];
         let mut ptx: BTreeMap<&str, Vec<PathBuf>> = BTreeMap::new();
         if let (Some(gpu), Some(executor)) =
             (&self.workspace.toolchain.gpu, gpu_executor(self.workspace))
         {
-            let objects = self.objects(plan, &settings.device)?;
+            let objects = self.objects(units, &settings.device)?;
             let folders: Vec<_> =
                 gpu.library_folders().iter().map(|f| format!("-L{}", text(f))).collect();
             let mut flags: Vec<_> = folders.iter().map(String::as_str).chain([COMPLETE]).collect();
@@ -61,13 +62,14 @@ impl CaseRun<'_> {
         }
         let (stand_in, real): (Vec<_>, Vec<_>) =
             links.iter().partition(|(on, _)| *on == Executor::Ptx);
-        Builder::new(self.workspace, self.findings)
-            .run_chains(real.iter().map(|(_, link)| vec![link]).collect())?;
+        let real: Vec<_> = real.iter().map(|(_, link)| link.command.clone()).collect();
+        self.builder
+            .run_commands(&real, self.findings)
+            .inspect_err(|_| self.findings.stopped_at = None)?;
         for (_, link) in stand_in {
             // Its objects have just linked with the real runtime, so they are not at fault.
-            Builder::new(self.workspace, self.findings)
-                .run_helper(link)
-                .context("the stand-in CUDA runtime could not be built")?;
+            let built = self.builder.run_helper(&link.command, self.findings);
+            built.context("the stand-in CUDA runtime could not be built")?;
             if ptx.is_empty() {
                 return Err(Stop::Error(
                     "nvcc wrote no PTX for the sources in `device`".to_owned(),
@@ -96,39 +98,32 @@ impl CaseRun<'_> {
     }
 
     /// The objects that the build made of `sources`.
-    fn objects(&self, plan: &Plan, sources: &[PathBuf]) -> Result<Vec<String>> {
+    fn objects(&self, units: &[Unit], sources: &[PathBuf]) -> Result<Vec<String>> {
         let object = |source: &PathBuf| {
-            let step = plan.steps().find(|step| compiles(self.workspace, step, source));
+            let unit = units.iter().find(|unit| is_file(self.workspace, &unit.source, source));
             let why = || {
                 format!("[numerics] names {}, which the build does not compile", source.display())
             };
-            Ok(text(&step.with_context(why)?.output))
+            Ok(text(&unit.with_context(why)?.object))
         };
         sources.iter().map(object).collect()
     }
 
     /// It may leave symbols undefined: one that the stand-in lacks is then named as it loads.
-    fn stand_in_library(&self, toolkit: &Path, objects: Vec<String>) -> Result<Step> {
+    fn stand_in_library(&self, toolkit: &Path, objects: Vec<String>) -> Result<Link> {
         let source = self.workspace.folder.join("stand_in.c");
         files::create(&source, STAND_IN)?;
         let include = format!("-I{}", text(&toolkit.join("include")));
         Ok(self.library(objects, "ptx.so", &["-fPIC", &include, "-x", "c", &text(&source)]))
     }
 
-    fn library(&self, objects: Vec<String>, name: &str, flags: &[&str]) -> Step {
+    fn library(&self, objects: Vec<String>, name: &str, flags: &[&str]) -> Link {
         let output = self.workspace.folder.join(name);
         let mut argv =
             vec![self.workspace.toolchain.program("g++"), "-o".to_owned(), text(&output)];
         argv.extend(objects);
         argv.extend(LIBRARY.iter().chain(flags).map(ToString::to_string));
         let (cwd, env) = (self.workspace.sources(), self.workspace.environment());
-        Step {
-            command: CompilerCommand::new(argv),
-            cwd,
-            env,
-            source: None,
-            output,
-            is_measured: false,
-        }
+        Link { command: CompilerCommand::parse(argv, cwd, env), output }
     }
 }

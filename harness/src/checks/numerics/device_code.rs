@@ -11,11 +11,7 @@ use lazy_regex::regex_captures;
 use super::{gpu_executor, own::own_cases, snapshots_code};
 use crate::{
     cell::Workspace,
-    checks::Built,
-    compile::{
-        Driver,
-        plan::{Plan, Step},
-    },
+    compile::{CompilerCommand, Driver, Record},
     sys::files::{self, text},
 };
 
@@ -35,43 +31,45 @@ pub(super) struct Unit {
 
 /// Has nvcc keep its PTX, with source lines, and say what each kernel uses. That changes no
 /// instruction, and costs no second compile.
-pub(crate) fn keep_device_code(workspace: &Workspace<'_>, plan: &mut Plan) -> Result<()> {
-    for step in plan.artifacts.iter_mut().flat_map(|artifact| &mut artifact.steps) {
-        step.is_measured = is_measured(workspace, step);
-        if !step.command.runs(Driver::Nvcc) || step.source.is_none() {
-            continue;
-        }
-        let mut flags =
-            Vec::from_iter(snapshots_code(workspace).then(|| "--resource-usage".to_owned()));
-        if is_executed(workspace, step) {
-            let folder = kept(workspace, step);
-            files::clear(&folder)?;
-            flags.extend(["--keep".to_owned(), "--keep-dir".to_owned(), text(&folder)]);
-            // nvcc warns about it beside -G, which gives lines too.
-            let is_debug = step.command.has_device_debug();
-            flags.extend((!is_debug).then(|| "-lineinfo".to_owned()));
-        }
-        flags.iter().for_each(|flag| step.command.push(flag));
+pub(crate) fn keep_device_code(
+    workspace: &Workspace<'_>,
+    command: &mut CompilerCommand,
+) -> Result<()> {
+    if command.driver != Driver::Nvcc {
+        return Ok(());
     }
+    let mut flags = Vec::new();
+    if snapshots_code(workspace) {
+        flags.push("--resource-usage".to_owned());
+    }
+    if command.source().is_some_and(|source| is_executed(workspace, source)) {
+        let folder = kept(workspace, command);
+        files::clear(&folder)?;
+        flags.extend(["--keep".to_owned(), "--keep-dir".to_owned(), text(&folder)]);
+        // nvcc warns about it beside -G, which gives lines too.
+        if !command.has(&["-G", "--device-debug"]) {
+            flags.push("-lineinfo".to_owned());
+        }
+    }
+    command.extend(flags);
     Ok(())
 }
 
-pub(super) fn read(workspace: &Workspace<'_>, built: &Built<'_>) -> Result<Vec<Unit>> {
+pub(super) fn read(workspace: &Workspace<'_>, records: &[Record]) -> Result<Vec<Unit>> {
     let mut units = Vec::new();
-    for step in built.plan.steps() {
-        let (Some(name), Some(source)) = (step.unit(&workspace.paths), &step.source) else {
-            continue;
-        };
+    for record in records {
+        let command = &record.command;
+        let (Some(source), Some(object)) = (command.source(), &record.object) else { continue };
         let mut unit = Unit {
-            name,
+            name: workspace.paths.name(source),
             source: workspace.paths.original(source),
-            object: step.output.clone(),
+            object: object.clone(),
             ptx: Vec::new(),
             fatbin: None,
-            printed: built.printed.get(&step.output).cloned().unwrap_or_default(),
+            printed: record.printed().to_owned(),
             bundle: None,
         };
-        for (name, path) in files::entries(&kept(workspace, step)) {
+        for (name, path) in files::entries(&kept(workspace, command)) {
             if name.ends_with(".ptx") {
                 unit.ptx.push((target(&path)?, path));
             } else if name.ends_with(".fatbin") {
@@ -81,9 +79,9 @@ pub(super) fn read(workspace: &Workspace<'_>, built: &Built<'_>) -> Result<Vec<U
         let is_wanted = snapshots_code(workspace) || !own_cases(workspace).is_empty();
         if is_wanted
             && gpu_executor(workspace) == Some(Executor::Hip)
-            && step.command.runs(Driver::Hipcc)
+            && command.driver == Driver::Hipcc
         {
-            let bundle = OffloadBundle::read(&fs::read(&step.output)?);
+            let bundle = OffloadBundle::read(&fs::read(object)?);
             unit.bundle =
                 bundle.map_err(|why| anyhow!("cannot read the kernels of {}: {why}", unit.name))?;
         }
@@ -92,31 +90,23 @@ pub(super) fn read(workspace: &Workspace<'_>, built: &Built<'_>) -> Result<Vec<U
     Ok(units)
 }
 
-/// Whether a step compiles this file of the project.
-pub(super) fn compiles(workspace: &Workspace<'_>, step: &Step, source: &Path) -> bool {
-    let wanted = workspace.paths.original(&workspace.project().join(source));
-    step.source.as_deref().is_some_and(|source| workspace.paths.original(source) == wanted)
+/// Whether a file that was compiled is this one of the project.
+pub(super) fn is_file(workspace: &Workspace<'_>, compiled: &Path, name: &Path) -> bool {
+    workspace.paths.original(compiled) == workspace.paths.original(&workspace.project().join(name))
 }
 
-/// Whether a step's code is run or measured, and so has to be that of a real build.
-fn is_measured(workspace: &Workspace<'_>, step: &Step) -> bool {
-    let mut host = workspace.subject.config.numerics.iter().flat_map(|abi| &abi.host);
-    host.any(|source| compiles(workspace, step, source))
-        || (step.command.runs_gpu_compiler()
-            && (is_executed(workspace, step) || snapshots_code(workspace)))
-}
-
-/// Whether a case may run what a step compiles.
-fn is_executed(workspace: &Workspace<'_>, step: &Step) -> bool {
+/// Whether a case may run a source's code.
+fn is_executed(workspace: &Workspace<'_>, source: &Path) -> bool {
     let mut device = workspace.subject.config.numerics.iter().flat_map(|abi| &abi.device);
     let mut named = own_cases(workspace).into_iter().map(|case| case.source);
-    device.any(|source| compiles(workspace, step, source))
-        || named.any(|source| source.is_none_or(|source| compiles(workspace, step, &source)))
+    device.any(|name| is_file(workspace, source, name))
+        || named.any(|name| name.is_none_or(|name| is_file(workspace, source, &name)))
 }
 
-fn kept(workspace: &Workspace<'_>, step: &Step) -> PathBuf {
-    let object = step.output.strip_prefix(&workspace.folder).unwrap_or(&step.output);
-    workspace.folder.join("kept").join(files::short_digest(text(object)))
+/// The folder of one compile's device code. A build may make one object twice, under other flags.
+fn kept(workspace: &Workspace<'_>, command: &CompilerCommand) -> PathBuf {
+    let defines: Vec<_> = command.values(&["-D"]).collect();
+    workspace.kept().join(files::short_digest(format!("{:?} {defines:?}", command.output())))
 }
 
 fn target(ptx: &Path) -> Result<String> {

@@ -22,9 +22,11 @@ use self::{
     own::own_cases,
     runner::{Runner, Suite},
 };
-use super::{Built, Check};
+use super::Check;
 use crate::{
     cell::{self, Findings, Workspace},
+    compile::Builder,
+    frontends::Built,
     sys::{files, stop::Stop},
 };
 
@@ -40,14 +42,15 @@ impl Check for Numerics<'_> {
         Stage::Numerics
     }
 
-    fn applies(&self, workspace: &Workspace<'_>, built: &Built<'_>) -> bool {
-        let has_abi = workspace.subject.config.numerics.is_some() && built.plan.no_links.is_none();
+    fn applies(&self, workspace: &Workspace<'_>, built: &Built) -> bool {
+        let has_abi = workspace.subject.config.numerics.is_some() && built.no_links.is_none();
         has_abi || !own_cases(workspace).is_empty() || snapshots_code(workspace)
     }
 
-    fn run(&self, workspace: &Workspace<'_>, built: &Built<'_>) -> cell::Outcome<()> {
+    fn run(&self, builder: &Builder<'_>, built: &Built) -> cell::Outcome<()> {
+        let workspace = builder.workspace;
         cell::Outcome::of(|findings| {
-            CaseRun { workspace, runner: self.runner, findings }.all(built)
+            CaseRun { workspace, builder, runner: self.runner, findings }.all(built)
         })
     }
 }
@@ -65,22 +68,21 @@ fn gpu_executor(workspace: &Workspace<'_>) -> Option<Executor> {
 /// The cases of one cell, as they run.
 struct CaseRun<'a> {
     workspace: &'a Workspace<'a>,
+    builder: &'a Builder<'a>,
     runner: &'a Runner,
     findings: &'a mut Findings,
 }
 
 impl CaseRun<'_> {
-    fn all(&mut self, built: &Built<'_>) -> Result<(), Stop> {
+    fn all(&mut self, built: &Built) -> Result<(), Stop> {
         let workspace = self.workspace;
         files::remove(&snapshots::outputs_folder(workspace.out, &workspace.id))?;
-        let units = device_code::read(workspace, built)?;
+        let units = device_code::read(workspace, &self.builder.records())?;
         if snapshots_code(workspace) {
             self.findings.codegen = resources::of(&units)?;
         }
         let built_in = match &workspace.subject.config.numerics {
-            Some(abi) if built.plan.no_links.is_none() => {
-                self.run_built_in(built.plan, abi, &units)
-            }
+            Some(abi) if built.no_links.is_none() => self.run_built_in(abi, &units),
             _ => Ok(()),
         };
         // Neither suite may hide the other's failures, which outrank any error.
@@ -152,12 +154,8 @@ impl CaseRun<'_> {
         if !self.findings.diagnostics().iter().any(same_line) {
             self.findings.diagnose(diagnostic);
         }
-        let name = |(file, line): &(PathBuf, u32)| {
-            format!(
-                "{}:{line}",
-                self.workspace.paths.shorten(&files::text(&self.workspace.paths.original(file)))
-            )
-        };
+        let name =
+            |(file, line): &(PathBuf, u32)| format!("{}:{line}", self.workspace.paths.name(file));
         let ends = own.first().into_iter().chain(own[1..].last());
         Some(ends.map(name).collect::<Vec<_>>().join(", reached from "))
     }

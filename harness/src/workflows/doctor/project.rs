@@ -40,7 +40,7 @@ fn describe(store: &Store) -> Result<String> {
         crate::toolchain::local_version(axis, path)?;
     }
     let build = match subject.build {
-        Build::SetupPy => "setup.py",
+        Build::Pip => "setup.py",
         Build::Targets => "[[target]] tables",
         Build::Database(_) => "a compilation database",
     };

@@ -16,9 +16,13 @@ use kernel_matrix_cells::{
 };
 
 pub use self::fix::{Fixed, NewPatch};
-use self::source::Sources;
-use self::variant::Variant;
-use crate::{session::Candidate, session::Session, store::Store, subject::Subject, sys::files};
+use self::{source::Sources, variant::Variant};
+use crate::{
+    session::{Candidate, Session},
+    store::Store,
+    subject::Subject,
+    sys::files,
+};
 
 pub struct FeedstockPlan {
     name: String,

@@ -16,7 +16,10 @@ use crate::{
     store::Store,
     subject::{Subject, imported_helpers},
     sys::{files, stop::Stop},
-    toolchain::conda_build::{CondaBuildEnv, choose_gcc},
+    toolchain::{
+        Library,
+        conda_build::{CondaBuildEnv, choose_gcc},
+    },
 };
 
 #[derive(Clone)]
@@ -60,7 +63,7 @@ impl Candidate for Variant {
         self.build.variants.iter().map(|variant| variant.name.clone()).collect()
     }
 
-    fn prepare(&self, store: &Store, cell: &Cell) -> Outcome<Prepared> {
+    fn prepare(&self, store: &Store, cell: &Cell, _: &[Library]) -> Outcome<Prepared> {
         Outcome::of(|findings| self.provision(store, cell, findings))
     }
 }

@@ -24,9 +24,8 @@ use kernel_matrix_cells::{
 use kernel_matrix_numerics::snapshot::{self, Snapshot};
 
 pub use self::policy::{Answer, Decision, Queue, decide, refuse_writing_in_ci};
-use crate::checks::numerics::snapshots::is_ci;
 use crate::{
-    checks::numerics::snapshots::{cases_folder, outputs_folder},
+    checks::numerics::snapshots::{cases_folder, is_ci, outputs_folder},
     subject::Subject,
     sys::{files, process},
 };

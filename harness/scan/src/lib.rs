@@ -1,0 +1,82 @@
+//! Searches of preprocessed sources and other large texts. They have a crate of their own so that
+//! the dev build, which `cargo xtask` runs, can optimise them.
+//!
+//! This crate is a part of the `kernel-matrix` binary and has no stable Rust interface.
+#![doc(hidden)]
+
+use std::collections::BTreeSet;
+
+use memchr::memmem;
+
+pub fn contains(text: &[u8], wanted: &[u8]) -> bool {
+    memmem::find(text, wanted).is_some()
+}
+
+/// `text` with `new` for each `old`.
+pub fn replaced(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    if old.is_empty() {
+        return text.to_vec();
+    }
+    let (mut result, mut copied) = (Vec::with_capacity(text.len()), 0);
+    for at in memmem::find_iter(text, old) {
+        result.extend_from_slice(&text[copied..at]);
+        result.extend_from_slice(new);
+        copied = at + old.len();
+    }
+    result.extend_from_slice(&text[copied..]);
+    result
+}
+
+/// The files that a preprocessor's output says it included.
+pub fn included_files(text: &[u8]) -> BTreeSet<Vec<u8>> {
+    let files = text.split(|byte| *byte == b'\n').filter_map(entered_file);
+    // Compilers enter `<built-in>` and `<command line>` too.
+    files.filter(|file| !file.starts_with(b"<")).collect()
+}
+
+/// The file of a line marker such as `# 1 "a.h" 1 3`. One without the flag 1 enters no file.
+fn entered_file(line: &[u8]) -> Option<Vec<u8>> {
+    let line = line.strip_prefix(b"# ")?;
+    let mut rest = &line[memchr::memchr(b'"', line)? + 1..];
+    let mut file = Vec::new();
+    loop {
+        let (byte, length) = match *rest {
+            [] => return None,
+            [b'"', b' ', b'1', ..] => return Some(file),
+            [b'"', ..] => return None,
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
+                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), 4)
+            }
+            [b'\\', b'n', ..] => (b'\n', 2),
+            [b'\\', b't', ..] => (b'\t', 2),
+            [b'\\', escaped, ..] => (escaped, 2),
+            [plain, ..] => (plain, 1),
+        };
+        file.push(byte);
+        rest = &rest[length..];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_files_that_are_entered_count_under_their_real_names() {
+        let text = br##"# 1 "k.c"
+# 1 "<built-in>" 1
+# 1 "a \"b\".h" 1 3 4
+# 1 "caf\303\251.h" 1
+# 9 "renamed.h"
+# 2 "k.c" 2
+puts("# 1 \"no.h\" 1");"##;
+        let expected = ["a \"b\".h", "caf\u{e9}.h"].map(|name| name.as_bytes().to_vec());
+        assert_eq!(included_files(text), expected.into());
+    }
+
+    #[test]
+    fn matches_do_not_overlap() {
+        assert_eq!(replaced(b"aaa/b", b"aa", b"x"), b"xa/b");
+        assert_eq!(replaced(b"ab", b"", b"x"), b"ab");
+    }
+}

@@ -1,0 +1,132 @@
+//! The cell's own Python environment, and what its Pythons were seen to look at.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use fs_err as fs;
+use serde::Deserialize;
+
+use super::{Findings, Workspace, external_paths::ExternalPaths};
+use crate::sys::{
+    files::{self, text},
+    process::Finished,
+    stop::Stop,
+};
+
+const WATCH: &str = include_str!("../../python/watch.py");
+/// The one file of the environment's `site-packages` that no build installed.
+pub(crate) const PATH_FILE: &str = "_kernel_matrix.pth";
+/// Set for a Python whose own reads do not matter.
+pub(crate) const UNWATCHED: &str = "KERNEL_MATRIX_UNWATCHED";
+/// The signals that end a child unasked. The first does so only when the machine steps in.
+const FAULTS: [(i32, &str); 5] =
+    [(9, "SIGKILL"), (15, "SIGTERM"), (11, "SIGSEGV"), (7, "SIGBUS"), (6, "SIGABRT")];
+
+/// Makes the cell's virtual environment, in which pip can neither add to a toolchain nor take from it.
+pub(crate) fn create_environment(workspace: &Workspace<'_>) -> Result<()> {
+    let watch = workspace.folder.join("watch");
+    let toolchains: Vec<_> = workspace.toolchain.folders().into_iter().map(|(_, at)| at).collect();
+    let settings = serde_json::json!({
+        "subject": workspace.sources(), "cell": workspace.folder, "toolchains": toolchains,
+    });
+    files::create(&watch.join("settings.json"), settings.to_string())?;
+    files::create(&watch.join("_kernel_matrix_watch.py"), WATCH)?;
+    files::clear(&watch.join("seen"))?;
+    create_environment_at(workspace, &workspace.venv())
+}
+
+/// Makes another such environment, for a build that expects one at `root`.
+pub(crate) fn create_environment_at(workspace: &Workspace<'_>, root: &Path) -> Result<()> {
+    let (python, programs) = (workspace.toolchain.python(), root.join("bin"));
+    let home = text(python.parent().unwrap_or(&python));
+    files::create(
+        &root.join("pyvenv.cfg"),
+        format!("home = {home}\ninclude-system-site-packages = true\n"),
+    )?;
+    for suffix in ["", "3", &workspace.cell.python.truncated(2).to_string()] {
+        files::symlink(&python, &programs.join(format!("python{suffix}")))?;
+        let pip = programs.join(format!("pip{suffix}"));
+        files::remove(&pip)?;
+        files::create(&pip, "#!/bin/sh\nexec \"$(dirname \"$0\")/python\" -m pip \"$@\"\n")?;
+        files::set_mode(&pip, 0o755)?;
+    }
+    // Python reads this file in the locale's encoding, so it is kept to ASCII.
+    let literal = |folder: &Path| {
+        let escaped =
+            text(folder).chars().map(|c| format!("\\U{:08x}", u32::from(c))).collect::<String>();
+        format!("'{escaped}'")
+    };
+    let mut lines = String::new();
+    for folder in
+        workspace.toolchain.site_packages().iter().chain([&workspace.folder.join("watch")])
+    {
+        lines += &format!("import site; site.addsitedir({})\n", literal(folder));
+    }
+    files::create(
+        &site_packages(workspace, root).join(PATH_FILE),
+        lines + "import _kernel_matrix_watch\n",
+    )
+}
+
+pub(crate) fn site_packages(workspace: &Workspace<'_>, environment: &Path) -> PathBuf {
+    environment.join(format!("lib/python{}/site-packages", workspace.cell.python.truncated(2)))
+}
+
+/// What `watch.py` writes.
+#[derive(Default, Deserialize)]
+pub(crate) struct Observations {
+    external: BTreeMap<PathBuf, bool>,
+    is_whole: bool,
+    absent: Vec<PathBuf>,
+    listed: Vec<PathBuf>,
+    unset: BTreeSet<String>,
+    exit_codes: BTreeSet<i32>,
+    hipified: BTreeMap<PathBuf, PathBuf>,
+}
+
+/// What the Pythons that have ended since the last call looked at.
+pub(crate) fn take_observations(
+    workspace: &Workspace<'_>,
+    findings: &mut Findings,
+) -> Result<Observations> {
+    let mut all = Observations::default();
+    for (_, file) in files::entries(&workspace.folder.join("watch/seen")) {
+        let seen: Observations = serde_json::from_slice(&fs::read(&file)?).unwrap_or_default();
+        fs::remove_file(file)?;
+        findings.external.is_incomplete |= !seen.is_whole;
+        for (path, is_listed) in seen.external {
+            *findings.external.paths.entry(path).or_default() |= is_listed;
+        }
+        findings.unset_variables.extend(seen.unset);
+        workspace.paths.add_copies(seen.hipified);
+        all.absent.extend(seen.absent);
+        all.listed.extend(seen.listed);
+        all.exit_codes.extend(seen.exit_codes);
+    }
+    Ok(all)
+}
+
+impl Observations {
+    /// An error if the program `what` did not run as it would have in the user's own folder.
+    pub(crate) fn check(
+        &self,
+        workspace: &Workspace<'_>,
+        what: &str,
+        finished: &Finished,
+        findings: &mut Findings,
+    ) -> Result<(), Stop> {
+        // A probe may be meant to crash, but what goes on after a kill is not the real build.
+        for (signal, name) in if finished.succeeded() { &FAULTS[..1] } else { &FAULTS } {
+            // A shell exits with the latter.
+            if self.exit_codes.contains(&-signal) || self.exit_codes.contains(&(128 + signal)) {
+                return Err(Stop::Error(format!("{what}: a child was ended by {name}")));
+            }
+        }
+        let mut external = ExternalPaths::new(workspace, findings);
+        external.check_looked_for(&self.absent)?;
+        external.check_listed(&self.listed)
+    }
+}

@@ -1,0 +1,253 @@
+//! The result of a compile from the cache, if its compiler, options and preprocessed text have been
+//! seen before, in any cell or extension.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use fs_err as fs;
+use lazy_regex::{regex, regex_is_match};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CompilerCommand, Driver,
+    command::{Action, Argument},
+    execute::{Executor, Streams},
+    inputs::Inputs,
+    preprocess::{Preprocessed, preprocess},
+    record::CompileProvenance,
+};
+use crate::{
+    cache::{Cache, Files, Key, Portable},
+    cell::IntegrityGuard,
+    sys::{
+        failure_classifier,
+        files::{self, text},
+        machine,
+        process::{Exit, Finished},
+    },
+};
+
+/// The name of a command's own output among the files of an entry.
+const OBJECT: &str = "";
+const DEPENDENCY_FILE: [&str; 2] = ["-MF", "--dependency-output"];
+const DEPENDENCY_TARGET: [&str; 3] = ["-MT", "-MQ", "--dependency-target-name"];
+const WRITES_DEPENDENCIES: [&str; 4] = [
+    "-MD",
+    "-MMD",
+    "--generate-dependencies-with-compile",
+    "--generate-nonsystem-dependencies-with-compile",
+];
+const OTHER_OUTPUTS: [&str; 5] = ["-o", "--output-file", "-MP", "--keep", "--keep-dir"];
+
+/// One toolchain of a cell.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub(crate) label: String,
+    pub(crate) fingerprint: String,
+}
+
+/// The build cache, with what tells this cell's results from others'.
+#[derive(Clone, Copy)]
+pub(crate) struct BuildCache<'a> {
+    pub(crate) cache: &'a Cache,
+    pub(crate) parts: &'a [Part],
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    code: i32,
+    output: String,
+}
+
+/// One compile that the cache can answer.
+pub(super) struct CachedCompile<'a> {
+    cache: BuildCache<'a>,
+    executor: Executor<'a>,
+    command: &'a CompilerCommand,
+    portable: Portable,
+    output: PathBuf,
+    /// The folder in which nvcc is told to keep its intermediate files.
+    kept: Option<PathBuf>,
+}
+
+impl<'a> CachedCompile<'a> {
+    /// None unless it makes one object of one source, with no option that reads or writes more
+    /// than its preprocessor shows.
+    pub(super) fn new(
+        cache: BuildCache<'a>,
+        executor: Executor<'a>,
+        command: &'a CompilerCommand,
+    ) -> Option<Self> {
+        let hides = regex!(
+            r"(^|[ ,=])(@|-B|-Wp,-M|-P\b|-S\b|-C+\b|-+(f(plugin|profile|auto-profile|module|pch|directives|preprocessed|syntax|sanitize-\w*list|dump|stack-usage|test-coverage|time-trace)|gsplit-dwarf|save-temps|specs|wrapper|coverage|options-file|optf|include-pch|mlink|dryrun|v$|verbose))"
+        );
+        let kept = command.values(&["--keep-dir"]).last().map(|folder| command.cwd.join(folder));
+        let keeps_more = command.has(&["--keep", "-keep", "-keep-dir"])
+            && !kept.as_ref().is_some_and(|kept| kept.starts_with(executor.workspace.kept()));
+        let is_plain = command.action == Action::Compile
+            && command.makes_object()
+            && command.sources.len() == 1
+            && regex_is_match!(r"\.(c|cc|cpp|cxx|c\+\+|C|cu|hip)$", &text(&command.sources[0]));
+        // ptxas's own `-v` only prints.
+        let others = command.arguments.iter().chain(&command.added);
+        let mut others = others.filter(|one| !one.is(&["-Xptxas", "--ptxas-options"]));
+        if !is_plain
+            || keeps_more
+            || command.has_response_file
+            || others.any(|one| one.argv.iter().any(|argument| hides.is_match(argument)))
+        {
+            return None;
+        }
+        let (portable, output) = (executor.workspace.portable(), command.output()?);
+        Some(Self { cache, executor, command, portable, output, kept })
+    }
+
+    pub(super) fn run(&self, guard: &IntegrityGuard) -> Result<(Streams, CompileProvenance)> {
+        let (workspace, command) = (self.executor.workspace, self.command);
+        let uncached = || Ok((self.executor.run(command)?, CompileProvenance::default()));
+        let argv = self.argv(|_| true);
+        let Some(preprocessed) = preprocess(self.executor, command, &argv)? else {
+            return uncached();
+        };
+        let found = workspace.pool.install(|| {
+            let inputs = Inputs::of(workspace, command, &preprocessed.texts).ok()?;
+            Some((self.result_key(preprocessed, &inputs), inputs))
+        });
+        let Some((key, inputs)) = found.filter(|(_, inputs)| !inputs.embeds) else {
+            return uncached();
+        };
+        let is_closed = !inputs.is_open && self.processor().is_none();
+        let provenance = CompileProvenance { is_closed, ..CompileProvenance::default() };
+
+        let _claim = self.cache.cache.claim(&key)?;
+        if let Some(finished) = self.load(&key, &inputs)? {
+            return Ok((
+                (Vec::new(), finished),
+                CompileProvenance { is_reused: true, ..provenance },
+            ));
+        }
+        let (stdout, finished) = self.executor.run(command)?;
+        // Nothing is kept if the folder or a toolchain has changed meanwhile.
+        guard.reject_if_changed()?;
+        if stdout.is_empty() && inputs.are_unchanged() {
+            self.store(&key, &finished);
+        }
+        Ok(((stdout, finished), provenance))
+    }
+
+    /// The compiler and the arguments that are `wanted`, without the files that it writes.
+    fn argv(&self, wanted: impl Fn(&Argument) -> bool) -> Vec<String> {
+        let written =
+            [&DEPENDENCY_FILE[..], &DEPENDENCY_TARGET, &WRITES_DEPENDENCIES, &OTHER_OUTPUTS]
+                .concat();
+        let arguments =
+            self.command.arguments.iter().filter(|one| !one.is(&written) && wanted(one));
+        let program = self.command.argv[0].clone();
+        [program].into_iter().chain(arguments.flat_map(|one| one.argv.clone())).collect()
+    }
+
+    /// The same for every compile whose compiler, options and input are really the same.
+    fn result_key(&self, preprocessed: Preprocessed, inputs: &Inputs) -> Key {
+        let command = self.command;
+        // Where a warning can fail it, comments and macros matter too.
+        let is_strict = command.driver == Driver::Hipcc
+            || command
+                .matches(regex!(r"Werror|pedantic-errors|diag[-_]error|as-error|promote_warnings"));
+        let only_preprocessor: &[&str] = match command.driver {
+            _ if is_strict => &[],
+            Driver::Gcc => &["-D", "-U", "-I", "-isystem", "-iquote", "-idirafter", "-include"],
+            // nvcc's last pass includes headers of its own.
+            Driver::Nvcc | Driver::Hipcc => &["-D", "-U"],
+        };
+        let is_used = |part: &&Part| match part.label.as_str() {
+            "<gcc>" => true,
+            "<cuda>" | "<rocm>" if command.driver != Driver::Gcc => true,
+            _ => is_strict,
+        };
+        let parts: Vec<_> =
+            self.cache.parts.iter().filter(is_used).map(|p| &p.fingerprint).collect();
+        let is_read = |(name, _): &(&String, &String)| {
+            regex_is_match!(
+                r"^(NVCC|NVVM|CICC|CUDAFE|PTXAS|HIP(CC)?_|CLANG_|CCC_|GCC_|COMPILER_PATH|LD_PRELOAD|LANG|LC_|SOURCE_DATE_EPOCH|(SYSTEM_)?INCLUDES$)",
+                name
+            )
+        };
+        let variables: Vec<_> = command.env.iter().filter(is_read).collect();
+        let argv = self.argv(|one| !one.is(only_preprocessor));
+        let own = (argv, command.host_compiler(), variables, &inputs.digests, preprocessed.printed);
+        let texts = preprocessed.texts.iter().map(|text| files::sha256(self.portable.hide(text)));
+        let all = (parts, self.portable.describe(own), Vec::from_iter(texts), self.kept.is_some());
+        Key::of("compile", (all, self.processor()))
+    }
+
+    /// The processor, for a command that compiles for this one.
+    fn processor(&self) -> Option<String> {
+        self.command.matches(regex!("=native")).then(machine::processor)
+    }
+
+    fn load(&self, key: &Key, inputs: &Inputs) -> Result<Option<Finished>> {
+        let Some((Entry { code, output }, files)) = self.cache.cache.get(key, &self.portable)
+        else {
+            return Ok(None);
+        };
+        // A compiler would fail for want of the folder.
+        if !self.output.parent().is_some_and(Path::is_dir) {
+            return Ok(None);
+        }
+        files::remove(&self.output)?;
+        for (name, bytes) in files {
+            match &self.kept {
+                Some(kept) if name.ends_with(".ptx") => {
+                    files::create(&kept.join(name), self.portable.restore(&bytes))
+                }
+                Some(kept) if name != OBJECT => files::create(&kept.join(name), bytes),
+                _ => files::create(&self.output, bytes),
+            }?;
+        }
+        self.write_dependencies(inputs)?;
+        Ok(Some(Finished { exit: Exit::Code(code), output }))
+    }
+
+    /// The rule for make or ninja, if the command asks for one. A toolchain's files never change.
+    fn write_dependencies(&self, inputs: &Inputs) -> Result<()> {
+        let command = self.command;
+        if !command.has(&WRITES_DEPENDENCIES) {
+            return Ok(());
+        }
+        let named = command.values(&DEPENDENCY_FILE).last().map(|name| command.cwd.join(name));
+        let escape = |name: &str| name.replace(' ', "\\ ").replace('#', "\\#").replace('$', "$$");
+        let output =
+            command.values(&["-o", "--output-file"]).last().map_or(text(&self.output), escape);
+        let target = command.values(&DEPENDENCY_TARGET).last().unwrap_or(&output);
+        let read: Vec<_> = inputs.digests.keys().map(|file| escape(&text(file))).collect();
+        let file = named.unwrap_or_else(|| self.output.with_extension("d"));
+        files::create(&file, format!("{target}: {}\n", read.join(" ")))
+    }
+
+    /// Keeps a pass or a failure, and never a fault of the machine.
+    fn store(&self, key: &Key, finished: &Finished) -> Option<()> {
+        let Exit::Code(code) = finished.exit else { return None };
+        // A deletion that is under way may not have reached the rest of the cell's folder.
+        if failure_classifier::machine_fault(finished).is_some() || !self.output.parent()?.is_dir()
+        {
+            return None;
+        }
+        let mut files = Files::new();
+        if finished.succeeded() {
+            files.push((OBJECT.to_owned(), fs::read(&self.output).ok().filter(|o| !o.is_empty())?));
+            for (name, path) in self.kept.iter().flat_map(|kept| files::entries(kept)) {
+                if name.ends_with(".ptx") {
+                    files.push((name, self.portable.hide(&fs::read(path).ok()?)));
+                } else if name.ends_with(".fatbin") {
+                    files.push((name, fs::read(path).ok()?));
+                }
+            }
+        } else if finished.output.contains(&*self.output.file_name()?.to_string_lossy()) {
+            // It may have failed to write there, which says nothing of its input.
+            return None;
+        }
+        let entry = Entry { code, output: finished.output.clone() };
+        self.cache.cache.put(key, &self.portable, &entry, &files);
+        Some(())
+    }
+}

@@ -1,0 +1,85 @@
+//! Runs a compiler in a slot of the pool.
+
+use std::{
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::Result;
+use fs_err as fs;
+
+use super::{CompilerCommand, Driver, shim::IN_COMPILER};
+use crate::{
+    cell::Workspace,
+    sys::{
+        files::text,
+        pool::URGENT,
+        process::{Finished, shell_line},
+    },
+    toolchain::Environment,
+};
+
+/// Runs the programs of one compiler command.
+#[derive(Clone, Copy)]
+pub(super) struct Executor<'a> {
+    pub(super) workspace: &'a Workspace<'a>,
+    /// An estimate of the command's time, as the longest goes first.
+    pub(super) rank: u64,
+    /// Set once the result is of no more use.
+    pub(super) is_abandoned: &'a AtomicBool,
+}
+
+/// What a command wrote to standard output, which is seldom anything, and how it ended.
+pub(super) type Streams = (Vec<u8>, Finished);
+
+impl Executor<'_> {
+    /// Runs a command as it is.
+    pub(super) fn run(&self, command: &CompilerCommand) -> Result<Streams> {
+        let stdout = tempfile::NamedTempFile::new_in(self.workspace.scratch())?;
+        let redirect = shell_line([text(stdout.path())]);
+        let script = ["-c".to_owned(), format!("exec \"$0\" \"$@\" >{redirect}")];
+        let argv: Vec<_> =
+            ["/bin/sh".to_owned()].into_iter().chain(script).chain(command.argv.clone()).collect();
+        let finished = self.start(&argv, &command.cwd, &command.env)?;
+        Ok((fs::read(stdout.path())?, finished))
+    }
+
+    /// Runs a line of the shell.
+    pub(super) fn shell(&self, line: &str, cwd: &Path, env: &Environment) -> Result<Finished> {
+        self.start(&["/bin/sh", "-c", line].map(String::from), cwd, env)
+    }
+
+    /// The same for work that others wait for.
+    pub(super) fn urgent(self) -> Self {
+        Self { rank: URGENT, ..self }
+    }
+
+    fn start(&self, argv: &[String], cwd: &Path, env: &Environment) -> Result<Finished> {
+        let mut command = self.workspace.command(&argv[0])?;
+        // Huge pages for `malloc` save a compiler a tenth of its time, and change nothing else.
+        command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+        command.args(&argv[1..]).current_dir(cwd).envs(env).env(IN_COMPILER, "1");
+        let is_abandoned = || self.is_abandoned.load(Ordering::SeqCst);
+        self.workspace.pool.run(self.rank, &mut command, self.workspace.limit(), &is_abandoned)
+    }
+}
+
+/// An estimate of a command's time. Others wait for a link.
+pub(super) fn rank(command: &CompilerCommand) -> u64 {
+    let Some(source) = command.source() else { return URGENT };
+    let architectures = command.architectures().count() as u64;
+    let passes = if command.driver == Driver::Gcc { 1 } else { 3 + 2 * architectures };
+    passes * (100_000 + source.metadata().map_or(0, |file| file.len()))
+}
+
+/// A shell script that runs a command just as the harness does.
+pub(super) fn script(command: &CompilerCommand) -> String {
+    let variables = command.env.iter().map(|(name, value)| format!("{name}={value}"));
+    let variables: String =
+        variables.map(|pair| format!("  {} \\\n", shell_line([pair]))).collect();
+    format!(
+        "#!/bin/sh\ncd {} && exec env -i {IN_COMPILER}=1 \\\n{variables}  {}\n",
+        shell_line([text(&command.cwd)]),
+        shell_line(&command.argv),
+    )
+}

@@ -1,0 +1,88 @@
+//! What a build that succeeded has really checked.
+
+use kernel_matrix_cells::Axis;
+
+use crate::{
+    cell::Findings,
+    compile::{Builder, Record, Scope, reject_foreign_code},
+    frontends::Built,
+    sys::{elf, stop::Stop},
+};
+
+/// A build that compiled nothing, or nothing for the cell's GPU, is never a pass.
+pub(super) fn require_code(
+    builder: &Builder<'_>,
+    built: &Built,
+    findings: &Findings,
+) -> Result<(), Stop> {
+    let (workspace, records) = (builder.workspace, builder.records());
+    for binary in &built.binaries {
+        reject_foreign_code(workspace, binary)?;
+    }
+    if !records.iter().any(|record| record.succeeded() && record.command.source().is_some()) {
+        return Err(dead_end("the build compiled nothing: it builds no extension", findings));
+    }
+    match &workspace.toolchain.gpu {
+        Some(gpu) if !has_gpu_code(&records, built) => Err(only_cpu(gpu.axis, findings)),
+        _ => Ok(()),
+    }
+}
+
+/// A build may have given up on its GPU code and made a CPU extension, and then its binaries tell.
+fn has_gpu_code(records: &[Record], built: &Built) -> bool {
+    let on_gpu: Vec<_> = records.iter().filter(|record| record.command.uses_gpu()).collect();
+    if on_gpu.iter().all(|record| record.succeeded()) {
+        return !on_gpu.is_empty();
+    }
+    built.binaries.iter().any(|binary| elf::has_section(binary, &[".nv_fatbin", ".hip_fatbin"]))
+}
+
+fn only_cpu(axis: Axis, findings: &Findings) -> Stop {
+    let why = format!(
+        "the build makes only CPU extensions, so nothing was checked against {axis}; if it needs a \
+         variable such as FORCE_CUDA, give that with --env, and if it has no GPU code, use --cuda none"
+    );
+    dead_end(&why, findings)
+}
+
+fn dead_end(why: &str, findings: &Findings) -> Stop {
+    let unset = Vec::from_iter(findings.unset_variables.iter().map(String::as_str)).join(", ");
+    if unset.is_empty() {
+        return Stop::Error(why.to_owned());
+    }
+    Stop::Error(format!(
+        "{why}; it read these variables, which are not set and which --env NAME=1 sets: {unset}"
+    ))
+}
+
+/// What a run that compiles only a part of the sources has left out.
+pub(super) fn scope_note(builder: &Builder<'_>, architectures: &[String]) -> Result<String, Stop> {
+    let (paths, records) = (&builder.workspace.paths, builder.records());
+    let names = |is_skipped: bool| {
+        let chosen = records.iter().filter(|record| record.is_skipped() == is_skipped);
+        let mut names: Vec<_> = chosen.filter_map(|record| record.unit(paths)).collect();
+        names.dedup();
+        names
+    };
+    let (skipped, compiled) = (names(true), names(false));
+    let architectures = if architectures.is_empty() {
+        String::new()
+    } else {
+        format!(" for {}", architectures.join(", "))
+    };
+    match builder.options.scope {
+        Scope::Only(_) if compiled.is_empty() => Err(Stop::Error(format!(
+            "--only matches none of the build's sources: {}",
+            skipped.join(", ")
+        ))),
+        Scope::Only(_) => Ok(format!(
+            "--only compiled {} of {} sources, and nothing was linked or imported",
+            compiled.len(),
+            compiled.len() + skipped.len()
+        )),
+        _ => Ok(format!(
+            "--until setup compiled nothing; the build would compile{architectures}: {}",
+            skipped.join(", ")
+        )),
+    }
+}
