@@ -174,10 +174,18 @@ mod tests {
     fn a_name_that_leaves_the_folder_once_it_is_shortened_is_refused() {
         let top = tempfile::tempdir().unwrap();
         let (wheel, root) = (top.path().join("k.whl"), top.path().join("root"));
-        let mut writer = zip::ZipWriter::new(fs::File::create(&wheel).unwrap());
-        writer.start_file("k.data/../escaped", zip::write::SimpleFileOptions::default()).unwrap();
-        writer.finish().unwrap();
-        let _ = unpack_wheel(&wheel, &root, |name| name.strip_prefix("k.data/"));
+        let unpack = |name: &str| {
+            let mut writer = zip::ZipWriter::new(fs::File::create(&wheel).unwrap());
+            writer.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+            writer.finish().unwrap();
+            unpack_wheel(&wheel, &root, |name| name.strip_prefix("k.data"))
+        };
+        for name in ["../escaped", "k.data../escaped"] {
+            let error = unpack(name).unwrap_err();
+            assert_eq!(error.to_string(), "a wheel holds a path that leads out of it", "{name}");
+        }
+        // This is read as `escaped`, which has no place.
+        assert!(unpack("k.data/../escaped").unwrap().is_empty());
         assert!(!top.path().join("escaped").exists());
     }
 }
