@@ -1,9 +1,9 @@
 //! Which releases are on offer, asked of the registries and remembered for a while.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, env, time::Duration};
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::{Axes, Axis, Catalog, Platform, Rules, Selector, Version};
+use kernel_matrix_cells::{Axes, Axis, Catalog, InputError, Platform, Rules, Selector, Version};
 use lazy_regex::regex;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,8 @@ use crate::{
 
 /// A new upstream release is noticed within this time.
 const FRESH_FOR: Duration = Duration::from_secs(6 * 3600);
+/// Names a file like `releases.json`, which then takes the place of the registries' lists.
+const FIXED_LIST: &str = "KERNEL_MATRIX_RELEASES";
 
 #[derive(Serialize, Deserialize)]
 struct Remembered {
@@ -93,6 +95,14 @@ fn narrowed(
 }
 
 fn offered(store: &Store) -> Result<BTreeMap<Axis, Vec<Version>>> {
+    if let Some(file) = env::var_os(FIXED_LIST).filter(|file| !file.is_empty()) {
+        let refuse =
+            |why: String| InputError(format!("{FIXED_LIST} names {}: {why}", file.display()));
+        let json = std::fs::read(&file).map_err(|error| refuse(error.to_string()))?;
+        let fixed: Remembered =
+            serde_json::from_slice(&json).map_err(|error| refuse(error.to_string()))?;
+        return Ok(fixed.offered);
+    }
     let file = store.home.index().join("releases.json");
     let remembered = || serde_json::from_slice::<Remembered>(&std::fs::read(&file).ok()?).ok();
     let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::{project::Project, reports::TARGET};
+use crate::project::{Project, RELEASES, TARGET};
 
 /// Runs the binary on `files`, with a made-up list of releases, and expects a short refusal.
 #[track_caller]
@@ -19,6 +19,7 @@ fn refused(arguments: &str, files: &[(&str, &str)], why: &str) {
     let output = Command::new("sh")
         .args(["-c", &script, env!("CARGO_BIN_EXE_kernel-matrix")])
         .env("KERNEL_MATRIX_HOME", project.top.path().join("home"))
+        .env_remove(RELEASES.0)
         .current_dir(&project.root)
         .output()
         .unwrap();

@@ -1,32 +1,13 @@
-//! The binary, run as a user runs it, on real toolchains from the user's cache.
+//! The binary, run as a user runs it. Only the tests in `slow` may need a toolchain or the network.
 
-mod archives;
-mod blame;
-mod builtin;
-mod cache;
-mod cases;
-mod configuration;
-mod containment;
-mod copies;
-mod cover;
-mod faults;
-mod feedstock;
-mod fix;
-mod gpu_answers;
+#[path = "../answers/mod.rs"]
+mod answers;
+mod full_disk;
 mod install;
 mod limits;
+mod manual;
 mod mock;
-mod odd_input;
-mod own_cases;
-mod pip;
-mod planted;
+mod plan;
 mod project;
-mod registries;
-mod reports;
-mod review;
-mod setup_py;
-mod shards;
-mod shortcuts;
-mod streams;
-mod subjects;
-mod targets;
+mod saved_runs;
+mod slow;

@@ -15,7 +15,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::project::{Project, Run};
+use crate::project::{Project, RELEASES, Run};
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_kernel-matrix");
 pub(crate) const MATRIX: &str = "matrix --cuda none --gcc 13";
@@ -112,6 +112,7 @@ impl Mock {
     pub(crate) fn variables(&self) -> Vec<(&'static str, String)> {
         vec![
             ("KERNEL_MATRIX_HOME", self.home.display().to_string()),
+            (RELEASES.0, String::new()),
             ("CONDA_CHANNEL_ALIAS", format!("http://{}", self.address)),
             ("PIP_INDEX_URL", format!("http://{}/simple", self.address)),
             ("PIP_CONFIG_FILE", "/dev/null".into()),
@@ -208,6 +209,7 @@ pub(crate) fn start(project: &Project, arguments: &str, variables: &[(&str, Stri
     let printed = fs::File::options().create(true).append(true).open(printed).unwrap();
     let mut command = Command::new(PROGRAM);
     command.args(arguments.split_whitespace()).current_dir(&project.root);
+    command.env(RELEASES.0, RELEASES.1);
     command.env_remove("CI").env_remove("GITHUB_ACTIONS").envs(variables.iter().cloned());
     command.stdin(Stdio::null()).stdout(printed.try_clone().unwrap()).stderr(printed);
     command.spawn().unwrap()

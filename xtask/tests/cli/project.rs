@@ -14,6 +14,10 @@ pub(crate) const CELL: &str = "--torch 2.10.0 --cuda 12.9 --gcc 13";
 /// The same without PyTorch.
 pub(crate) const PLAIN_CELL: &str = "--cuda 12.9 --gcc 13";
 pub(crate) const KERNEL: &str = "__global__ void fill(float* out) { out[threadIdx.x] = 1; }\n";
+pub(crate) const TARGET: &str = "[[target]]\nname = 'k'\nsources = ['*.cu']";
+/// The variable that fixes the releases on offer, so that a new one upstream changes no test.
+pub(crate) const RELEASES: (&str, &str) =
+    ("KERNEL_MATRIX_RELEASES", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases.json"));
 
 pub(crate) struct Project {
     /// Holds the subject's folder, and the report's beside it.
@@ -84,8 +88,9 @@ impl Project {
     /// Runs a shell command that must succeed, and gives what it printed.
     #[track_caller]
     pub(crate) fn shell(&self, script: &str) -> String {
-        let output =
-            Command::new("sh").args(["-ec", script]).current_dir(&self.root).output().unwrap();
+        let mut command = Command::new("sh");
+        command.args(["-ec", script]).env(RELEASES.0, RELEASES.1);
+        let output = command.current_dir(&self.root).output().unwrap();
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
@@ -109,6 +114,7 @@ impl Project {
             .env_remove("GITHUB_ACTIONS")
             .env_remove("CI")
             .env_remove("TF_BUILD")
+            .env(RELEASES.0, RELEASES.1)
             .envs(variables.iter().copied());
         // None of these may reach a build.
         command.envs([("CUDA_HOME", "/nowhere"), ("CXX", "false"), ("A_SECRET", "hidden")]);

@@ -1,8 +1,8 @@
 //! The user's settings for pip and conda: which are taken, and what is shown of them.
 
 use crate::{
-    containment::python,
     mock::{Fault, MATRIX, Mock},
+    slow::containment::python,
 };
 
 #[test]

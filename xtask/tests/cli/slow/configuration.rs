@@ -1,6 +1,6 @@
 //! Expected failures, the lock file, toolchains named by path, and wrong usage.
 
-use crate::project::{CELL, KERNEL, PLAIN_CELL, Project, setup_py};
+use crate::project::{CELL, KERNEL, PLAIN_CELL, Project, RELEASES, setup_py};
 
 const TARGET: &str = "[[target]]\nname = 'k'\nsources = ['k.cu']\n";
 
@@ -105,30 +105,12 @@ fn wrong_usage_exits_with_2_and_leaves_no_earlier_report() {
     Project::new(&[]).run("matrix").exits(2).says("has no setup.py");
 }
 
+/// The one test that asks the registries. What they add changes nothing here.
 #[test]
-fn usual_spellings_and_windows_files_are_understood() {
-    let project = plain("");
-    let plan = |flags: &str| project.run(&format!("plan {flags}")).exits(0).stdout;
-    let expected = plan("--torch 2.6.0,2.10 --cuda 12.9");
-    assert!(expected.contains("--torch 2.6.0,2.10.0 --cuda 12.9."), "{expected}");
-    assert_eq!(plan("--torch 2.6.0+cu124,v2.10 --cuda cu129"), expected);
-    let axes = "[axes]\ntorch = ['2.6.0+cu124', 'v2.10']\ncuda = 'cu129'\n";
-    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    project.write("kernel-matrix.toml", &saved(&format!("{TARGET}{axes}")));
-    assert_eq!(plan(""), expected);
-
-    project.write("report.json", &saved(include_str!("../../../reports/tests/runs/schema-1.json")));
-    project.run("report report.json --format text --baseline report.json").says("still broken");
-}
-
-#[test]
-fn the_committed_schemas_are_current() {
-    for name in ["config", "report"] {
-        let file = format!("docs/schema/{name}.json");
-        let committed =
-            std::fs::read_to_string(format!("{}/../{file}", env!("CARGO_MANIFEST_DIR")));
-        let printed = Project::new(&[]).run(&format!("schema {name}")).exits(0).stdout;
-        let is_current = committed.is_ok_and(|committed| committed == printed);
-        assert!(is_current, "{file} is stale; run `cargo xtask schema {name} > {file}`");
-    }
+fn without_a_fixed_list_the_releases_are_the_registries() {
+    let run = Project::case("clean").run_with(
+        "plan --torch 2.10.0 --cuda 12.9.86,13.0.88 --gcc 13.4.0 --python 3.12.15",
+        &[(RELEASES.0, "")],
+    );
+    run.exits(0).says("2 cells to build");
 }

@@ -1,8 +1,8 @@
 //! Archives as other systems and tools make them.
 
 use crate::{
-    containment::{python, refused},
     mock::{MATRIX, Mock},
+    slow::containment::{python, refused},
 };
 
 /// `pack` writes a zip of names with contents, each perhaps with fields of its entry.

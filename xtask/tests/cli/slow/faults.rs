@@ -4,8 +4,8 @@ use std::{fs, os::unix::process::ExitStatusExt, process::Command, thread, time::
 
 use crate::{
     mock::{MATRIX, Mock, SOURCE, signal, start, statuses, until},
-    planted::TARGET,
     project::{PLAIN_CELL, Project},
+    slow::planted::TARGET,
 };
 
 /// A compiler that starts a child, says which, and never ends.

@@ -1,8 +1,8 @@
 //! Proposing and reviewing snapshots, at a desk and in CI.
 
 use crate::{
-    own_cases::{matrix, reviewed_softmax},
     project::{PLAIN_CELL, Project, Run},
+    slow::own_cases::{matrix, reviewed_softmax},
 };
 
 const CONFIG: &str = "kernel-matrix.toml";
@@ -170,7 +170,7 @@ fn hip_code_that_starts_to_spill_warns_at_a_desk_and_fails_in_ci() {
 fn a_built_in_snapshot_is_proposed_from_the_reference() {
     let (project, file) =
         (Project::copy_of("../kernels"), "snapshots/normalize__nhwc-odd-sizes.snap");
-    let config = project.read(CONFIG) + &crate::planted::TARGET.replace("'*/*.cu', ", "");
+    let config = project.read(CONFIG) + &crate::slow::planted::TARGET.replace("'*/*.cu', ", "");
     project.write(CONFIG, &config);
     let original = project.read(file);
     project.write("snapshots/normalize__gone.snap", &original);

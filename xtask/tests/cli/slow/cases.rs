@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::project::Project;
 
 fn expected() -> toml::Table {
-    include_str!("../cases/expected.toml").parse().unwrap()
+    include_str!("../../cases/expected.toml").parse().unwrap()
 }
 
 fn check(name: &str, flags: &str) {

@@ -103,9 +103,9 @@ fn a_dev_package_that_host_does_not_list_is_named() {
 fn other_host_packages_are_installed_or_said_to_be_missing() {
     let project = fill();
     project.replace("upstream/fill.cpp", "#if CUDA", "#include <fmt/core.h>\n#if CUDA");
-    project.replace(V1, "    - pip\n", "    - pip\n    - fmt\n");
+    project.replace(V1, "    - pip\n", "    - pip\n    - fmt 11.2.0\n");
     check(&project, CPU).outcomes(&["pass"]);
-    project.replace(V1, "- fmt", "- kernel-matrix-private-package");
+    project.replace(V1, "- fmt 11.2.0", "- kernel-matrix-private-package");
     project.replace("upstream/fill.cpp", "fmt/core.h", "private.h");
     check(&project, CPU).exits(3).says("`private.h` may be in kernel-matrix-private-package");
 }

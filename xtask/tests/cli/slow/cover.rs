@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{project::Project, shards::timeless};
+use crate::{project::Project, slow::shards::timeless};
 
 const CELLS: &str = "--cuda 12.9,13.0 --gcc 12,13 --python 3.11,3.12";
 
@@ -45,17 +45,4 @@ fn other_cells_stand_in_for_one_whose_gcc_the_toolkit_refuses() {
     // Of the 12 pairs, only nvcc 12.1 with gcc 13 is in no supported cell.
     assert_eq!(pairs(run.cells().iter().filter(|cell| cell["status"] == "pass")).len(), 11);
     assert_eq!(run.report["cover"]["unchecked"], 8 - run.cells().len());
-}
-
-#[test]
-fn a_plan_hands_its_cover_to_the_jobs() {
-    let project = plain("[profiles.wide]\ncover = 'pairwise'\n");
-    let plan = |flags: &str| project.run(&format!("plan {CELLS} {flags}"));
-    plan("").exits(0).says("8 cells to build");
-    plan("--profile wide").exits(0).says("4 cells to build").says(", python 3.11.");
-    plan("--profile wide --cover all").exits(0).says("8 cells to build").says("--cover all");
-    let github = plan("--cover pairwise --format github").says("leaves 4 of 8 cells unchecked");
-    let jobs: Value = serde_json::from_str(&github.stdout).unwrap();
-    assert!(jobs["include"][0]["args"].as_str().unwrap().contains("--cover pairwise"));
-    plan("--cover pairwize").exits(2).says("Did you mean `pairwise`?");
 }

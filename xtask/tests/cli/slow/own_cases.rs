@@ -31,14 +31,6 @@ fn proposed(project: &Project, case: &str) -> Vec<f64> {
 }
 
 #[test]
-fn the_manuals_example_is_the_tested_one() {
-    let (project, manual) = (Project::case("softmax"), include_str!("../../../docs/cases.md"));
-    for file in ["softmax.cu", CONFIG] {
-        assert!(manual.contains(&project.read(file)), "docs/cases.md lacks today's {file}");
-    }
-}
-
-#[test]
 fn outputs_become_a_snapshot_that_other_toolkits_and_grids_are_held_to() {
     let project = Project::case("softmax");
     let run = matrix(&project).exits(3).says("review");

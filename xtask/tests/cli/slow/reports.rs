@@ -1,10 +1,9 @@
 //! The files of a run, `report`, baselines, and what a terminal and GitHub Actions are shown.
 
-use crate::project::{KERNEL, PLAIN_CELL, Project};
+use crate::project::{KERNEL, PLAIN_CELL, Project, TARGET};
 
 pub(crate) const FILES: [&str; 6] =
     ["report.json", "report.html", "report.md", "junit.xml", "report.sarif", "support.md"];
-pub(crate) const TARGET: &str = "[[target]]\nname = 'k'\nsources = ['*.cu']";
 
 #[test]
 fn a_saved_run_renders_again_and_a_baseline_excuses_only_what_it_shows() {
@@ -61,20 +60,4 @@ fn github_gets_annotations_on_the_repositorys_lines_and_a_summary() {
         format!("earlier\n{}\n", project.read("../out/report.md"))
     );
     assert!(project.read("../out/report.sarif").contains(r#""uri": "ext/a%2Cb.cu""#));
-}
-
-#[test]
-fn a_report_reads_and_copies_nothing_outside_its_folder() {
-    let cell = |id, log| format!(r#"{{"id": "{id}", "status": "pass", "log": "{log}"}}"#);
-    let cells = [cell("../..", "../private"), cell("link", "cells/link/log.txt")].join(",");
-    let report = format!(
-        r#"{{"schema": 1, "tool": "0.1.0", "subject": "s", "cells": [{cells}], "causes": [],
-            "deprecations": [], "deny": []}}"#
-    );
-    let project = Project::new(&[("run/report.json", &report), ("private", "not for the page")]);
-    project.shell("mkdir -p run/cells/link && ln -s ../../../private run/cells/link/log.txt");
-    project.run("report run").exits(0);
-    project.run("report run --out ../deep/copy").exits(0);
-    assert_eq!(project.shell("grep -rl 'not for the page' .."), "../project/private");
-    assert_eq!(project.read("run/report.json"), report);
 }

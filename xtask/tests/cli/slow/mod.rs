@@ -1,0 +1,29 @@
+//! The tests that need toolchains, which are fetched into the user's cache.
+
+mod archives;
+mod blame;
+mod builtin;
+mod cache;
+mod cases;
+mod configuration;
+mod containment;
+mod copies;
+mod cover;
+mod doctor;
+mod faults;
+mod feedstock;
+mod fix;
+mod gpu_answers;
+mod odd_input;
+mod own_cases;
+mod pip;
+mod planted;
+mod registries;
+mod reports;
+mod review;
+mod setup_py;
+mod shards;
+mod shortcuts;
+mod streams;
+mod subjects;
+mod targets;
