@@ -24,7 +24,7 @@ impl IntegrityGuard {
     pub(crate) fn watch(workspace: &Workspace<'_>) -> Result<Self> {
         let path = workspace.folder.join(SENTINEL);
         let sentinel = fs::File::create(&path)?.into_parts().0;
-        let toolchains = workspace.store.inventories(&workspace.toolchain.paths());
+        let toolchains = workspace.store.inventories(&workspace.toolchain.folders());
         Ok(Self { path, sentinel, toolchains })
     }
 

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fs_err as fs;
 use rayon::prelude::*;
 use rustix::fs::{Access, AtFlags, accessat, statat};
@@ -48,6 +48,22 @@ pub(super) fn take(folder: &Path) -> Result<()> {
         if !entry.file_type().is_dir() && name != Path::new(FILE) {
             let ((shape, time), checksum) = (look(&top, &name)?, checksum(entry.path())?);
             entries.push(Entry { shape, time, checksum, name });
+        }
+    }
+    write(folder, &entries)
+}
+
+/// Adds the bytecode that has been written since, so that damage to it shows too.
+pub(super) fn add_bytecode(folder: &Path) -> Result<()> {
+    let top = fs::File::open(folder)?;
+    let mut entries = parse(&fs::read(folder.join(FILE))?).context("its inventory is cut short")?;
+    let known: HashSet<_> = entries.iter().map(|entry| entry.name.clone()).collect();
+    for entry in WalkDir::new(folder) {
+        let entry = entry?;
+        let name = entry.path().strip_prefix(folder)?;
+        if name.as_os_str().as_bytes().ends_with(b".pyc") && !known.contains(name) {
+            let ((shape, time), checksum) = (look(&top, name)?, checksum(entry.path())?);
+            entries.push(Entry { shape, time, checksum, name: name.to_owned() });
         }
     }
     write(folder, &entries)

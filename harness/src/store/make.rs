@@ -9,7 +9,9 @@ use anyhow::{Result, anyhow, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::{Package, Registry};
 
-use super::{Installed, MANIFEST, Pip, Progress, Recipe, Source, Staging, Store, conda, inventory};
+use super::{
+    Installed, LAYOUT, MANIFEST, Pip, Progress, Recipe, Source, Staging, Store, conda, inventory,
+};
 use crate::sys::{events::Event, files};
 
 impl Store {
@@ -43,7 +45,8 @@ impl Store {
         }
         (recipe.finish)(&Staging { root: &root, wheels: &wheels, scratch: &scratch })?;
 
-        let installed = Installed { name: recipe.name.clone(), basis, packages, folder };
+        let installed =
+            Installed { name: recipe.name.clone(), basis, layout: LAYOUT, packages, folder };
         fs::write(root.join(MANIFEST), serde_json::to_vec_pretty(&installed)?)?;
         inventory::take(&root)?;
         // A folder of this name can be there only if it is damaged.
@@ -100,6 +103,14 @@ impl Store {
                 let (wheels, packages) = match pinned {
                     Some(pins) => pip.download_pinned(pins, python, scratch, progress)?,
                     None => pip.download(requirements, python, *dependencies, scratch, progress)?,
+                };
+                Ok(Chosen { packages, records: Vec::new(), wheels })
+            }
+            Source::Resolved { requirements, constraints, python, interpreter } => {
+                let pip = Pip::of(interpreter);
+                let (wheels, packages) = match pinned {
+                    Some(pins) => pip.download_pinned(pins, python, scratch, progress)?,
+                    None => pip.resolve(requirements, constraints, scratch, progress)?,
                 };
                 Ok(Chosen { packages, records: Vec::new(), wheels })
             }

@@ -13,6 +13,7 @@ pub(crate) mod python;
 
 use std::{
     collections::HashMap,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
@@ -37,7 +38,7 @@ use crate::sys::{
 
 const MANIFEST: &str = "toolchain.json";
 /// Raised whenever a recipe lays its folder out differently, so that old folders are not reused.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 /// How to make one toolchain.
 pub(crate) struct Recipe<'a> {
@@ -59,6 +60,14 @@ pub(crate) enum Source {
         python: Version,
         dependencies: bool,
     },
+    /// Wheels as `interpreter` itself would choose them, with their dependencies, but for
+    /// PyTorch, Triton and NVIDIA's libraries.
+    Resolved {
+        requirements: Vec<String>,
+        constraints: Vec<String>,
+        python: Version,
+        interpreter: PathBuf,
+    },
 }
 
 /// A toolchain in the making.
@@ -75,16 +84,19 @@ pub(crate) struct Staging<'a> {
 pub struct Installed {
     pub name: String,
     basis: String,
+    #[serde(default)]
+    layout: u32,
     pub packages: Vec<Package>,
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
 impl Installed {
-    /// The size of its files.
+    /// The size of its files, less their holes.
     pub fn bytes(&self) -> u64 {
         let entries = walkdir::WalkDir::new(&self.folder).into_iter().flatten();
-        entries.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum()
+        let files = entries.filter_map(|entry| entry.path().symlink_metadata().ok());
+        files.map(|file| file.len().min(file.blocks() * 512)).sum()
     }
 }
 
@@ -96,6 +108,8 @@ pub struct Store {
     pub(crate) policy: Policy,
     conda: OnceLock<Result<Conda, String>>,
     lock: Mutex<Lock>,
+    /// The lock as it was read.
+    given: Mutex<Lock>,
     /// Each toolchain is tried once in a run, however many cells need it.
     outcomes: Mutex<HashMap<(String, String), Outcome>>,
     /// Those of the toolchains that the run has been given, by folder.
@@ -104,8 +118,8 @@ pub struct Store {
 
 impl Store {
     pub fn new(home: Home, observer: Observer) -> Self {
-        let (policy, conda, lock, outcomes, inventories) = Default::default();
-        Self { home, observer, policy, conda, lock, outcomes, inventories }
+        let (policy, conda, lock, given, outcomes, inventories) = Default::default();
+        Self { home, observer, policy, conda, lock, given, outcomes, inventories }
     }
 
     pub fn installed(&self) -> Vec<Installed> {
@@ -122,10 +136,10 @@ impl Store {
         folders.filter(move |(name, _)| name.starts_with(start)).filter_map(read)
     }
 
-    /// The installed toolchains, less those that were made before the cache was moved.
+    /// The installed toolchains, less those of another layout or from before the cache was moved.
     pub(crate) fn usable(&self) -> impl Iterator<Item = Installed> {
         let plain = self.basis(&[]);
-        let is_derived = |have: &Installed| have.name.contains("rocm");
+        let is_derived = |have: &Installed| have.name.contains("rocm") && have.layout == LAYOUT;
         self.starting_with("").filter(move |have| have.basis == plain || is_derived(have))
     }
 
@@ -148,10 +162,39 @@ impl Store {
             recipe.name
         );
         let Installed { name, packages, folder, .. } = self.obtain(recipe)?;
-        if !packages.is_empty() {
-            held(&self.lock).toolchains.entry(name).or_insert(packages);
+        if !recipe.sources.is_empty() {
+            held(&self.lock).add(name, packages);
         }
         Ok(folder)
+    }
+
+    /// As [`Self::ensure`], for what a lock of format 1 could not name, and so cannot forbid.
+    pub(crate) fn ensure_since_format_2(&self, recipe: &Recipe<'_>) -> Result<PathBuf> {
+        if self.policy.locked && held(&self.given).format == 1 {
+            return Ok(self.obtain(recipe)?.folder);
+        }
+        self.ensure(recipe)
+    }
+
+    /// Has `import` write bytecode in these toolchains, unless each has some in its `package`.
+    pub(crate) fn write_bytecode(
+        &self,
+        folders: &[PathBuf],
+        packages: &[&str],
+        import: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let has =
+            |(folder, package): (&PathBuf, _)| folder.join(package).join("__pycache__").is_dir();
+        let is_written = || folders.iter().zip(packages).all(has);
+        if is_written() {
+            return Ok(());
+        }
+        let _lock = files::lock(&self.home.toolchains().join(".staging/bytecode.lock"), || {})?;
+        if !is_written() {
+            import()?;
+            folders.iter().try_for_each(|folder| inventory::add_bytecode(folder))?;
+        }
+        Ok(())
     }
 
     /// As [`Self::ensure`], but the lock need not name it, and does not gain it.
@@ -169,10 +212,10 @@ impl Store {
         outcome.get_or_init(provide).clone().map_err(|message| anyhow!(message))
     }
 
-    /// The inventories of the toolchains that hold any of these paths.
-    pub(crate) fn inventories(&self, paths: &[PathBuf]) -> Vec<Arc<Inventory>> {
+    /// The inventories of the toolchains that hold any of these labelled paths.
+    pub(crate) fn inventories(&self, paths: &[(String, PathBuf)]) -> Vec<Arc<Inventory>> {
         let is_used =
-            |one: &&Arc<Inventory>| paths.iter().any(|path| path.starts_with(&one.folder));
+            |one: &&Arc<Inventory>| paths.iter().any(|(_, path)| path.starts_with(&one.folder));
         held(&self.inventories).values().filter(is_used).cloned().collect()
     }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use kernel_matrix_cells::{InputError, LOCK_FILE, Lock};
+use kernel_matrix_cells::{InputError, LOCK_FILE, Lock, Package};
 
 use super::Store;
 use crate::{store::home, sys::files};
@@ -51,6 +51,7 @@ impl Store {
     fn pin(&self, lock: Lock) {
         let mut held = held(&self.lock);
         if *held != lock {
+            *self::held(&self.given) = lock.clone();
             *held = lock;
             self::held(&self.outcomes).clear();
         }
@@ -59,6 +60,13 @@ impl Store {
     /// The lock it was given, with every toolchain that has been used since.
     pub fn lock(&self) -> Lock {
         held(&self.lock).clone()
+    }
+
+    /// If the lock that was read has format 1, the packages of its entries whose names are `wanted`.
+    pub(crate) fn format_1_pins(&self, wanted: impl Fn(&str) -> bool) -> Vec<Package> {
+        let lock = held(&self.given);
+        let entries = lock.toolchains.iter().filter(|(name, _)| lock.format == 1 && wanted(name));
+        entries.flat_map(|(_, packages)| packages.clone()).collect()
     }
 
     /// The names of the toolchains to keep to, where there is a choice: the lock's under

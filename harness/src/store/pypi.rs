@@ -24,6 +24,8 @@ use crate::{
 /// Python that goes ahead of any that uses pip.
 pub(crate) const PIP_SETTINGS: &str = include_str!("../../python/pip_settings.py");
 const WHEELS_ONLY: &str = include_str!("../../python/wheels_only.py");
+const WITHOUT_GPU_WHEELS: &str = include_str!("../../python/without_gpu_wheels.py");
+const DOWNLOAD: [&str; 3] = ["download", "--only-binary=:all:", "--progress-bar=raw"];
 
 pub(crate) struct Pip {
     python: PathBuf,
@@ -36,9 +38,13 @@ impl Pip {
         Ok(Self { python: python::for_tools(store)? })
     }
 
+    pub(super) fn of(python: &Path) -> Self {
+        Self { python: python.to_owned() }
+    }
+
     /// The plain release numbers of a project that have a wheel for this Python.
     pub(crate) fn versions(&self, project: &str, python: &str) -> Result<Vec<Version>> {
-        let mut command = self.command(["index", "versions", project]);
+        let mut command = self.command("", ["index", "versions", project]);
         command.args(["--only-binary=:all:", "--python-version", python]);
         let output = checked(process::run(&mut command, HELPER_LIMIT)?);
         let output =
@@ -57,11 +63,38 @@ impl Pip {
         scratch: &Path,
         progress: &Progress,
     ) -> Result<Wheels> {
-        let folder = scratch.join("wheels");
-        let mut command = self.command(["download", "--only-binary=:all:", "--progress-bar=raw"]);
+        let mut command = self.command("", DOWNLOAD);
         command.arg("--python-version").arg(python.truncated(2).to_string());
-        command.args((!dependencies).then_some("--no-deps")).arg("--dest").arg(&folder);
-        command.arg("--").args(requirements).env("TMPDIR", scratch);
+        command.args((!dependencies).then_some("--no-deps"));
+        Self::fetch(command, requirements, scratch, progress)
+    }
+
+    /// Fetches wheels for this very Python, since pip judges markers only for the one that runs it.
+    pub(super) fn resolve(
+        &self,
+        requirements: &[String],
+        constraints: &[String],
+        scratch: &Path,
+        progress: &Progress,
+    ) -> Result<Wheels> {
+        let file = scratch.join("constraints.txt");
+        fs::write(&file, constraints.join("\n"))?;
+        let mut command = self.command(WITHOUT_GPU_WHEELS, DOWNLOAD);
+        command.arg("--constraint").arg(file);
+        Self::fetch(command, requirements, scratch, progress)
+    }
+
+    fn fetch(
+        mut command: Command,
+        requirements: &[String],
+        scratch: &Path,
+        progress: &Progress,
+    ) -> Result<Wheels> {
+        if requirements.is_empty() {
+            return Ok(Wheels::default());
+        }
+        let folder = scratch.join("wheels");
+        command.arg("--dest").arg(&folder).arg("--").args(requirements).env("TMPDIR", scratch);
         let mut report = |output: &str| {
             let figures = |line: &str| {
                 let (bytes, total) = line.strip_prefix("Progress ")?.split_once(" of ")?;
@@ -98,12 +131,13 @@ impl Pip {
         Ok((wheels, packages))
     }
 
-    fn command<const N: usize>(&self, arguments: [&str; N]) -> Command {
+    /// pip, after the Python in `prelude` has run.
+    fn command<const N: usize>(&self, prelude: &str, arguments: [&str; N]) -> Command {
         let mut command = python::fetching(&self.python);
         command.args([
             "-u",
             "-c",
-            &[PIP_SETTINGS, WHEELS_ONLY].concat(),
+            &[PIP_SETTINGS, prelude, WHEELS_ONLY].concat(),
             "--no-cache-dir",
             "--no-input",
         ]);

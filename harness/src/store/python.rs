@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use fs_err as fs;
 use kernel_matrix_cells::{Rules, Version};
-use lazy_regex::regex_captures;
+use lazy_regex::{regex_captures, regex_is_match};
 
 use crate::{
     store::{CondaRequest, Recipe, Source, Staging, Store},
     sys::{
-        files::remove_each,
+        files::{self, remove_each},
         limits,
         process::{self, HELPER_LIMIT},
     },
@@ -37,6 +38,7 @@ fn with_recipe<T>(version: &Version, old: bool, then: impl FnOnce(&Recipe<'_>) -
         sources: vec![Source::Conda(CondaRequest::of(specs))],
         finish: &|staging: &Staging<'_>| {
             remove_each(staging.root, &["conda-meta", "man", "share"])?;
+            set_runtime_aside(staging.root)?;
             // Nothing may write here later, so without this each build would compile setuptools
             // again, and the standard library too, whose own bytecode is out of date.
             let mut compile = Command::new(executable(staging.root));
@@ -54,6 +56,31 @@ fn with_recipe<T>(version: &Version, old: bool, then: impl FnOnce(&Recipe<'_>) -
             process::run(&mut compile, HELPER_LIMIT)?.checked().map(drop)
         },
     })
+}
+
+/// Python's run path would put its own libstdc++ before the cell's. Only ninja needs it.
+fn set_runtime_aside(root: &Path) -> Result<()> {
+    let mut moved = vec!["bin/ninja".to_owned()];
+    for (name, _) in files::entries(&root.join("lib")) {
+        if regex_is_match!(r"^lib(stdc\+\+|gcc_s|gomp)\.so", &name) {
+            moved.push(format!("lib/{name}"));
+        }
+    }
+    if !root.join(&moved[0]).exists() {
+        return Ok(());
+    }
+    for folder in ["ninja/bin", "ninja/lib"] {
+        fs::create_dir_all(root.join(folder))?;
+    }
+    for name in &moved {
+        fs::rename(root.join(name), root.join("ninja").join(name))?;
+    }
+    files::symlink("../ninja/bin/ninja", &root.join("bin/ninja"))
+}
+
+/// As in a wheel's name, such as `cp312`.
+pub(crate) fn tag(version: &Version) -> String {
+    format!("cp{}", version.truncated(2)).replace('.', "")
 }
 
 pub(crate) fn executable(root: &Path) -> PathBuf {

@@ -1,5 +1,8 @@
 //! The dynamic symbols of shared libraries.
 
+mod hollow;
+mod linkage;
+
 use std::{io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +11,8 @@ use object::{
     LittleEndian, Object, ObjectSymbol, ReadCache, ReadRef,
     read::elf::{ElfFile64, FileHeader},
 };
+
+pub(crate) use self::{hollow::hollow, linkage::Linkage};
 
 /// What the loader sees of a shared library or a program.
 #[derive(Debug, Default)]

@@ -8,12 +8,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
-use kernel_matrix_cells::{GccLimit, Platform, Rules, Version};
+use kernel_matrix_cells::{Arch, GccLimit, Platform, Rules, Version};
 use lazy_regex::regex_captures;
 
+use super::Gpu;
 use crate::{
     store::{CondaRequest, Recipe, Source, Staging, Store, unpack_wheel},
-    sys::{elf, files, process},
+    sys::{elf, files, process, stop::Stop},
 };
 
 /// Taken for their headers and link stubs; the libraries themselves would add gigabytes.
@@ -28,7 +29,7 @@ const CONDA_HEADERS: [&str; 8] = [
     "cuda-profiler-api",
 ];
 const WHEEL_EXTRAS: &str =
-    "nvcc,nvvm,crt,cudart,cccl,cublas,cusparse,cusolver,curand,nvtx,profiler";
+    "nvcc,nvvm,crt,cudart,cccl,cublas,cusparse,cusolver,curand,cufft,nvrtc,nvtx,profiler";
 const TARGET: &str = Platform::TARGET.cuda_targets;
 /// Before this, PyPI's wheels are not a whole compiler.
 const FIRST_MAJOR_ON_PYPI: u32 = 13;
@@ -106,20 +107,59 @@ fn from_wheels(staging: &Staging<'_>) -> Result<()> {
             else {
                 continue;
             };
-            if stem != "libcudart" {
-                elf::strip_to_interface(&file)?;
+            let plain = format!("{stem}.so");
+            if stem == "libcudart" {
+                files::symlink(&*name, &lib.join(plain))?;
+                continue;
             }
-            files::symlink(&*name, &lib.join(format!("{stem}.so")))?;
+            // Under its soname, a module's run path would lead the loader to what it cannot load.
+            elf::strip_to_interface(&file)?;
+            fs::create_dir_all(lib.join("stubs"))?;
+            fs::rename(&file, lib.join("stubs").join(&plain))?;
+            files::symlink(format!("stubs/{plain}"), &lib.join(plain))?;
         }
     }
     files::symlink("lib", &root.join("lib64"))
 }
 
-pub(super) fn version(root: &Path) -> Result<Version> {
+fn ask_nvcc(root: &Path, flag: &str) -> Result<String> {
     let mut nvcc = Command::new(root.join("bin/nvcc"));
     // A subject's configuration may name a toolkit of its own making.
     nvcc.env_clear().env("PATH", "/usr/bin:/bin");
-    let output = process::run(nvcc.arg("--version"), Duration::from_secs(60))?.checked()?;
+    process::run(nvcc.arg(flag), Duration::from_secs(60))?.checked()
+}
+
+/// Refuses an architecture that nvcc would. `--list-gpu-code` leaves out those such as `sm_90a`.
+pub(super) fn require_architectures(cuda: &Gpu, wanted: &[Arch]) -> Result<(), Stop> {
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let help = ask_nvcc(&cuda.root, "--help")?;
+    let Some((_, section)) = help.split_once("\n--gpu-code") else { return Ok(()) };
+    let Some((_, allowed)) = section.split_once("Allowed values") else { return Ok(()) };
+    let allowed = allowed.split('.').next().unwrap_or_default().split('\'');
+    let mut known: Vec<Arch> =
+        allowed.filter(|name| name.starts_with("sm_")).flat_map(str::parse).collect();
+    known.sort();
+    let known: Vec<_> = known.iter().map(Arch::to_string).collect();
+    match wanted.iter().find(|arch| !known.contains(&arch.to_string().replace("+PTX", ""))) {
+        Some(arch) => Err(Stop::Unsupported(format!(
+            "nvcc {} does not know {arch}; it takes {}",
+            cuda.version.truncated(2),
+            known.join(" ")
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// A release as `CUDA_VERSION` has it, such as 12090.
+pub(super) fn number(version: &Version) -> u32 {
+    let minor = version.to_string().split('.').nth(1).and_then(|minor| minor.parse().ok());
+    version.major() * 1000 + minor.unwrap_or(0) * 10
+}
+
+pub(super) fn version(root: &Path) -> Result<Version> {
+    let output = ask_nvcc(root, "--version")?;
     let (_, version) =
         regex_captures!(r", V(\d+\.\d+\.\d+)", &output).context("nvcc names no release")?;
     Ok(version.parse()?)

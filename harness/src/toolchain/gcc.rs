@@ -11,6 +11,7 @@ use crate::{
 };
 
 const TARGET: &str = Platform::TARGET.conda_triple;
+const RUNTIME: [&str; 3] = ["libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1"];
 
 pub(super) struct Gcc {
     pub(super) root: PathBuf,
@@ -33,6 +34,11 @@ impl Gcc {
     /// The compiler and binutils under their usual names.
     pub(super) fn programs(&self) -> PathBuf {
         self.root.join("programs")
+    }
+
+    /// For the loader: libstdc++, libgcc_s and libgomp, and nothing else.
+    pub(super) fn runtime(&self) -> PathBuf {
+        self.root.join("runtime")
     }
 
     pub(super) fn sysroot(&self) -> PathBuf {
@@ -67,6 +73,11 @@ fn finish(staging: &Staging<'_>) -> Result<()> {
     for folder in ["lib", "libexec"] {
         for (_, release) in files::entries(&root.join(folder).join("gcc").join(TARGET)) {
             files::remove_each(&release, &["cc1obj", "cc1objplus", "plugin"])?;
+        }
+    }
+    for name in RUNTIME {
+        if root.join("lib").join(name).exists() {
+            files::symlink(format!("../lib/{name}"), &root.join("runtime").join(name))?;
         }
     }
     for (name, _) in files::entries(&root.join("bin")) {

@@ -3,15 +3,16 @@
 mod catalog;
 pub(crate) mod conda_build;
 mod cuda;
+mod environment;
 mod gcc;
-mod interim;
-pub(crate) use interim::{Library, Needs};
+mod needs;
 mod requirements;
 mod rocm;
+mod stand_ins;
 mod torch;
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
@@ -19,14 +20,16 @@ use anyhow::Result;
 use kernel_matrix_cells::{Axis, Cell, InputError, Release, Rules, Toolkit, Version};
 
 pub use self::catalog::catalog;
-pub(crate) use self::torch::Torch;
-use crate::store::python;
-use crate::{
-    store::Store,
-    sys::{files::text, process::shell_line, stop::Stop},
+use self::requirements::Python;
+pub(crate) use self::{
+    environment::Environment,
+    needs::{Library, Needs, Tool},
+    torch::Torch,
 };
-
-pub(crate) type Environment = BTreeMap<String, String>;
+use crate::{
+    store::{Store, python},
+    sys::{files::text, stop::Stop},
+};
 
 /// A cell's CUDA or ROCm folder.
 pub(crate) struct Gpu {
@@ -48,90 +51,168 @@ pub(crate) struct Toolchain {
     pub(crate) derived_torch: bool,
     /// How all this differs from a real installation.
     pub(crate) notes: Vec<String>,
+    /// The prefix of the subject's build requirements.
     pub(crate) requirements: Option<PathBuf>,
     /// A path in each further folder of the store that the build uses.
     extra_paths: Vec<PathBuf>,
     gcc: gcc::Gcc,
     python: PathBuf,
+    python_version: Version,
+    /// The Python packages that a PyTorch of the store needs.
+    torch_requirements: Option<PathBuf>,
+    /// The build that PyTorch is presented as, where its wheel is another.
+    torch_build: Option<String>,
+    stand_ins: Option<PathBuf>,
+    /// The architectures of the cell's cards, with commas between them.
+    cards: String,
+    tools: Vec<(Tool, PathBuf)>,
+    /// Meson builds for the Python that runs it, so it is installed as a requirement is.
+    meson: Option<PathBuf>,
+    packages: Option<PathBuf>,
+    libraries: Vec<(Library, PathBuf)>,
 }
 
 impl Toolchain {
-    /// Fetches what `cell` needs, and the Python packages in `requires`.
+    /// Fetches what `cell` is made of, and what its subject `needs`.
     pub(crate) fn provision(store: &Store, cell: &Cell, needs: &Needs) -> Result<Self, Stop> {
-        let requires = &needs.requires;
         let gpu = cell.toolkit.release().map(|(axis, release)| Gpu::ensure(store, axis, release));
         let gpu = gpu.transpose()?;
-        let mut notes = Vec::new();
+        let cuda = gpu.as_ref().filter(|gpu| gpu.axis == Axis::Cuda);
+        // What nvcc refuses is found out before PyTorch is fetched.
         let mut limits = Vec::new();
-        match &gpu {
-            Some(gpu) if gpu.axis == Axis::Cuda => {
-                limits.push(cuda::gcc_limit(&gpu.root, &gpu.version)?)
-            }
-            Some(gpu) if gpu.from_store => notes.extend(rocm::notes(&gpu.version)),
-            _ => {}
+        if let Some(cuda) = cuda {
+            limits.push(cuda::gcc_limit(&cuda.root, &cuda.version)?);
+            cuda::require_architectures(cuda, &cell.arch)?;
         }
-        // A gcc that nvcc refuses is found out before PyTorch is fetched.
         cell.gcc.choose(&limits).map_err(Stop::Unsupported)?;
 
-        let mut torch = match &cell.torch {
+        let torch = match &cell.torch {
             Some(Release { path: Some(path), .. }) => Some(own_torch(path, &cell.toolkit)?),
-            Some(release) => Some(Torch::ensure(store, &release.version)?),
+            Some(release) => Some(Torch::ensure(store, &release.version, &cell.python)?),
             None => None,
         };
-        let mut derived_torch = false;
-        match (&mut torch, &gpu) {
-            (Some(torch), Some(gpu)) if gpu.axis == Axis::Cuda => {
-                limits.extend(torch.gcc_limit(&gpu.version)?);
-                let other =
-                    torch.cuda.as_ref().filter(|built| built.major() != gpu.version.major());
-                notes.extend(other.map(|built| {
-                    format!(
-                        "PyTorch's headers and symbols are those of its CUDA {} wheel, which is the one on PyPI",
-                        built.major()
-                    )
-                }));
-            }
-            (Some(torch), Some(_)) if torch.hip.is_none() => {
-                (*torch, derived_torch) = (torch.for_rocm(store)?, true);
-                notes.push(
-                    "PyTorch's ROCm headers were derived from its CUDA wheel by its own hipify"
-                        .into(),
-                );
-            }
-            _ => {}
+        if let (Some(torch), Some(cuda)) = (&torch, cuda) {
+            limits.extend(torch.gcc_limit(&cuda.version)?);
+            torch.require_architectures(&cell.arch)?;
         }
-
         let gcc_version = cell.gcc.choose(&limits).map_err(Stop::Unsupported)?;
-        let toolchain = Self::around(store, cell, gcc_version, torch, gpu, requires)?;
-        Ok(Self { derived_torch, notes, ..toolchain })
+        if let Some(torch) = &torch {
+            torch.require_gcc(&gcc_version)?;
+        }
+        let mut toolchain = Self::around(store, cell, gcc_version, torch, gpu, needs)?;
+        toolchain.fit_torch_to_toolkit(store)?;
+        Ok(toolchain)
     }
 
-    /// Fetches the gcc, the Python and the packages that go with a PyTorch and a toolkit.
+    /// Fetches the gcc, the Python and all else that goes with a PyTorch and a toolkit.
     fn around(
         store: &Store,
         cell: &Cell,
         gcc_version: Version,
         torch: Option<Torch>,
         gpu: Option<Gpu>,
-        requires: &[String],
+        needs: &Needs,
     ) -> Result<Self> {
-        let requirements =
-            (!requires.is_empty()).then(|| requirements::ensure(store, &cell.python, requires));
-        Ok(Self {
-            gcc: gcc::Gcc::ensure(store, &gcc_version, &cell.glibc)?,
-            python: python::ensure(
-                store,
-                &cell.python,
-                torch.as_ref().map(|torch| &torch.version),
-            )?,
-            requirements: requirements.transpose()?,
+        let gcc = gcc::Gcc::ensure(store, &gcc_version, &cell.glibc)?;
+        let root = python::ensure(store, &cell.python, torch.as_ref().map(|torch| &torch.version))?;
+        let python = Python { root: &root, version: &cell.python };
+        let cuda = gpu.as_ref().filter(|gpu| gpu.axis == Axis::Cuda);
+        let wheel = torch.as_ref().filter(|torch| torch.is_store_wheel);
+
+        let (mut tools, mut meson, mut libraries) = (Vec::new(), None, Vec::new());
+        for &tool in BTreeSet::from_iter(&needs.tools) {
+            match tool {
+                Tool::Meson => meson = requirements::ensure(store, python, &[tool.name().into()])?,
+                _ => tools.push((tool, tool.ensure(store)?)),
+            }
+        }
+        if let Some(cuda) = cuda {
+            for &library in BTreeSet::from_iter(&needs.libraries) {
+                libraries.push((library, library.ensure(store, &cuda.version, wheel)?));
+            }
+        }
+        let mut packages = None;
+        if !needs.packages.is_empty() {
+            packages = Some(needs::packages(store, &needs.packages)?);
+        }
+        let (mut stand_ins, cuda_torch) = (None, torch.as_ref().filter(|t| t.cuda.is_some()));
+        if cuda.is_some() || cuda_torch.is_some() {
+            let roots: Vec<_> = libraries.iter().map(|(_, root)| root.clone()).collect();
+            stand_ins = Some(stand_ins::ensure(store, &gcc, cuda, cuda_torch, &roots)?);
+        }
+        let torch_requirements = wheel.map(|torch| requirements::of_torch(store, python, torch));
+        let cards = cell.architectures().into_iter().map(|arch| arch.to_string());
+
+        let toolchain = Self {
+            requirements: requirements::ensure(store, python, &needs.requires)?,
+            torch_requirements: torch_requirements.transpose()?,
+            torch_build: None,
+            cards: Vec::from_iter(cards).join(",").replace("+PTX", ""),
+            python_version: cell.python.clone(),
+            python: root,
+            gcc,
             gcc_version,
             torch,
             gpu,
+            stand_ins,
+            tools,
+            meson,
+            packages,
+            libraries,
             derived_torch: false,
             notes: Vec::new(),
             extra_paths: Vec::new(),
-        })
+        };
+        torch::compile_bytecode(store, &toolchain)?;
+        Ok(toolchain)
+    }
+
+    /// PyPI has one wheel of a release, which has to serve for every toolkit.
+    fn fit_torch_to_toolkit(&mut self, store: &Store) -> Result<()> {
+        if let Some(gpu) = self.gpu.as_ref().filter(|gpu| gpu.axis == Axis::Rocm && gpu.from_store)
+        {
+            self.notes.extend(rocm::notes(&gpu.version));
+        }
+        let Some(torch) = self.torch.as_mut().filter(|torch| torch.is_store_wheel) else {
+            return Ok(());
+        };
+        let Some(gpu) = &self.gpu else {
+            self.torch_build = Some("cpu".to_owned());
+            return Ok(());
+        };
+        let built_for = torch.cuda.as_ref().map_or(0, Version::major);
+        if gpu.axis == Axis::Rocm {
+            (*torch, self.derived_torch) = (torch.for_rocm(store)?, true);
+            self.notes.push(
+                "PyTorch's ROCm headers were derived from its CUDA wheel by its own hipify".into(),
+            );
+        } else if built_for != gpu.version.major() {
+            self.notes.push(format!(
+                "PyTorch is its CUDA {built_for} wheel, which is the one on PyPI, with \
+                 torch.version.cuda set to {}",
+                gpu.version.truncated(2)
+            ));
+        } else {
+            return Ok(());
+        }
+        self.torch_build = Some(format!("{} {}", gpu.axis, gpu.version));
+        Ok(())
+    }
+
+    /// Whether what is built can be loaded. A derived PyTorch lacks its ROCm libraries, and the
+    /// store's HIP runtime is of another release than its headers.
+    pub(crate) fn can_load(&self) -> bool {
+        !self.is_assembled_rocm()
+    }
+
+    /// The folders that go before the Python's own `site-packages`, in order of priority.
+    pub(crate) fn site_packages(&self) -> Vec<PathBuf> {
+        let python = Python { root: &self.python, version: &self.python_version };
+        let prefixes = self.requirements.iter().chain(&self.meson);
+        let mut folders: Vec<_> = prefixes.map(|root| python.site_packages(root)).collect();
+        folders.extend(self.torch.iter().map(Torch::site_packages));
+        folders.extend(self.torch_requirements.clone());
+        folders
     }
 
     /// Whether this is a ROCm cell whose toolkit or PyTorch the store pieced together.
@@ -153,34 +234,6 @@ impl Toolchain {
         text(&self.gcc.programs().join(name))
     }
 
-    /// The whole environment of a build: nothing of the user's gets in.
-    pub(crate) fn environment(&self, scratch: &Path) -> Environment {
-        let mut path = vec![self.gcc.programs(), self.python.join("bin")];
-        path.extend(self.gpu.iter().map(|gpu| gpu.root.join("bin")));
-        path.extend(["/usr/bin", "/bin"].map(PathBuf::from));
-        let mut variables = vec![
-            ("PATH", path.iter().map(|folder| text(folder)).collect::<Vec<_>>().join(":")),
-            ("HOME", text(scratch)),
-            ("TMPDIR", text(scratch)),
-            ("LC_ALL", "C".to_owned()),
-            ("CC", "gcc".to_owned()),
-            ("CXX", "g++".to_owned()),
-        ];
-        match &self.gpu {
-            Some(gpu) if gpu.axis == Axis::Cuda => variables.push(("CUDA_HOME", text(&gpu.root))),
-            Some(gpu) => {
-                let host = shell_line([
-                    format!("--gcc-install-dir={}", text(&self.gcc.install_folder())),
-                    format!("--sysroot={}", text(&self.gcc.sysroot())),
-                ]);
-                variables.extend(["ROCM_HOME", "ROCM_PATH"].map(|name| (name, text(&gpu.root))));
-                variables.push(("HIPCC_COMPILE_FLAGS_APPEND", host));
-            }
-            None => {}
-        }
-        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
-    }
-
     /// Where a loader would find the libraries of this toolchain.
     pub(crate) fn library_folders(&self) -> Vec<PathBuf> {
         let mut folders: Vec<_> = self.torch.iter().map(|torch| torch.root.join("lib")).collect();
@@ -189,16 +242,28 @@ impl Toolchain {
         folders
     }
 
-    /// A path in each of the folders that it is made of.
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        let mut paths: Vec<_> = self.labels().into_iter().map(|(_, folder)| folder).collect();
-        paths.extend(self.requirements.clone());
-        paths.extend(self.extra_paths.clone());
+    /// Every folder that the cell is made of, by a label such as `<torch>`.
+    pub(crate) fn folders(&self) -> Vec<(String, PathBuf)> {
+        let mut folders = self.labels();
+        let mut add = |label: &str, folder: Option<&PathBuf>| {
+            folders.extend(folder.map(|folder| (format!("<{label}>"), folder.clone())));
+        };
+        add("requires", self.requirements.as_ref());
+        add("torch-requires", self.torch_requirements.as_ref());
+        add("stand-ins", self.stand_ins.as_ref());
+        add("meson", self.meson.as_ref());
+        add("packages", self.packages.as_ref());
+        self.tools.iter().for_each(|(tool, root)| add(tool.name(), Some(root)));
+        self.libraries.iter().for_each(|(library, root)| add(library.name(), Some(root)));
         if let Some(Gpu { root, compiler: Some(compiler), .. }) = &self.gpu {
-            paths.push(compiler.clone());
-            paths.extend(root.join("lib").join(rocm::LIBRARY).read_link());
+            add("clang", Some(compiler));
+            let runtime = root.join("lib").join(rocm::LIBRARY).read_link().ok();
+            add("hip-runtime", runtime.and_then(|at| Some(at.parent()?.to_owned())).as_ref());
         }
-        paths
+        for (index, path) in self.extra_paths.iter().enumerate() {
+            add(&format!("recipe-{index}"), Some(path));
+        }
+        folders
     }
 
     /// The short names by which messages refer to each part's folder.
@@ -274,7 +339,9 @@ pub(crate) fn local_version(axis: Axis, path: &Path) -> Result<Version, InputErr
 /// Fetches one toolchain, and returns its folder.
 pub fn install(store: &Store, axis: Axis, version: &Version) -> Result<PathBuf> {
     match axis {
-        Axis::Torch => Ok(Torch::ensure(store, version)?.root),
+        Axis::Torch => {
+            Ok(Torch::ensure(store, version, Rules::get().default_python(Some(version)))?.root)
+        }
         Axis::Cuda => cuda::ensure(store, version),
         Axis::Rocm => rocm::ensure(store, version),
         Axis::Gcc => Ok(gcc::Gcc::ensure(store, version, Rules::get().default_glibc())?.root),

@@ -1,4 +1,4 @@
-//! PyTorch as a build sees it: headers, `cpp_extension.py`, and the libraries' symbols.
+//! PyTorch: a release's own wheel, without its GPU code and without NVIDIA's libraries.
 
 use std::{
     path::{Path, PathBuf},
@@ -7,20 +7,27 @@ use std::{
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use kernel_matrix_cells::{GccLimit, Rules, Version};
+use kernel_matrix_cells::{Arch, GccLimit, Rules, Version};
 use lazy_regex::{bytes_regex, regex, regex_captures, regex_is_match};
 
+use super::{Toolchain, stand_ins};
 use crate::{
     store::{Recipe, Source, Staging, Store, python, unpack_wheel},
     sys::{
         elf, files,
         process::{self, HELPER_LIMIT},
+        stop::Stop,
     },
 };
 
 /// Holds the one string of `libtorch_python.so` that a build needs.
 const PYBIND11_ABI_FILE: &str = "lib/pybind11-abi.txt";
 const DERIVE_ROCM: &str = include_str!("../../python/derive_rocm.py");
+const PRESENT_BUILD: &str = include_str!("../../python/torch_build.py");
+/// The variable that tells [`PRESENT_BUILD`] of the cell's toolkit.
+pub(super) const BUILD: &str = "KERNEL_MATRIX_TORCH_BUILD";
+/// Where a derived PyTorch keeps the libraries that it needs to be imported and no link may find.
+pub(super) const CUDA_LIBRARIES: &str = "lib/cuda";
 
 /// A `torch` package folder, from the store or from the user.
 #[derive(Clone)]
@@ -30,21 +37,29 @@ pub(crate) struct Torch {
     /// The CUDA or HIP release that it was built for.
     pub(crate) cuda: Option<Version>,
     pub(crate) hip: Option<Version>,
+    /// Whether the store made it from PyPI's wheel.
+    pub(super) is_store_wheel: bool,
 }
 
 impl Torch {
-    pub(super) fn ensure(store: &Store, version: &Version) -> Result<Self> {
-        let folder = store.ensure(&Recipe {
-            name: format!("torch-{version}"),
+    pub(super) fn ensure(store: &Store, version: &Version, python: &Version) -> Result<Self> {
+        let is_default = python.is_in(Rules::get().default_python(Some(version)));
+        let suffix = if is_default { String::new() } else { format!("-{}", python::tag(python)) };
+        let recipe = Recipe {
+            name: format!("torch-{version}{suffix}"),
             basis: Vec::new(),
             sources: vec![Source::Wheels {
                 requirements: vec![format!("torch=={version}")],
-                python: Rules::get().default_python(Some(version)).clone(),
+                python: python.clone(),
                 dependencies: false,
             }],
             finish: &finish,
-        })?;
-        Self::open(&folder)
+        };
+        // In a lock of format 1, the default Python's wheel served every Python.
+        let stood_in = !store.format_1_pins(|name| name == format!("torch-{version}")).is_empty();
+        let folder =
+            if stood_in { store.ensure_since_format_2(&recipe) } else { store.ensure(&recipe) };
+        Ok(Self { is_store_wheel: true, ..Self::open(&folder?)? })
     }
 
     /// Opens the package at `path`, or in it, or in the environment there.
@@ -62,7 +77,60 @@ impl Torch {
             found.find(|line| &line[1] == name)?[2].parse().ok()
         };
         let version = value("__version__").context("version.py names no release")?;
-        Ok(Self { version, cuda: value("cuda"), hip: value("hip"), root })
+        Ok(Self { version, cuda: value("cuda"), hip: value("hip"), root, is_store_wheel: false })
+    }
+
+    pub(super) fn site_packages(&self) -> PathBuf {
+        self.root.parent().unwrap_or(&self.root).to_owned()
+    }
+
+    /// What its metadata requires, with the markers.
+    pub(super) fn requirements(&self) -> Result<Vec<String>> {
+        let mut beside = files::entries(&self.site_packages()).into_iter();
+        let found = beside.find(|(name, _)| regex_is_match!(r"^torch-.*\.dist-info$", name));
+        let text =
+            fs::read_to_string(found.context("PyTorch has no dist-info")?.1.join("METADATA"))?;
+        let lines = text.lines().filter_map(|line| line.strip_prefix("Requires-Dist: "));
+        Ok(lines.map(String::from).collect())
+    }
+
+    /// Refuses an architecture that this release's own `cpp_extension.py` would.
+    pub(super) fn require_architectures(&self, wanted: &[Arch]) -> Result<(), Stop> {
+        let text = fs::read_to_string(self.root.join("utils/cpp_extension.py"))?;
+        let Some((_, known)) =
+            regex_captures!(r"(?-u)supported_arches = \[([\s\d.,a-z'\x22]*)\]", &text)
+        else {
+            return Ok(());
+        };
+        let known: Vec<_> =
+            known.split(',').map(|one| one.trim().trim_matches(['\'', '"'])).collect();
+        let is_known = |arch: &&Arch| known.contains(&arch.for_torch().trim_end_matches("+PTX"));
+        match wanted.iter().find(|arch| !is_known(arch)) {
+            Some(arch) => Err(Stop::Unsupported(format!(
+                "PyTorch {} does not know {arch}; its cpp_extension.py takes {}",
+                self.version.truncated(2),
+                known.join(" ").trim_end()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a gcc that this release's own `cpp_extension.py` or headers would.
+    pub(super) fn require_gcc(&self, gcc: &Version) -> Result<(), Stop> {
+        let rule = regex!(r"(?-u)\nMINIMUM_GCC_VERSION = \((\d+)|__GNUC__ < (\d+)\)?\s+#error");
+        let mut least = 0;
+        for file in ["utils/cpp_extension.py", "include/c10/util/C++17.h"] {
+            // Newer releases have no such header.
+            let text = fs::read_to_string(self.root.join(file)).unwrap_or_default();
+            for (_, [major]) in rule.captures_iter(&text).map(|found| found.extract()) {
+                least = least.max(major.parse()?);
+            }
+        }
+        if gcc.major() >= least {
+            return Ok(());
+        }
+        let release = self.version.truncated(2);
+        Err(Stop::Unsupported(format!("PyTorch {release} needs gcc {least} or later")))
     }
 
     /// The limit that this release's own `cpp_extension.py` sets for a CUDA release, if any.
@@ -102,10 +170,12 @@ impl Torch {
             finish: &|staging: &Staging<'_>| {
                 let (root, script) =
                     (staging.root.join("torch"), staging.scratch.join("derive_rocm.py"));
-                files::link_missing(&self.root, &root)?;
+                files::link_missing(&self.site_packages(), staging.root)?;
+                files::remove_each(staging.root, &["toolchain.json", "toolchain.files"])?;
+                fs::create_dir(root.join(CUDA_LIBRARIES))?;
                 for (name, path) in files::entries(&root.join("lib")) {
-                    if name.contains("cuda") || name.contains("nv") || name.contains("cusparse") {
-                        files::remove(&path)?;
+                    if regex_is_match!(r"(cuda|nv).*\.so", &name) {
+                        fs::rename(path, root.join(CUDA_LIBRARIES).join(name))?;
                     }
                 }
                 // These cannot be had. An empty linker script lets a link name them.
@@ -123,8 +193,31 @@ impl Torch {
                 process::run(&mut derive, HELPER_LIMIT)?.checked().map(drop)
             },
         })?;
-        Self::open(&folder)
+        Ok(Self { is_store_wheel: true, ..Self::open(&folder)? })
     }
+}
+
+/// Imports a PyTorch that is new in the store, so that Python writes the bytecode of just those
+/// modules that a build loads. That takes a tenth of the time that compiling them all would.
+pub(super) fn compile_bytecode(store: &Store, toolchain: &Toolchain) -> Result<()> {
+    let (Some(torch), Some(requirements)) = (&toolchain.torch, &toolchain.torch_requirements)
+    else {
+        return Ok(());
+    };
+    let folders = [torch.site_packages(), requirements.clone()];
+    store.write_bytecode(&folders, &["torch/utils/hipify", "numpy"], || {
+        let scratch = tempfile::tempdir()?;
+        let path = std::env::join_paths(&folders)?;
+        let modules = "numpy, torch, torch.library, torch.utils.cpp_extension, \
+                       torch.utils.hipify.hipify_python";
+        let mut import = Command::new(toolchain.python());
+        import.env_clear().envs(toolchain.environment(scratch.path())).env("PYTHONPATH", path);
+        import.env_remove("PYTHONDONTWRITEBYTECODE").current_dir(scratch.path());
+        let finished =
+            process::run(import.args(["-c", &format!("import {modules}")]), HELPER_LIMIT)?;
+        let failed = || format!("PyTorch {} cannot be imported on this machine", torch.version);
+        finished.checked().map(drop).with_context(failed)
+    })
 }
 
 /// Whether a build needs this file of the `torch` package.
@@ -136,10 +229,21 @@ pub(super) fn is_kept(name: &str) -> bool {
 }
 
 fn finish(staging: &Staging<'_>) -> Result<()> {
+    let is_unused = |name: &str| {
+        regex_is_match!(r"^torch/(test/|bin/(protoc|.*[tT]est))|\.a$", name)
+            || name.strip_prefix("torch/lib/").is_some_and(stand_ins::is_nvidias)
+    };
     for wheel in staging.wheels {
-        unpack_wheel(wheel, staging.root, |name| is_kept(name).then_some(name))?;
+        for file in unpack_wheel(wheel, staging.root, |name| (!is_unused(name)).then_some(name))? {
+            if file.extension().is_some_and(|end| end == "so") && elf::is_elf(&file) {
+                elf::hollow(&file)?;
+            }
+        }
     }
-    strip_libraries(&staging.root.join("torch"))
+    let package = staging.root.join("torch");
+    fs::write(package.join("_kernel_matrix.py"), PRESENT_BUILD)?;
+    let init = fs::read_to_string(package.join("__init__.py"))?;
+    Ok(fs::write(package.join("__init__.py"), init + "\nimport torch._kernel_matrix\n")?)
 }
 
 /// Leaves of the libraries in the package at `root` only what a build asks of them.

@@ -111,6 +111,7 @@ pub fn copy_cell_files<'a>(
     if from.join(LOCK_FILE).is_file() {
         let mut lock = read(&from.join(LOCK_FILE), Lock::parse)?;
         let mut all = read(&to.join(LOCK_FILE), Lock::parse).unwrap_or_default();
+        all.format = all.format.min(lock.format);
         all.toolchains.append(&mut lock.toolchains);
         write_atomically(&to.join(LOCK_FILE), all.to_string())?;
     }

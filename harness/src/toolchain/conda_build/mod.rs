@@ -12,7 +12,7 @@ use anyhow::Result;
 use kernel_matrix_cells::{Axis, Cell, Toolkit, Version, feedstock::Output};
 
 pub(crate) use self::prefixes::Prefixes;
-use super::{Gpu, Toolchain, Torch, cuda, unsupported_reason};
+use super::{Gpu, Needs, Toolchain, Torch, cuda, unsupported_reason};
 use crate::{store::Store, sys::stop::Stop};
 
 /// What a toolchain has beyond its compilers when it builds a recipe.
@@ -77,7 +77,8 @@ impl CondaBuildEnv {
         if !unused.is_empty() {
             notes.push(format!("listed in `build`, and not installed: {}", unused.join(", ")));
         }
-        let toolchain = Toolchain::around(store, cell, gcc_version, torch, gpu, requires)?;
+        let needs = Needs { requires: requires.to_vec(), ..Needs::default() };
+        let toolchain = Toolchain::around(store, cell, gcc_version, torch, gpu, &needs)?;
         let extra_paths = conda.activation.iter().chain(&conda.host).cloned().collect();
         Ok((conda, Toolchain { notes, extra_paths, ..toolchain }))
     }
@@ -112,7 +113,7 @@ impl CondaBuildEnv {
         notes.push(format!(
             "conda-forge has no {kind} build of libtorch {version}, so the headers and symbols are those of PyPI's wheel"
         ));
-        let torch = Torch::ensure(store, version)?;
+        let torch = Torch::ensure(store, version, &cell.python)?;
         self.torch_is_from_pypi = true;
         let Some(cuda) = built_for else { return Ok(torch) };
         if let Some(limit) = torch.gcc_limit(cuda)?.filter(|limit| gcc.major() > limit.newest_major)

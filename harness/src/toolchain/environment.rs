@@ -1,0 +1,93 @@
+//! The environment in which a cell builds, and loads what it has built.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use kernel_matrix_cells::Axis;
+
+use super::{Toolchain, stand_ins, torch};
+use crate::sys::{files::text, process::shell_line};
+
+pub(crate) type Environment = BTreeMap<String, String>;
+
+impl Toolchain {
+    /// The whole environment of a build: nothing of the user's gets in.
+    pub(crate) fn environment(&self, scratch: &Path) -> Environment {
+        let mut variables = vec![
+            ("HOME", text(scratch)),
+            ("TMPDIR", text(scratch)),
+            ("LC_ALL", "C".to_owned()),
+            ("CC", "gcc".to_owned()),
+            ("CXX", "g++".to_owned()),
+            ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
+            (stand_ins::CARDS, self.cards.clone()),
+        ];
+        variables.extend(self.torch_build.clone().map(|build| (torch::BUILD, build)));
+        match &self.gpu {
+            Some(gpu) if gpu.axis == Axis::Cuda => variables.push(("CUDA_HOME", text(&gpu.root))),
+            Some(gpu) => {
+                let host = shell_line([
+                    format!("--gcc-install-dir={}", text(&self.gcc.install_folder())),
+                    format!("--sysroot={}", text(&self.gcc.sysroot())),
+                ]);
+                variables.extend(["ROCM_HOME", "ROCM_PATH"].map(|name| (name, text(&gpu.root))));
+                variables.push(("HIPCC_COMPILE_FLAGS_APPEND", host));
+            }
+            None => {}
+        }
+        for (name, folders) in self.search_paths() {
+            if !folders.is_empty() {
+                variables.push((name, Vec::from_iter(folders.iter().map(|at| text(at))).join(":")));
+            }
+        }
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    fn search_paths(&self) -> [(&'static str, Vec<PathBuf>); 8] {
+        let libraries = self.libraries.iter().map(|(_, root)| root);
+        let prefixes: Vec<_> = libraries.chain(&self.packages).cloned().collect();
+        let below = |name: &str| Vec::from_iter(prefixes.iter().map(|root| root.join(name)));
+        let is_cuda = self.gpu.as_ref().is_some_and(|gpu| gpu.axis == Axis::Cuda);
+        let mut driver = Vec::new();
+        if is_cuda {
+            driver.extend(self.stand_ins.iter().map(|root| root.join("link")));
+        }
+        [
+            ("PATH", self.program_folders()),
+            ("LD_LIBRARY_PATH", self.loader_folders()),
+            ("C_INCLUDE_PATH", below("include")),
+            ("CPLUS_INCLUDE_PATH", below("include")),
+            ("LIBRARY_PATH", [below("lib"), driver.clone()].concat()),
+            ("CMAKE_LIBRARY_PATH", driver),
+            ("PKG_CONFIG_PATH", [below("lib/pkgconfig"), below("share/pkgconfig")].concat()),
+            ("CMAKE_PREFIX_PATH", prefixes),
+        ]
+    }
+
+    fn program_folders(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.gcc.programs()];
+        folders.extend(self.requirements.iter().chain(&self.meson).map(|root| root.join("bin")));
+        folders.extend(self.tools.iter().map(|(_, root)| root.join("programs")));
+        folders.push(self.python.join("bin"));
+        folders.extend(self.gpu.iter().map(|gpu| gpu.root.join("bin")));
+        folders.extend(self.packages.iter().map(|root| root.join("bin")));
+        folders.extend(["/usr/bin", "/bin"].map(PathBuf::from));
+        folders
+    }
+
+    /// What the loader of a real machine would find by itself. PyTorch's own libraries are not such.
+    fn loader_folders(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.gcc.runtime()];
+        folders.extend(self.stand_ins.iter().chain(&self.packages).map(|root| root.join("lib")));
+        if self.derived_torch {
+            folders.extend(self.torch.iter().map(|torch| torch.root.join(torch::CUDA_LIBRARIES)));
+        }
+        if let Some(gpu) = self.gpu.as_ref().filter(|gpu| gpu.axis == Axis::Rocm && !gpu.from_store)
+        {
+            folders.extend(gpu.library_folders());
+        }
+        folders
+    }
+}

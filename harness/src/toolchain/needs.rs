@@ -1,0 +1,157 @@
+//! What a subject's build needs beyond its compilers: programs, system libraries, cuDNN and NCCL.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use fs_err as fs;
+use kernel_matrix_cells::{Rules, Version};
+use lazy_regex::{regex_captures, regex_is_match};
+
+use super::{Torch, requirements};
+use crate::{
+    store::{CondaRequest, Recipe, Source, Staging, Store, unpack_wheel},
+    sys::{elf, files},
+};
+
+#[derive(Default)]
+pub(crate) struct Needs {
+    /// Python packages, with their pins and markers. They win over the Python's own.
+    pub(crate) requires: Vec<String>,
+    pub(crate) tools: Vec<Tool>,
+    /// conda-forge's specifications of system libraries.
+    pub(crate) packages: Vec<String>,
+    /// Only a CUDA cell gets these.
+    pub(crate) libraries: Vec<Library>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tool {
+    Cmake,
+    Meson,
+    Make,
+    Patchelf,
+    PkgConfig,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Library {
+    Cudnn,
+    Nccl,
+}
+
+impl Tool {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Cmake => "cmake",
+            Self::Meson => "meson",
+            Self::Make => "make",
+            Self::Patchelf => "patchelf",
+            Self::PkgConfig => "pkg-config",
+        }
+    }
+
+    /// conda-forge's build. Its `programs` has the tool without those that it depends on.
+    pub(super) fn ensure(self, store: &Store) -> Result<PathBuf> {
+        store.ensure_since_format_2(&Recipe {
+            name: format!("tool-{}", self.name()),
+            basis: Vec::new(),
+            sources: vec![Source::Conda(CondaRequest::of([self.name()]))],
+            finish: &|staging: &Staging<'_>| {
+                let root = staging.root;
+                // CMake and pkg-config search their own prefix, where a build must find nothing.
+                let found = ["include", "lib/cmake", "lib/pkgconfig", "share/pkgconfig"];
+                files::remove_each(root, &found)?;
+                let unused =
+                    ["conda-meta", "doc", "man", "share/doc", "share/man", "share/terminfo"];
+                files::remove_each(root, &unused)?;
+                for (name, path) in files::entries(&root.join("lib")) {
+                    if name.ends_with(".a") || (name.ends_with(".so") && path.is_symlink()) {
+                        files::remove(&path)?;
+                    }
+                }
+                for (_, folder) in files::entries(&root.join("share")) {
+                    if folder.is_dir() {
+                        files::remove(&folder.join("Help"))?;
+                    }
+                }
+                for (name, path) in files::entries(&root.join("bin")) {
+                    if name.contains(self.name()) || name == "ctest" || name == "cpack" {
+                        files::symlink(
+                            format!("../bin/{name}"),
+                            &root.join("programs").join(name),
+                        )?;
+                    } else {
+                        files::remove(&path)?;
+                    }
+                }
+                Ok(())
+            },
+        })
+    }
+}
+
+impl Library {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Cudnn => "cudnn",
+            Self::Nccl => "nccl",
+        }
+    }
+
+    /// A prefix with the headers and symbols of the release that `torch` asks for, or of the newest.
+    pub(super) fn ensure(
+        self,
+        store: &Store,
+        cuda: &Version,
+        torch: Option<&Torch>,
+    ) -> Result<PathBuf> {
+        let project = format!("nvidia-{}-cu{}", self.name(), cuda.major());
+        let asked = torch.map_or(Ok(Vec::new()), Torch::requirements)?;
+        let asked = asked.iter().find(|one| requirements::project(one) == project);
+        let release = asked.and_then(|one| Some(regex_captures!(r"==(\d[\d.]*\w*)", one)?.1));
+        let (name, requirement) = match release {
+            Some(release) => (format!("{project}-{release}"), format!("{project}=={release}")),
+            None => (project.clone(), project),
+        };
+        let library = format!("lib/lib{}.so", self.name());
+        store.ensure_since_format_2(&Recipe {
+            name,
+            basis: Vec::new(),
+            sources: vec![Source::Wheels {
+                requirements: vec![requirement],
+                python: Rules::get().default_python(None).clone(),
+                dependencies: false,
+            }],
+            finish: &|staging: &Staging<'_>| {
+                let wheel = staging.wheels.first().context("pip fetched nothing")?;
+                let unpacked = unpack_wheel(wheel, staging.root, |name| {
+                    let path = name.strip_prefix("nvidia/")?.split_once('/')?.1;
+                    let is_header = path.starts_with("include/") && !path.ends_with(".py");
+                    (is_header || path.starts_with(&library)).then_some(path)
+                })?;
+                let binary = unpacked.iter().find(|file| elf::is_elf(file));
+                let binary = binary.with_context(|| format!("its wheel has no {library}"))?;
+                elf::strip_to_interface(binary)?;
+                Ok(fs::rename(binary, staging.root.join(&library))?)
+            },
+        })
+    }
+}
+
+/// A prefix with these packages of conda-forge.
+pub(super) fn packages(store: &Store, specs: &[String]) -> Result<PathBuf> {
+    let mut request = CondaRequest::of(specs);
+    // The cell's gcc brings its own.
+    request.except =
+        Some(|name| regex_is_match!(r"^(lib(gcc|stdcxx|gomp)(-ng)?|_openmp_mutex)$", name));
+    let recipe = Recipe {
+        name: format!("packages-{}", files::short_digest(specs.join("\n"))),
+        basis: Vec::new(),
+        sources: vec![Source::Conda(request)],
+        finish: &|staging: &Staging<'_>| {
+            files::remove_each(staging.root, &["conda-meta", "man", "share/doc", "share/man"])
+        },
+    };
+    let failed = || format!("cannot get the conda-forge packages {}", specs.join(", "));
+    store.ensure_since_format_2(&recipe).with_context(failed)
+}
