@@ -1,6 +1,7 @@
 //! What every stage of a cell works with.
 
 use std::{
+    env,
     ffi::OsStr,
     path::{Path, PathBuf},
     process::Command,
@@ -18,6 +19,7 @@ use crate::{
     sys::{
         files::{self, normalize, text},
         pool::Pool,
+        sandbox::{FileRules, Sandbox},
     },
     toolchain::{Environment, Toolchain},
 };
@@ -55,6 +57,8 @@ pub(crate) struct Workspace<'a> {
     /// [`Toolchain::folders`]
     pub(crate) toolchains: Vec<(String, PathBuf)>,
     pub(crate) paths: PathMapper,
+    /// Whether the subject's code may write only in the cell's folder, and not see the user's home.
+    pub(crate) is_sandboxed: bool,
 }
 
 impl Workspace<'_> {
@@ -162,8 +166,22 @@ impl Workspace<'_> {
     /// Every process that runs or reads a subject's code starts here, with no variable set.
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
         let mut command = Command::new(program);
-        command.env_clear();
+        self.sandbox().confine(command.env_clear())?;
         Ok(command)
+    }
+
+    /// The limits of those processes. A path that one of them names is opened `within` these too.
+    pub(crate) fn sandbox(&self) -> Sandbox {
+        let allows_network = self.subject.config.build.network;
+        if !self.is_sandboxed {
+            return Sandbox { allows_network, files: None };
+        }
+        let mut readable: Vec<_> = self.toolchains.iter().map(|(_, at)| at.clone()).collect();
+        readable.extend([self.store.home.toolchains(), self.subject.root.clone()]);
+        readable.extend(env::current_exe());
+        let hidden = env::home_dir().into_iter().chain([self.store.home.builds()]).collect();
+        let files = FileRules { writable: vec![self.folder.clone()], hidden, readable };
+        Sandbox { allows_network, files: Some(files) }
     }
 
     /// A program of the build, in the project's folder and with the build's environment.

@@ -325,7 +325,7 @@ impl<'a> Builder<'a> {
             return Ok(None);
         }
         let kept = self.workspace.kept().join(format!("{number}.o"));
-        files::create(&kept, fs_err::read(output)?)?;
+        self.workspace.sandbox().within(|| files::create(&kept, fs_err::read(output)?))?;
         Ok(Some(kept))
     }
 

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fs_err as fs;
 use lazy_regex::{regex, regex_is_match};
 use serde::{Deserialize, Serialize};
@@ -110,7 +110,8 @@ impl<'a> CachedCompile<'a> {
             return uncached();
         };
         let found = workspace.pool.install(|| {
-            let inputs = Inputs::of(workspace, command, &preprocessed.texts).ok()?;
+            let read = || Inputs::of(workspace, command, &preprocessed.texts);
+            let inputs = workspace.sandbox().within(read).ok()?;
             Some((self.result_key(preprocessed, &inputs), inputs))
         });
         let Some((key, inputs)) = found.filter(|(_, inputs)| !inputs.embeds) else {
@@ -177,7 +178,7 @@ impl<'a> CachedCompile<'a> {
         let own = (argv, command.host_compiler(), variables, &inputs.digests, preprocessed.printed);
         let texts = preprocessed.texts.iter().map(|text| files::sha256(self.portable.hide(text)));
         let all = (parts, self.portable.describe(own), Vec::from_iter(texts), self.kept.is_some());
-        Key::of("compile", (all, self.processor()))
+        Key::of("compile", (all, self.processor(), self.executor.workspace.is_sandboxed))
     }
 
     /// The processor, for a command that compiles for this one.
@@ -194,6 +195,13 @@ impl<'a> CachedCompile<'a> {
         if !self.output.parent().is_some_and(Path::is_dir) {
             return Ok(None);
         }
+        // So it would where it may not write, and in its own words.
+        let written = self.executor.workspace.sandbox().within(|| self.write(files, inputs));
+        Ok(written.ok().map(|()| Finished { exit: Exit::Code(code), output }))
+    }
+
+    fn write(&self, files: Files, inputs: &Inputs) -> Result<()> {
+        ensure!(!self.output.is_dir(), "the output is a folder");
         files::remove(&self.output)?;
         for (name, bytes) in files {
             match &self.kept {
@@ -204,8 +212,7 @@ impl<'a> CachedCompile<'a> {
                 _ => files::create(&self.output, bytes),
             }?;
         }
-        self.write_dependencies(inputs)?;
-        Ok(Some(Finished { exit: Exit::Code(code), output }))
+        self.write_dependencies(inputs)
     }
 
     /// The rule for make or ninja, if the command asks for one. A toolchain's files never change.
@@ -232,14 +239,15 @@ impl<'a> CachedCompile<'a> {
         {
             return None;
         }
+        let read = |path: &Path| self.executor.workspace.sandbox().within(|| Ok(fs::read(path)?));
         let mut files = Files::new();
         if finished.succeeded() {
-            files.push((OBJECT.to_owned(), fs::read(&self.output).ok().filter(|o| !o.is_empty())?));
+            files.push((OBJECT.to_owned(), read(&self.output).ok().filter(|o| !o.is_empty())?));
             for (name, path) in self.kept.iter().flat_map(|kept| files::entries(kept)) {
                 if name.ends_with(".ptx") {
-                    files.push((name, self.portable.hide(&fs::read(path).ok()?)));
+                    files.push((name, self.portable.hide(&read(&path).ok()?)));
                 } else if name.ends_with(".fatbin") {
-                    files.push((name, fs::read(path).ok()?));
+                    files.push((name, read(&path).ok()?));
                 }
             }
         } else if finished.output.contains(&*self.output.file_name()?.to_string_lossy()) {

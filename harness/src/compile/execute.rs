@@ -1,12 +1,12 @@
 //! Runs a compiler in a slot of the pool.
 
 use std::{
+    io::Read,
     path::Path,
     sync::atomic::{AtomicBool, Ordering},
 };
 
 use anyhow::Result;
-use fs_err as fs;
 
 use super::{CompilerCommand, Driver, shim::IN_COMPILER};
 use crate::{
@@ -41,7 +41,9 @@ impl Executor<'_> {
         let argv: Vec<_> =
             ["/bin/sh".to_owned()].into_iter().chain(script).chain(command.argv.clone()).collect();
         let finished = self.start(&argv, &command.cwd, &command.env)?;
-        Ok((fs::read(stdout.path())?, finished))
+        let mut bytes = Vec::new();
+        stdout.as_file().read_to_end(&mut bytes)?;
+        Ok((bytes, finished))
     }
 
     /// Runs a line of the shell.

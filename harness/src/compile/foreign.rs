@@ -1,6 +1,6 @@
 //! A build that picks a compiler of the machine says nothing about the cell's.
 
-use std::{path::Path, process::Command};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use kernel_matrix_cells::Toolkit;
@@ -40,8 +40,8 @@ fn leads_to_cells_gcc(
     if program.starts_with(workspace.shims()) || workspace.origin(program) == Origin::Toolchain {
         return true;
     }
-    let mut ask = Command::new(program);
-    ask.arg("-print-libgcc-file-name").env_clear().envs(&command.env).env(IN_COMPILER, "1");
+    let Ok(mut ask) = workspace.command(program) else { return false };
+    ask.arg("-print-libgcc-file-name").envs(&command.env).env(IN_COMPILER, "1");
     let runtime = process::run(&mut ask, workspace.limit()).and_then(|asked| asked.checked());
     runtime.is_ok_and(|file| workspace.origin(file.trim().as_ref()) == Origin::Toolchain)
 }

@@ -171,7 +171,7 @@ impl<'a> Judge<'a> {
         }
         let name = format!("rerun-{}.sh", files::short_digest(command.argv.join(" ")));
         let script = self.workspace.folder.join(name);
-        files::create(&script, execute::script(command))?;
+        files::write_atomically(&script, execute::script(command))?;
         if errors.is_empty() {
             errors.push(Diagnostic::new(Severity::Error, paths.shorten(&finished.tail())));
         }

@@ -43,7 +43,8 @@ pub(super) fn preprocess(
         Driver::Hipcc => (vec![file], format!("{line} -E -o {name}")),
     };
     let finished = executor.shell(&script, &command.cwd, &env)?;
-    let texts: Option<Vec<_>> = files.iter().map(|file| std::fs::read(file).ok()).collect();
+    let read = || files.iter().map(|file| Ok(std::fs::read(file)?)).collect();
+    let texts: Option<Vec<_>> = executor.workspace.sandbox().within(read).ok();
     let (Some(texts), true) = (texts, finished.succeeded()) else { return Ok(None) };
     // hipcc bundles the host's text and each architecture's in one file.
     let is_bundle =

@@ -1,7 +1,7 @@
 //! Answers the shims for as long as one program of a build runs.
 
 use std::{
-    io::{BufReader, Write},
+    io::{BufReader, Read, Write},
     os::{
         fd::AsRawFd,
         unix::net::{UnixListener, UnixStream},
@@ -11,7 +11,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 
 use super::shim::{self, Reply, Request};
@@ -28,6 +28,9 @@ pub(super) fn serve<T>(
     let listener = UnixListener::bind(&socket).context("cannot make the shims' socket")?;
     // Whoever can connect can have a command run.
     files::set_mode(&socket, 0o600)?;
+    let mut password = [0; 16];
+    fs_err::File::open("/dev/urandom")?.read_exact(&mut password)?;
+    files::write_atomically(&folder.join(shim::PASSWORD), password)?;
     let is_over = AtomicBool::new(false);
     // The socket stays within reach by this name, even if the build deletes its file.
     let second_name = rustix::fs::open(&socket, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
@@ -36,7 +39,7 @@ pub(super) fn serve<T>(
             let streams = listener.incoming().take_while(|_| !is_over.load(Ordering::SeqCst));
             for stream in streams.flatten() {
                 // A shim that has gone needs no answer.
-                scope.spawn(move || drop(respond(&stream, answer)));
+                scope.spawn(move || drop(respond(&stream, &password, answer)));
             }
         });
         let done = contain(work);
@@ -47,7 +50,12 @@ pub(super) fn serve<T>(
     })
 }
 
-fn respond(mut stream: &UnixStream, answer: &dyn Fn(Request) -> Reply) -> Result<()> {
-    let request = rmp_serde::from_read(BufReader::new(stream))?;
+fn respond(
+    mut stream: &UnixStream,
+    password: &[u8],
+    answer: &dyn Fn(Request) -> Reply,
+) -> Result<()> {
+    let (given, request): (Vec<u8>, _) = rmp_serde::from_read(BufReader::new(stream))?;
+    ensure!(given == password, "it is no shim of this cell");
     Ok(stream.write_all(&rmp_serde::to_vec(&answer(request))?)?)
 }

@@ -30,6 +30,8 @@ pub const SHIM_COMMAND: &str = "compiler-shim";
 /// Set for a real compiler, whose own calls of another go straight through.
 pub(super) const IN_COMPILER: &str = "KERNEL_MATRIX_IN_COMPILER";
 pub(super) const SOCKET: &str = "shims.sock";
+/// The file beside it with what a shim sends first. The sandbox of another cell hides it.
+pub(super) const PASSWORD: &str = "shims.password";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -83,7 +85,8 @@ pub fn run_shim(arguments: &[OsString]) -> Result<i32> {
         env: env::vars_os().map(|(name, value)| (lossy(&name), lossy(&value))).collect(),
         is_text: cwd.to_str().is_some() && argv.iter().all(|word| word.to_str().is_some()),
     };
-    (&stream).write_all(&rmp_serde::to_vec(&request)?)?;
+    let password = fs_err::read(Path::new(folder).join(PASSWORD))?;
+    (&stream).write_all(&rmp_serde::to_vec(&(password, request))?)?;
     match rmp_serde::from_read(BufReader::new(&stream))? {
         Reply::Exec(argv) => {
             let error = Command::new(&argv[0]).args(&argv[1..]).env(IN_COMPILER, "1").exec();

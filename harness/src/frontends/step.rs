@@ -11,6 +11,7 @@ use crate::{
     sys::{
         failure_classifier,
         process::{Exit, Finished},
+        sandbox,
         stop::Stop,
     },
 };
@@ -162,7 +163,7 @@ fn lack(message: &str, output: &str) -> Option<String> {
     ) || regex_is_match!(
         r"(?i)Could(n't| not) (resolve host|connect to server)|Failed to connect to",
         output
-    );
+    ) || sandbox::shows_refused_connection(output);
     if let Some((_, module)) = regex_captures!(r"No module named '?([\w.]+)", message) {
         // These are parts of what the cell has, and their absence is that release's doing.
         let is_dropped = regex_is_match!(

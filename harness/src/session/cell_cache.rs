@@ -23,6 +23,7 @@ use crate::{
     subject::{Build, Kind},
     sys::{
         files::{self, normalize},
+        sandbox,
         stop::Stop,
     },
 };
@@ -93,7 +94,8 @@ pub(super) fn result_key(
         tree.entry(name.clone()).or_default().push_str(&files::sha256(bytes));
     }
     let toolchains: Vec<_> = parts.iter().map(|part| &part.fingerprint).collect();
-    let settings = (workspace.cell, &subject.config, &subject.project, settings);
+    let containment = (workspace.is_sandboxed, sandbox::can_refuse_connections());
+    let settings = (workspace.cell, &subject.config, &subject.project, settings, containment);
     let settings = (workspace.portable().describe(settings), &workspace.id, snapshots::is_ci());
     Some(Key::of("cell", (cache.program()?, toolchains, settings, tree)))
 }

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod cell_cache;
+mod containment;
 mod coverage;
 mod progress;
 mod stages;
@@ -45,6 +46,8 @@ pub struct Options {
     pub memory: Option<Size>,
     /// Whether every command runs as it is, with no cache.
     pub exact: bool,
+    /// Whether a subject's code may write only in its cell's folder, and not see the user's home.
+    pub sandbox: bool,
     pub fail_fast: bool,
     /// Whether only the lowest and the highest architecture are built.
     pub arch_ends: bool,
@@ -257,6 +260,7 @@ impl<'a> Session<'a> {
             original: if prepared.is_throwaway { None } else { Some(&prepared.subject.root) },
             toolchains: toolchain.folders(),
             paths: PathMapper::new(folder.join(Workspace::COPY), labels),
+            is_sandboxed: self.options.sandbox,
             folder,
         };
         let (outcome, log) = self.load_or_build(&workspace, &prepared, suspects, wanted, report);
@@ -330,6 +334,7 @@ impl<'a> Session<'a> {
             argv.extend(["--arch".to_owned(), names.join(",")]);
         }
         argv.extend(self.options.arch_ends.then(|| "--arch-ends".to_owned()));
+        argv.extend(self.options.sandbox.then(|| "--sandbox".to_owned()));
         argv.extend(self.options.scope.arguments());
         format!("{} {}", self.options.program, shell_line(argv))
     }
@@ -373,6 +378,7 @@ mod tests {
             jobs: None,
             memory: None,
             exact: false,
+            sandbox: false,
             fail_fast: false,
             arch_ends: false,
             scope: Scope::Whole,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kernel_matrix_cells::{Stage, results::Coverage};
 
-use super::{Options, coverage, progress::Progress};
+use super::{Options, containment, coverage, progress::Progress};
 use crate::{
     cell::{IntegrityGuard, Workspace},
     checks::{Check, Import, Numerics, numerics},
@@ -28,7 +28,9 @@ impl Stages<'_> {
         self.progress.enter(workspace, Stage::Setup);
         files::clear(&workspace.folder)?;
         let guard = IntegrityGuard::watch(workspace)?;
+        self.progress.findings.notes.extend(containment::note(workspace));
         let outcome = self.build_and_check(workspace, &guard);
+        let outcome = outcome.map_err(|stop| containment::explain(workspace, stop, self.progress));
         self.reject_if_unsound(workspace, &guard, &outcome)?;
         match outcome {
             Err(Stop::Fail(reason)) => {

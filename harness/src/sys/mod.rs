@@ -9,6 +9,7 @@ pub(crate) mod machine;
 pub(crate) mod panics;
 pub(crate) mod pool;
 pub(crate) mod process;
+pub(crate) mod sandbox;
 pub(crate) mod secrets;
 pub(crate) mod size;
 pub(crate) mod stop;

@@ -103,7 +103,10 @@ pub(crate) fn supervise(
     on_output: &mut dyn FnMut(&str),
     guard: &mut dyn FnMut(Pid) -> Result<()>,
 ) -> Result<Finished> {
-    let log = tempfile::tempfile().context("cannot make a temporary file")?;
+    // A confined command can open /dev/stderr only if that lies where it may write.
+    let own = command.get_envs().find(|(name, _)| *name == "TMPDIR").and_then(|(_, at)| at);
+    let log = own.and_then(|at| tempfile::tempfile_in(at).ok()).map_or_else(tempfile::tempfile, Ok);
+    let log = log.context("cannot make a temporary file")?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
     let mut child = children::start(command)?;
     let group = Pid::from_child(&child);

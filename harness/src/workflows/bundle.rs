@@ -72,7 +72,7 @@ pub fn run(cell: &mut BundleCell, folder: &Path, runner: &Runner) -> String {
         let (code, snapshots) = (&folder.join(&build.library), &folder.join(&build.snapshots));
         let suite =
             Suite { executor: build.executor, own: cell.own_cases, code, ptx: &[], snapshots };
-        runner.run(&suite, CELL_LIMIT)
+        runner.run(&suite, None, CELL_LIMIT)
     });
     let (outcomes, output) = ran.unwrap_or_else(|error| {
         cell.error = Some(format!("{error:#}"));

@@ -20,6 +20,9 @@ pub(super) struct BuildArgs {
     /// Run every command as it is, with no build cache
     #[arg(long)]
     exact: bool,
+    /// Let the subject's code write only in its cell's folder, and hide your home from it
+    #[arg(long)]
+    sandbox: bool,
     /// Check the likeliest failures first, and stop at the first
     #[arg(long)]
     fail_fast: bool,
@@ -50,12 +53,13 @@ impl BuildArgs {
 
     pub(super) fn options(&self, out: &Path) -> Result<Options> {
         let (out, program) = (out.to_owned(), program().to_owned());
-        let Self { jobs, memory, exact, fail_fast, arch_ends, .. } = *self;
+        let Self { jobs, memory, exact, sandbox, fail_fast, arch_ends, .. } = *self;
         let scope = self.scope();
         Ok(Options {
             jobs,
             memory,
             exact,
+            sandbox,
             fail_fast,
             arch_ends,
             scope,
@@ -71,6 +75,7 @@ impl BuildArgs {
         let memory = self.memory.map(|size| ["--memory".to_owned(), format!("{}B", size.0)]);
         let switches = [
             ("--exact", self.exact),
+            ("--sandbox", self.sandbox),
             ("--fail-fast", self.fail_fast),
             ("--arch-ends", self.arch_ends),
         ];

@@ -90,7 +90,7 @@ impl CaseRun<'_> {
     }
 
     fn run_suite(&mut self, suite: &Suite<'_>, arch: Option<&str>) -> Result<Run> {
-        let run = || self.runner.run(suite, self.workspace.limit());
+        let run = || self.runner.run(suite, Some(self.workspace), self.workspace.limit());
         let (outcomes, output) = self.workspace.pool.install(run)?;
         let on = arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
         self.findings.write_log(&format!("$ the {} cases{on}", suite.executor), &output);

@@ -9,15 +9,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use fs_err as fs;
 use kernel_matrix_cells::results::{CaseResult, CaseStatus, Executor};
 use kernel_matrix_numerics::{Outcome, builtin, case_tables};
 use rustix::process::Signal;
 
-use crate::sys::{
-    failure_classifier,
-    process::{self, Exit},
-    secrets,
+use crate::{
+    cell::Workspace,
+    sys::{
+        failure_classifier,
+        process::{self, Exit},
+        secrets,
+    },
 };
 
 /// The starts of the variables through which a GPU's driver, and tools such as compute-sanitizer,
@@ -76,17 +78,31 @@ impl Runner {
     }
 
     /// An outcome for every case, and what the child printed. A case that crashes has failed.
-    pub(crate) fn run(&self, suite: &Suite<'_>, limit: Duration) -> Result<(Vec<Outcome>, String)> {
-        let (executor, file) = (suite.executor, tempfile::NamedTempFile::new()?);
+    /// The child has the limits of its cell's `workspace`, which a bundle does not have.
+    pub(crate) fn run(
+        &self,
+        suite: &Suite<'_>,
+        workspace: Option<&Workspace<'_>>,
+        limit: Duration,
+    ) -> Result<(Vec<Outcome>, String)> {
+        let scratch = workspace.map_or_else(env::temp_dir, Workspace::scratch);
+        let (executor, file) = (suite.executor, tempfile::NamedTempFile::new_in(&scratch)?);
         let on_gpu = matches!(executor, Executor::Cuda | Executor::Hip);
         let mut command = if on_gpu { self.command() } else { self.with_variables(&[]) };
+        if let Some(mut sandbox) = workspace.map(Workspace::sandbox) {
+            if let (Some(rules), true) = (&mut sandbox.files, on_gpu) {
+                // NVIDIA's driver names its threads there.
+                rules.writable.push("/proc".into());
+            }
+            sandbox.confine(command.env("TMPDIR", &scratch))?;
+        }
         command.arg(executor.to_string());
         command.args([suite.code, suite.snapshots, file.path()]).args(suite.own.then_some("--own"));
         command.args(suite.ptx.iter().flat_map(|file| ["--ptx".as_ref(), file.as_os_str()]));
         let finished = process::run(&mut command, limit);
         let finished = finished.with_context(|| format!("the {executor} cases did not finish"))?;
 
-        let lines = fs::read_to_string(file.path())?;
+        let lines = std::io::read_to_string(file.as_file())?;
         let mut outcomes: Vec<Outcome> =
             lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
         let cases = suite.cases()?;
@@ -141,7 +157,11 @@ mod tests {
         let runner =
             Runner { program: "/bin/sh".into(), arguments: vec!["-c".into(), script.into()] };
         let (code, snapshots) = (Path::new("library"), Path::new("snapshots"));
-        runner.run(&Suite { executor: Executor::Cpu, own: false, code, ptx: &[], snapshots }, limit)
+        runner.run(
+            &Suite { executor: Executor::Cpu, own: false, code, ptx: &[], snapshots },
+            None,
+            limit,
+        )
     }
 
     #[test]

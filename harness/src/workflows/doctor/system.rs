@@ -7,7 +7,7 @@ use kernel_matrix_cells::{Platform, Version, results::Executor};
 use kernel_matrix_numerics::probe;
 
 use super::{Finding, Level, PATIENCE, cache, gigabytes, in_background};
-use crate::sys::{machine, process};
+use crate::sys::{machine, process, sandbox};
 
 /// What conda-forge's programs are started by, and the oldest glibc that they are chosen for.
 const LOADER: &str = Platform::HOST.loader;
@@ -29,7 +29,22 @@ pub(super) fn machine() -> Vec<Finding> {
         system(&platform, Path::new(LOADER).exists(), glibc()),
         processor(),
         capacity(cores, machine::memory(), machine::jobs()),
+        containment(sandbox::can_refuse_connections(), sandbox::can_confine_files()),
     ]
+}
+
+fn containment(refuses_connections: bool, confines_files: bool) -> Finding {
+    let lacks = match (refuses_connections, confines_files) {
+        (true, true) => {
+            let text = "Landlock refuses a build's connections, and enforces --sandbox";
+            return Level::Fine.of("sandbox", text);
+        }
+        (false, true) => sandbox::NO_NETWORK_RULES.to_owned(),
+        (_, false) => format!("{}\n{}", sandbox::NO_NETWORK_RULES, sandbox::NO_FILE_RULES),
+    };
+    let fix =
+        "use a later kernel with `landlock` in its `lsm=` list, or a container with no network";
+    Level::Limited.of("sandbox", lacks).fix(fix)
 }
 
 fn glibc() -> Option<Version> {

@@ -21,6 +21,7 @@ mod planted;
 mod registries;
 mod reports;
 mod review;
+mod sandbox;
 mod setup_py;
 mod shards;
 mod shortcuts;
