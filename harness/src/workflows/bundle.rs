@@ -20,7 +20,10 @@ use crate::{
 };
 
 /// The folder that an archive unpacks to.
-const TOP: &str = "kernel-matrix-bundle";
+pub const ARCHIVE: &str = "bundle.tar.gz";
+/// What its `run` script writes.
+pub const RESULTS: &str = "results.json";
+pub(super) const TOP: &str = "kernel-matrix-bundle";
 pub const MANIFEST: &str = "bundle.json";
 const CELL_LIMIT: Duration = Duration::from_secs(1800);
 const RUN_SCRIPT: &str = r#"#!/bin/sh

@@ -20,6 +20,7 @@ use super::{input, out_dir};
 pub fn merge(results: &[PathBuf], out: &Path) -> Result<Report> {
     let (bundles, shards): (Vec<_>, Vec<_>) = results.iter().partition(|path| is_bundle(path));
     let mut report = if shards.is_empty() {
+        out_dir::claim(out, &[])?;
         input::read(&out.join(REPORT_FILE), Report::parse)?
     } else {
         join_shards(&shards, out)?
@@ -49,6 +50,7 @@ fn join_shards(paths: &[&PathBuf], out: &Path) -> Result<Report> {
             report.shard_problems.join("\n")
         ))
     );
+    out_dir::claim(out, &report.cells)?;
     if !replaces_one {
         out_dir::remove_reports(out)?;
     }

@@ -9,7 +9,7 @@ use kernel_matrix_harness::{
     Runner,
     bench::{self, Benched},
     bundle::MANIFEST,
-    write_atomically,
+    out_dir, write_atomically,
 };
 use kernel_matrix_reports::text::{bench_table, printable};
 
@@ -44,11 +44,12 @@ pub(crate) fn run(Args { dir, out }: Args) -> Result<Verdict> {
             );
         }
     };
+    let out = out.unwrap_or(dir.join(BENCH_FILE));
+    out_dir::require_replaceable(&out, BENCH_FILE)?;
     let timer = Runner { arguments: vec!["time-kernels".into()], ..runner()? };
     match bench::run(contents, &dir, &runner()?, &timer)? {
         Benched::Timed(bench) => {
             say(&bench_table(&bench));
-            let out = out.unwrap_or(dir.join(BENCH_FILE));
             write_atomically(&out, serde_json::to_string_pretty(&bench)? + "\n")?;
             say(&format!("times: {}", out.display()));
             Ok(bench.verdict())

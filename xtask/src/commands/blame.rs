@@ -1,6 +1,9 @@
 use anyhow::Result;
 use kernel_matrix_cells::{Axis, results::Verdict};
-use kernel_matrix_harness::{blame, write_atomically};
+use kernel_matrix_harness::{
+    blame,
+    out_dir::{self, BLAME_FILE},
+};
 use kernel_matrix_reports::text;
 
 use super::{
@@ -38,10 +41,10 @@ pub(crate) fn run(Args { selection, feedstock }: Args) -> Result<Verdict> {
         tell("no selected cell fails unexpectedly, so there is nothing to blame");
         return publish(&report, &selection.out);
     }
-    let (finding, file) = (text::bug_report(&report), selection.out.join("blame.md"));
+    let (finding, file) = (text::bug_report(&report), selection.out.join(BLAME_FILE));
     say(&finding);
     save(&report, &selection.out)?;
-    write_atomically(&file, finding)?;
+    out_dir::write(&selection.out, BLAME_FILE, finding)?;
     tell(&format!("\nThis text is in {}, beside the report.", file.display()));
     Ok(Verdict::Broken)
 }

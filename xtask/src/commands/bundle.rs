@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use kernel_matrix_cells::results::{Bundle, REPORT_FILE, Report, Verdict};
-use kernel_matrix_harness::{bundle, write_atomically};
+use kernel_matrix_harness::{bundle, out_dir, write_atomically};
 use kernel_matrix_reports::text;
 
 use super::{DEFAULT_OUT, program, read, runner, say};
@@ -28,11 +28,12 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<Verdict> {
     if args.run {
-        return run_unpacked(&args.dir, &args.out.unwrap_or("results.json".into()));
+        return run_unpacked(&args.dir, &args.out.unwrap_or(bundle::RESULTS.into()));
     }
     let contents = Bundle::of(&read(&args.dir.join(REPORT_FILE), Report::parse)?);
     ensure!(!contents.cells.is_empty(), "no cell of that run has device code with numerics cases");
-    let archive = args.out.unwrap_or(args.dir.join("bundle.tar.gz"));
+    let archive = args.out.unwrap_or(args.dir.join(bundle::ARCHIVE));
+    out_dir::require_replaceable(&archive, bundle::ARCHIVE)?;
     bundle::pack(&contents, &args.dir, &runner()?, &archive)?;
     let megabytes = fs_err::metadata(&archive)?.len() as f64 / 1e6;
     say(&format!("{}: {} cells, {megabytes:.1} MB", archive.display(), contents.cells.len()));
@@ -43,6 +44,7 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
 
 fn run_unpacked(folder: &Path, out: &Path) -> Result<Verdict> {
     let mut results = read(&folder.join(bundle::MANIFEST), Bundle::parse)?;
+    out_dir::require_replaceable(out, bundle::RESULTS)?;
     for cell in &mut results.cells {
         tell_as_is(&text::printable(&bundle::run(cell, folder, &runner()?)));
         say(&cell.id);

@@ -74,6 +74,7 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
         in_place || args.out.is_some() || !out.join(REPORT_FILE).exists(),
         InputError(format!("{} holds another run; name a folder with --out", out.display()))
     );
+    out_dir::claim(out, &report.cells)?;
     out_dir::copy_cell_files(&report.cells, folder, out)?;
     // A later kernel-matrix may have written fields that this one would drop.
     let mut formats = Format::ALL.to_vec();

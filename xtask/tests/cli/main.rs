@@ -7,6 +7,7 @@ mod install;
 mod limits;
 mod manual;
 mod mock;
+mod out_dir;
 mod plan;
 mod project;
 mod saved_runs;

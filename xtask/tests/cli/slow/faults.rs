@@ -27,10 +27,12 @@ fn has_finished_a_cell(project: &Project) -> bool {
 #[test]
 fn compilers_do_not_outlive_a_tool_that_is_killed() {
     let mock = Mock::new();
-    mock.project.write("../out/report.json", "an earlier verdict");
+    let earlier = r#"{"schema": 1, "tool": "0.1.0", "subject": "s", "cells": []}"#;
+    mock.project.write("../out/report.json", earlier);
     mock.before_compiling(HANG);
     let mut run = mock.start(&format!("{MATRIX} --out ../out"));
     let ends = hanging(&mock.project);
+    mock.run(MATRIX).exits(2).says("another run is writing to");
     run.kill().unwrap();
     run.wait().unwrap();
     ends();

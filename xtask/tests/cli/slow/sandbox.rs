@@ -66,7 +66,9 @@ fn a_sandboxed_build_keeps_to_its_own_folder() {
     let run = check(&project, &tries, "--sandbox").outcomes(&["pass"]);
     assert!(run.cells()[0]["reproduce"].as_str().unwrap().contains("--sandbox"));
 
-    for first in [format!("open({private:?})"), format!("os.system('rm {}') and exit(1)", mine.display())] {
+    for first in
+        [format!("open({private:?})"), format!("os.system('rm {}') and exit(1)", mine.display())]
+    {
         check(&project, &first, "--sandbox").outcomes(&["error:setup"]).says("without --sandbox");
     }
     project.write("m.c", &format!("#include {private:?}\n"));

@@ -1,28 +1,65 @@
 //! The folder that `--out` names.
 
+mod ownership;
+
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
+    fs::{File, TryLockError},
     io::{self, ErrorKind},
     path::{Component, Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, bail};
 use fs_err as fs;
 use kernel_matrix_cells::{
-    LOCK_FILE, Lock,
+    InputError, LOCK_FILE, Lock,
     results::{CellReport, REPORT_FILES},
 };
 use walkdir::WalkDir;
 
+pub use self::ownership::require_replaceable;
+use self::ownership::{TAG, TAG_FILE};
 use super::input::read;
 use crate::sys::files::write_atomically;
 
 /// The folder of the cells' logs and binaries.
 const CELLS: &str = "cells";
 
+pub const BLAME_FILE: &str = "blame.md";
+
+/// Takes the folder, if it is there yet, until this process ends. It is an error if another has it,
+/// or if a file of the user's is in the way. `cells` are those that are to be copied into it.
+pub fn claim(out: &Path, cells: &[CellReport]) -> Result<()> {
+    static CLAIMED: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
+    let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
+    let (Ok(real), Ok(folder)) = (out.canonicalize(), File::open(out)) else { return Ok(()) };
+    if claimed.contains_key(&real) {
+        return Ok(());
+    }
+    // Not every file system can lock a folder, and a run does without.
+    if let Err(TryLockError::WouldBlock) = folder.try_lock() {
+        bail!(InputError(format!(
+            "another run is writing to {}; wait for it, or choose another --out",
+            out.display()
+        )));
+    }
+    for name in REPORT_FILES.into_iter().chain([BLAME_FILE, LOCK_FILE]) {
+        require_replaceable(&out.join(name), name)?;
+    }
+    ownership::require_own_cells(&out.join(CELLS), cells)?;
+    claimed.insert(real, folder);
+    Ok(())
+}
+
 /// A run that is cut short must not leave an earlier run's verdict standing as its own.
 pub fn remove_reports(out: &Path) -> Result<()> {
-    for name in REPORT_FILES.into_iter().rev().chain(["blame.md"]) {
+    claim(out, &[])?;
+    // Without its mark, only the report shows whose the cells are.
+    if out.join(CELLS).exists() {
+        prepare(out)?;
+    }
+    for name in REPORT_FILES.into_iter().rev().chain([BLAME_FILE]) {
         match fs::remove_file(out.join(name)) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(suggest_another(error.into()));
@@ -35,12 +72,14 @@ pub fn remove_reports(out: &Path) -> Result<()> {
 
 /// Makes the folder, and marks what cells put there so that no other run takes it for sources.
 pub fn prepare(out: &Path) -> Result<()> {
-    // One that is there already is marked, or else is the user's own.
-    if out.join(CELLS).exists() {
-        return Ok(());
-    }
-    let tag = "Signature: 8a477f597d28d172789f06886806bc55\n# Written by kernel-matrix.\n";
-    write_atomically(&out.join(CELLS).join("CACHEDIR.TAG"), tag).map_err(suggest_another)
+    create(out)?;
+    let tag = out.join(CELLS).join(TAG_FILE);
+    if tag.exists() { Ok(()) } else { write_atomically(&tag, TAG).map_err(suggest_another) }
+}
+
+fn create(out: &Path) -> Result<()> {
+    fs::create_dir_all(out).map_err(|error| suggest_another(error.into()))?;
+    claim(out, &[])
 }
 
 /// Adds the way out to an error which says that the folder may not be written to.
@@ -60,6 +99,8 @@ pub fn read_log(cell: &CellReport, folder: &Path) -> Option<String> {
 }
 
 pub fn write(out: &Path, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+    create(out)?;
+    require_replaceable(&out.join(name), name)?;
     write_atomically(&out.join(name), contents).map_err(suggest_another)
 }
 
