@@ -24,6 +24,7 @@ use crate::{
         files::{self, text},
         machine,
         process::{Exit, Finished},
+        sandbox,
     },
 };
 
@@ -178,7 +179,7 @@ impl<'a> CachedCompile<'a> {
         let own = (argv, command.host_compiler(), variables, &inputs.digests, preprocessed.printed);
         let texts = preprocessed.texts.iter().map(|text| files::sha256(self.portable.hide(text)));
         let all = (parts, self.portable.describe(own), Vec::from_iter(texts), self.kept.is_some());
-        Key::of("compile", (all, self.processor(), self.executor.workspace.is_sandboxed))
+        Key::of("compile", (all, self.executor.workspace.is_sandboxed, self.processor()))
     }
 
     /// The processor, for a command that compiles for this one.
@@ -250,7 +251,10 @@ impl<'a> CachedCompile<'a> {
                     files.push((name, read(&path).ok()?));
                 }
             }
-        } else if finished.output.contains(&*self.output.file_name()?.to_string_lossy()) {
+        } else if finished.output.contains(&*self.output.file_name()?.to_string_lossy())
+            || finished.output.contains("dependency file")
+            || sandbox::refused_file(&finished.output).is_some()
+        {
             // It may have failed to write there, which says nothing of its input.
             return None;
         }
