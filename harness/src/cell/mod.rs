@@ -1,5 +1,6 @@
 //! The folder in which one cell is built, and what its stages find there.
 
+pub(crate) mod build_systems;
 pub(crate) mod external_paths;
 mod findings;
 mod integrity;

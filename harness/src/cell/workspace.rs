@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 use kernel_matrix_cells::{Arch, Cell};
 
-use super::PathMapper;
+use super::{PathMapper, build_systems};
 use crate::{
     cache::Portable,
     store::Store,
@@ -109,6 +109,11 @@ impl Workspace<'_> {
         self.folder.join("jit")
     }
 
+    /// Where CMake or Meson builds, unless the project's own scripts run them.
+    pub(crate) fn build_tree(&self) -> PathBuf {
+        self.folder.join("tree")
+    }
+
     pub(crate) fn venv(&self) -> PathBuf {
         self.folder.join("venv")
     }
@@ -129,15 +134,20 @@ impl Workspace<'_> {
         }
         path.extend(environment.remove("PATH"));
         environment.insert("PATH".to_owned(), path.join(":"));
+        environment.extend(build_systems::variables(self, &environment));
         environment.extend(self.build_variables());
         environment.extend(self.subject.config.build.env.clone());
         environment.extend(self.named_architectures());
         environment
     }
 
+    pub(crate) fn requests_at_once(&self) -> usize {
+        REQUESTS_AT_ONCE.max(2 * self.pool.size)
+    }
+
     /// What the tools of any build are told.
     pub(crate) fn build_variables(&self) -> Environment {
-        let requests = REQUESTS_AT_ONCE.max(2 * self.pool.size).to_string();
+        let requests = self.requests_at_once().to_string();
         let mut variables = vec![
             ("MAX_JOBS", requests.clone()),
             ("CMAKE_BUILD_PARALLEL_LEVEL", requests),

@@ -22,12 +22,13 @@ use super::{
     foreign,
     inputs::reaches_outside,
     judge::Judge,
+    probes,
     record::{self, CompileProvenance},
     scope, server,
     shim::{self, Reply, Request},
 };
 use crate::{
-    cell::{Findings, IntegrityGuard, Workspace, python},
+    cell::{Findings, IntegrityGuard, Workspace, build_systems, python},
     sys::{
         events::Event,
         files,
@@ -100,6 +101,7 @@ impl<'a> Builder<'a> {
             }
         }
         python::create_environment(workspace)?;
+        build_systems::write_settings(workspace)?;
         let (state, requests, pending, is_abandoned) = Default::default();
         Ok(Self { workspace, options, guard, state, requests, pending, is_abandoned })
     }
@@ -239,7 +241,8 @@ impl<'a> Builder<'a> {
             let executor =
                 Executor { workspace, rank: self.rank(command), is_abandoned: &self.is_abandoned };
             if is_probe {
-                return Ok((executor.urgent().run(command)?, CompileProvenance::default()));
+                let streams = probes::run(executor.urgent(), command)?;
+                return Ok((streams, CompileProvenance::default()));
             }
             if self.options.arch_ends {
                 let left_out = command.keep_arch_ends();

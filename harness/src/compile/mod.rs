@@ -11,6 +11,7 @@ mod foreign;
 mod inputs;
 mod judge;
 mod preprocess;
+mod probes;
 mod record;
 mod scope;
 mod server;
@@ -23,5 +24,5 @@ pub(crate) use self::{
     cached::{BuildCache, Part},
     command::{CompilerCommand, Driver},
     foreign::reject_foreign_code,
-    record::Record,
+    record::{Record, is_trial},
 };

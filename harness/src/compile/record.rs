@@ -71,16 +71,21 @@ impl Record {
     }
 }
 
-/// CMake, Meson and autoconf keep their trials apart, and a `setup.py` puts its own among the
-/// temporary files. A whole build that is made there lies deeper.
+/// Whether a file is where CMake, Meson or autoconf keeps its trials.
+pub(crate) fn is_trial(file: &Path, workspace: &Workspace<'_>) -> bool {
+    is_trial_name(&text(file.strip_prefix(&workspace.folder).unwrap_or(file)))
+}
+
+fn is_trial_name(name: &str) -> bool {
+    regex_is_match!(
+        r"(^|/)(CMakeFiles/(CMakeScratch|CMakeTmp|_CMakeLTOTest|Check\w+/|Find\w+/|ShowIncludes/|[\d.]+(-\w+)?/)|cmTC_[0-9a-f]{5}\b|__cmake_determine_cuda$|meson-private/|conftest[.\w]*$)",
+        name
+    )
+}
+
+/// A build system keeps its trials apart, and a `setup.py` puts its own among the temporary files.
+/// A whole build that is made there lies deeper.
 pub(super) fn is_probe(command: &CompilerCommand, workspace: &Workspace<'_>) -> bool {
-    let is_trial = |file: &Path| {
-        let name = text(file.strip_prefix(&workspace.folder).unwrap_or(file));
-        regex_is_match!(
-            r"CMakeFiles/(CMakeScratch|CMakeTmp|CheckIPO|_CMakeLTOTest|[\d.]+(-\w+)?/CompilerId)|/cmTC_|/meson-private/|(^|/)conftest[.\w]*$",
-            &name
-        )
-    };
     let is_temporary = |file: &Path| {
         let below = file.strip_prefix(workspace.scratch()).or(file.strip_prefix("/tmp"));
         let is_ours = file.starts_with(workspace.sources());
@@ -88,9 +93,32 @@ pub(super) fn is_probe(command: &CompilerCommand, workspace: &Workspace<'_>) -> 
     };
     let output = command.output();
     let mut files = command.inputs().chain(output.clone()).chain([command.cwd.join("_")]);
-    files.any(|file| is_trial(&file))
+    files.any(|file| is_trial(&file, workspace))
         || match command.source() {
             Some(source) => is_temporary(source),
             None => output.is_some_and(|file| is_temporary(&file) && !text(&file).contains(".so")),
         }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_is_no_trial_whatever_its_name() {
+        for (name, is_trial) in [
+            ("tree/CMakeFiles/4.1.2/CompilerIdCUDA/a.out", true),
+            ("tree/CMakeFiles/CMakeScratch/TryCompile-x/src.c", true),
+            ("tree/detect/CMakeFiles/cmTC_0a1b2.dir/d.cu.o", true),
+            ("tree/CMakeFiles/FindOpenMP/ompver_C.bin", true),
+            ("tree/meson-private/sanitycheckcuda.cu", true),
+            ("subject/__cmake_determine_cuda", true),
+            ("subject/conftest.c", true),
+            ("tree/CMakeFiles/CheckIPO.dir/a.cu.o", false),
+            ("tree/CMakeFiles/FindPeaks.dir/a.cu.o", false),
+            ("tree/libk.so.p/k.cu.o", false),
+        ] {
+            assert_eq!(is_trial_name(name), is_trial, "{name}");
+        }
+    }
 }

@@ -1,18 +1,24 @@
 //! The ways in which a subject is built. Each runs the project's own tools, with the cell's shims.
 
 mod binaries;
+mod cmake;
+mod command;
 mod database;
+mod meson;
 mod patterns;
 mod pip;
 mod recipe;
 mod step;
 mod targets;
+mod toolkit_lack;
 
 use std::path::PathBuf;
 
+use anyhow::Result;
+
 pub(crate) use self::recipe::Recipe;
 use crate::{
-    cell::{Findings, Outcome, Workspace},
+    cell::{Findings, Outcome, Workspace, python},
     compile::Builder,
     subject::Build,
     sys::stop::Stop,
@@ -67,11 +73,35 @@ impl Built {
             may_lack: None,
         }
     }
+
+    /// What a build has installed into the cell's Python, and what else it has linked.
+    fn linked(builder: &Builder<'_>) -> Result<Self> {
+        let workspace = builder.workspace;
+        let mut built =
+            pip::installed(workspace, &python::site_packages(workspace, &workspace.venv()))?;
+        built.binaries.extend(binaries::linked(builder, &built.binaries));
+        if built.binaries.is_empty() {
+            built.no_links =
+                Some("the build made no shared library and no program, so nothing was loaded");
+        }
+        if built.packages.is_empty()
+            && !built
+                .binaries
+                .iter()
+                .any(|file| built.site.as_ref().is_some_and(|site| file.starts_with(site)))
+        {
+            built.site = None;
+        }
+        Ok(built)
+    }
 }
 
 pub(crate) fn of(build: &Build) -> Box<dyn Frontend> {
     match build {
         Build::Pip => Box::new(pip::Pip),
+        Build::Cmake => Box::new(cmake::Cmake),
+        Build::Meson => Box::new(meson::Meson),
+        Build::Command(line) => Box::new(command::Command(line.clone())),
         Build::Targets => Box::new(targets::Targets),
         Build::Database(database) => Box::new(database.clone()),
     }

@@ -63,7 +63,9 @@ fn explain(
         return Err(Stop::Unsupported(format!("pip refuses this Python: {refusal}")));
     }
     ExternalPaths::new(workspace, findings).check_not_found(&message)?;
-    if let Some(advice) = lack(&message, &output) {
+    if let Some(advice) = super::toolkit_lack::advice(workspace, &message, &output)
+        .or_else(|| lack(&message, &output))
+    {
         findings.want_libraries_in(&message);
         return Err(Stop::Error(format!("{what} cannot run here: {shown}; {advice}")));
     }
@@ -180,6 +182,7 @@ fn lack(message: &str, output: &str) -> Option<String> {
         return Some("a build has no network unless --allow-network or `network = true` in [build] gives it one".to_owned());
     }
     let program = regex_captures!(r"(?m)(?:^|: )([\w.+-]+): (?:command )?not found$", output)
+        .or(regex_captures!(r"(?m)^make\S*: ([\w.+-]+): No such file or directory$", output))
         .map(|found| found.1);
     let spawned = regex_captures!(r"^FileNotFoundError: .*: '([\w.+-]+)'", message)
         .filter(|_| output.contains("in _execute_child"));

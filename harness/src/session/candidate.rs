@@ -7,7 +7,7 @@ use crate::{
     frontends::{self, Frontend},
     store::Store,
     subject::Subject,
-    toolchain::{self, Library, Needs, Toolchain},
+    toolchain::{self, Library, Needs, Tool, Toolchain},
 };
 
 /// A project, or one variant of a feedstock. The latter's sources and toolchain depend on the cell
@@ -72,7 +72,7 @@ impl Candidate for Subject {
             requires: settings.requires.clone(),
             packages: settings.packages.clone(),
             libraries: libraries.to_vec(),
-            ..Needs::default()
+            tools: tools(self),
         };
         Outcome::of(|_| {
             Ok(Prepared {
@@ -83,4 +83,15 @@ impl Candidate for Subject {
             })
         })
     }
+}
+
+/// The programs that a build may run, but for those that its Python requirements bring.
+fn tools(subject: &Subject) -> Vec<Tool> {
+    let is_required = |tool: &Tool| {
+        let names = subject.config.build.requires.iter();
+        let mut names = names.filter_map(|one| one.split(|c| " <>=!~;[".contains(c)).next());
+        names.any(|name| name == tool.name() || (*tool, name) == (Tool::Meson, "meson-python"))
+    };
+    let all = [Tool::Cmake, Tool::Meson, Tool::Make, Tool::Patchelf, Tool::PkgConfig].into_iter();
+    all.filter(|tool| subject.may_run(tool.name()) && !is_required(tool)).collect()
 }

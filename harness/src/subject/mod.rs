@@ -1,5 +1,7 @@
 //! The project under test.
 
+mod advice;
+mod build;
 mod contents;
 mod copy;
 pub(crate) mod database;
@@ -10,23 +12,20 @@ mod identity;
 mod links;
 mod requirements;
 mod starter;
+mod survey;
 
 use std::{
     collections::BTreeMap,
-    env,
     path::{Component, Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
 use fs_err as fs;
-use kernel_matrix_cells::{
-    Axes, BackEnd, BuildSettings, CONFIG_FILE, Config, InputError, LOCK_FILE, List, Lock, Selector,
-    feedstock::Feedstock,
-};
+use kernel_matrix_cells::{BuildSettings, CONFIG_FILE, Config, InputError, LOCK_FILE, Lock};
 
-use self::database::Database;
 pub use self::starter::write_starter;
 pub(crate) use self::{
+    build::Build,
     contents::Kind,
     copy::copy_tree,
     fetch::{Origin, fetch, fetch_source, unpack},
@@ -40,9 +39,6 @@ use crate::{
         secrets::without_credentials,
     },
 };
-
-/// Where a compilation database is looked for, in a project that has no other build.
-const DATABASES: [&str; 2] = ["compile_commands.json", "build/compile_commands.json"];
 
 /// A project's folder, which is only ever read, apart from its lock file.
 #[derive(Clone)]
@@ -64,19 +60,16 @@ pub struct Subject {
     pub is_users: bool,
 }
 
-/// Where a subject's commands come from.
-#[derive(Clone)]
-pub(crate) enum Build {
-    Pip,
-    Targets,
-    Database(Database),
-}
-
 impl Subject {
     /// Opens what a SUBJECT argument names or, with none, the project in the current folder.
     /// From then on, `store` keeps to its lock file.
     pub fn open(argument: Option<&str>, store: &Store) -> Result<Self> {
-        let here = current_project()?;
+        Self::open_with(argument, store, &BuildSettings::default())
+    }
+
+    /// The same with what the command line says about its build.
+    pub fn open_with(argument: Option<&str>, store: &Store, added: &BuildSettings) -> Result<Self> {
+        let here = build::current_project()?;
         let unnamed = InputError(format!("the path {} is not UTF-8; rename it", here.display()));
         ensure!(argument.is_some() || here.to_str().is_some(), unnamed);
         let here = files::text(&here);
@@ -101,15 +94,22 @@ impl Subject {
         store.read_lock(&folder)?;
         let mut config =
             parse_if_present(&folder.join(CONFIG_FILE), Config::parse)?.unwrap_or_default();
+        config.build.command = added.command.clone().or(config.build.command);
         let build = Build::of(&root, &folder, &config)?;
-        if let Build::Pip = build {
+        let has_options = !(config.build.options.is_empty() && added.options.is_empty());
+        if has_options && !build.takes_options() {
+            let origin = build.origin(&folder);
+            let why = format!("build options are for pip, CMake and Meson, and not for {origin}");
+            return Err(InputError(why).into());
+        }
+        if let Build::Pip | Build::Command(_) = build {
             config.build.requires.extend(requirements::implied(&folder));
         }
         let folder_name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let name =
             config.name.clone().filter(|name| !name.trim().is_empty()).unwrap_or_else(folder_name);
         let arguments = argument.map(without_credentials).into_iter().collect();
-        let subject = Self {
+        let mut subject = Self {
             cache: store.home.root().to_owned(),
             name,
             config,
@@ -120,6 +120,7 @@ impl Subject {
             arguments,
             is_users,
         };
+        subject.require(added);
         // One that is too large is refused before any toolchain is fetched.
         subject.contents(None)?;
         Ok(subject)
@@ -138,13 +139,6 @@ impl Subject {
             arguments: Vec::new(),
             is_users: false,
         }
-    }
-
-    /// Whether a SUBJECT argument names a feedstock, and no project with a build of its own.
-    pub fn is_feedstock(folder: &Path) -> bool {
-        let builds = ["setup.py", CONFIG_FILE].iter().chain(&DATABASES);
-        Feedstock::find(folder).is_some()
-            && !builds.into_iter().any(|name| folder.join(name).exists())
     }
 
     /// Adds what the command line says that its build needs.
@@ -172,33 +166,6 @@ impl Subject {
         if added.network {
             self.arguments.push("--allow-network".to_owned());
         }
-    }
-
-    /// The axes of a profile. A build without PyTorch or without CUDA does not get those by default.
-    pub fn axes(&self, profile: &str) -> Result<Axes, InputError> {
-        let (torch, back_ends) = match &self.build {
-            Build::Pip => (true, vec![BackEnd::Cuda]),
-            Build::Database(database) => (database.uses_torch(), vec![database.back_end()]),
-            Build::Targets => {
-                let targets = &self.config.targets;
-                let preferred = |back_ends: Vec<BackEnd>| back_ends.first().copied();
-                let back_ends = targets.iter().filter_map(|target| preferred(target.back_ends()));
-                (targets.iter().any(|target| target.torch), back_ends.collect())
-            }
-        };
-        let only = |selector| Some(List(vec![selector]));
-        let adapt = |axes: &mut Axes| {
-            if !torch {
-                axes.torch = only(Selector::None);
-            }
-            if back_ends.contains(&BackEnd::Rocm) {
-                axes.rocm = only(Selector::Range(None, None));
-            }
-            if !back_ends.contains(&BackEnd::Cuda) {
-                axes.cuda = if axes.rocm.is_none() { only(Selector::None) } else { None };
-            }
-        };
-        Ok(self.config.axes(profile, adapt)?.anchored(&self.folder()))
     }
 
     pub fn lock(&self) -> Result<Lock> {
@@ -233,43 +200,4 @@ impl Subject {
     pub(crate) fn folder(&self) -> PathBuf {
         self.root.join(&self.project)
     }
-}
-
-impl Build {
-    fn of(root: &Path, folder: &Path, config: &Config) -> Result<Self> {
-        let found = || DATABASES.iter().map(|name| folder.join(name)).find(|path| path.is_file());
-        let database = match &config.build.compile_commands {
-            Some(named) => folder.join(named),
-            None if !config.targets.is_empty() => return Ok(Self::Targets),
-            None if ["setup.py", "pyproject.toml"].iter().any(|name| folder.join(name).is_file()) => return Ok(Self::Pip),
-            None if Subject::is_feedstock(folder) => {
-                let hint = "is a feedstock, which `feedstock`, `blame` and `fix` take";
-                return Err(InputError(format!("{} {hint}", folder.display())).into());
-            }
-            None => found().ok_or_else(|| {
-                InputError(format!(
-                    "{} has no setup.py, no compile_commands.json and no [[target]] in {CONFIG_FILE}; \
-                     `init` writes a configuration to start from",
-                    folder.display()
-                ))
-            })?,
-        };
-        let parsed = parse_if_present(&database, |text| Database::parse(text, &database, root))?;
-        Ok(Self::Database(
-            parsed.ok_or_else(|| InputError(format!("there is no {}", database.display())))?,
-        ))
-    }
-}
-
-/// The current folder, or `kernels/` inside kernel-matrix's own repository.
-fn current_project() -> Result<PathBuf> {
-    let here = env::current_dir()?;
-    let is_project =
-        ["setup.py", CONFIG_FILE, DATABASES[0]].iter().any(|name| here.join(name).exists());
-    if is_project {
-        return Ok(here);
-    }
-    let is_checkout =
-        |top: &&Path| top.join("kernels").join(CONFIG_FILE).exists() && top.join("xtask").is_dir();
-    Ok(here.ancestors().find(is_checkout).map_or(here.clone(), |top| top.join("kernels")))
 }

@@ -1,8 +1,10 @@
 //! The Python packages that a `setup.py` needs without anyone having to say so.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use lazy_regex::{regex, regex_is_match};
+
+use super::survey::read;
 
 /// Those of `pyproject.toml`, and the usual helpers that `setup.py` imports without declaring.
 pub(super) fn implied(project: &Path) -> Vec<String> {
@@ -33,14 +35,10 @@ pub(crate) fn imported_helpers(project: &Path) -> Vec<String> {
     imports.captures_iter(&setup).map(|import| import[1].to_lowercase()).collect()
 }
 
-/// A file's text, in whatever encoding it has.
-fn read(file: &Path) -> String {
-    let bytes = fs::read(file).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -11,13 +11,12 @@ use kernel_matrix_cells::{CONFIG_FILE, InputError};
 use lazy_regex::regex_is_match;
 use walkdir::WalkDir;
 
-use super::{DATABASES, contents::is_litter};
+use super::{Build, contents::is_litter};
 use crate::sys::files::text;
 
 /// Writes a configuration in `folder`, with a target if that has sources and no build of its own.
 pub fn write_starter(folder: &Path) -> Result<PathBuf> {
-    let has_build = ["setup.py"].iter().chain(&DATABASES).any(|name| folder.join(name).is_file());
-    let sources = if has_build { Vec::new() } else { sources(folder) };
+    let sources = if Build::is_in(folder) { Vec::new() } else { sources(folder) };
     let includes_torch = |source: &String| {
         let text = fs::read_to_string(folder.join(source)).unwrap_or_default();
         regex_is_match!(r#"#\s*include\s*[<"](torch|ATen|c10)/"#, &text)
@@ -28,7 +27,7 @@ pub fn write_starter(folder: &Path) -> Result<PathBuf> {
     };
     let include_dirs = folder.join("include").is_dir().then_some("include");
     let target = format!(
-        "# Without a setup.py, each target is one shared library.\n\
+        "# In place of a build of the project's own, each target is one shared library.\n\
          {off}[[target]]\n{off}name = \"kernels\"\n{off}sources = {}\n{off}torch = {}\n{off}include-dirs = {}\n\
          # defines = [\"NDEBUG\"]\n# cxx-flags = [\"-O2\"]\n# nvcc-flags = [\"--use_fast_math\"]\n\
          # hipcc-flags = []\n# libraries = [\"cublas\"]\n# link-flags = []\n\

@@ -234,6 +234,11 @@ impl Toolchain {
         text(&self.gcc.programs().join(name))
     }
 
+    /// The folder that the compiler takes for the root of the system.
+    pub(crate) fn sysroot(&self) -> PathBuf {
+        self.gcc.sysroot()
+    }
+
     /// Where a loader would find the libraries of this toolchain.
     pub(crate) fn library_folders(&self) -> Vec<PathBuf> {
         let mut folders: Vec<_> = self.torch.iter().map(|torch| torch.root.join("lib")).collect();

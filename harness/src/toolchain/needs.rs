@@ -40,7 +40,7 @@ pub(crate) enum Library {
 }
 
 impl Tool {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Cmake => "cmake",
             Self::Meson => "meson",

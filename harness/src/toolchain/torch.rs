@@ -38,7 +38,7 @@ pub(crate) struct Torch {
     pub(crate) cuda: Option<Version>,
     pub(crate) hip: Option<Version>,
     /// Whether the store made it from PyPI's wheel.
-    pub(super) is_store_wheel: bool,
+    pub(crate) is_store_wheel: bool,
 }
 
 impl Torch {

@@ -95,8 +95,8 @@ impl Selection {
     /// Resolves the flags. It fetches no toolchain, and leaves `--out` alone.
     pub(super) fn plan(&self) -> Result<Planned> {
         let store = self.registries.store()?;
-        let mut subject = Subject::open(self.subject.as_deref(), &store)?;
-        subject.require(&self.settings.settings());
+        let mut subject =
+            Subject::open_with(self.subject.as_deref(), &store, &self.settings.settings())?;
         if self.profile != DEFAULT_PROFILE {
             subject.arguments.extend(["--profile".to_owned(), self.profile.clone()]);
         }

@@ -24,10 +24,9 @@ pub(super) fn examine(store: &Store) -> Finding {
             Err(error) => broken(error.to_string()),
         };
     }
-    let signs = [CONFIG_FILE, "setup.py", "compile_commands.json", "build/compile_commands.json"];
     match describe(store) {
         Ok(text) => Level::Fine.of(TOPIC, text),
-        Err(error) if signs.iter().any(|name| here.join(name).exists()) => {
+        Err(error) if here.join(CONFIG_FILE).exists() || Build::is_in(here) => {
             broken(format!("{error:#}"))
         }
         Err(_) => Level::Note.of(TOPIC, "none in this folder; name one to `matrix`, or run `init`"),
@@ -39,11 +38,7 @@ fn describe(store: &Store) -> Result<String> {
     for (axis, path) in subject.axes(DEFAULT_PROFILE)?.paths() {
         crate::toolchain::local_version(axis, path)?;
     }
-    let build = match subject.build {
-        Build::Pip => "setup.py",
-        Build::Targets => "[[target]] tables",
-        Build::Database(_) => "a compilation database",
-    };
+    let build = subject.build.origin(&subject.folder());
     let configuration = match subject.folder().join(CONFIG_FILE).exists() {
         true => format!("{CONFIG_FILE} is valid"),
         false => format!("it has no {CONFIG_FILE}, and needs none"),
