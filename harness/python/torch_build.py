@@ -2,7 +2,7 @@
 
 This file is installed as `torch/_kernel_matrix.py`, and is the last thing that `import torch` runs.
 KERNEL_MATRIX_TORCH_BUILD is `cpu`, or such as `cuda 12.9` or `rocm 6.2.41134`. Where the wheel is
-the right build, it is unset and nothing changes.
+the right build, it is unset.
 """
 
 import os
@@ -29,5 +29,13 @@ def present(torch: Any, build: str) -> None:
         torch._C._cuda_getArchFlags = lambda: os.environ["KERNEL_MATRIX_CARDS"].replace(",", " ")
 
 
+def present_cudnn(cudnn: Any) -> None:
+    """Has PyTorch report the cuDNN that it was built with, which its wheel would have brought."""
+    major, minor, patch = cudnn.getCompileVersion()
+    cudnn.getRuntimeVersion = cudnn.getCompileVersion
+    cudnn.getVersionInt = lambda: major * (10000 if major >= 9 else 1000) + minor * 100 + patch
+
+
+present_cudnn(sys.modules["torch"]._C._cudnn)
 if "KERNEL_MATRIX_TORCH_BUILD" in os.environ:
     present(sys.modules["torch"], os.environ["KERNEL_MATRIX_TORCH_BUILD"])

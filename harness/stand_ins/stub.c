@@ -1,4 +1,4 @@
-// What every function of a stub does: it says so, and fails.
+// What every function of a stub does: it prints its name, and fails.
 
 #include <stdio.h>
 #include <string.h>

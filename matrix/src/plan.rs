@@ -15,6 +15,7 @@ use crate::{
 pub struct Catalog {
     /// In rising order.
     pub offered: BTreeMap<Axis, Vec<Version>>,
+    /// The path of a PyTorch also has the Python series that it was built for.
     pub local: BTreeMap<(Axis, PathBuf), Version>,
 }
 
@@ -98,9 +99,16 @@ pub fn plan(axes: &Axes, config: &Config, catalog: &Catalog) -> Result<Vec<Cell>
 
     let mut cells = Vec::new();
     for torch in torches {
-        let pythons = match &pythons {
-            Some(pythons) => pythons.clone(),
-            None => vec![catalog.default_python(torch.as_ref().map(|torch| &torch.version))?],
+        let path = torch.as_ref().and_then(|torch| torch.path.clone());
+        let built_for = path.and_then(|path| catalog.local.get(&(Axis::Python, path)));
+        let pythons = match (&pythons, built_for) {
+            (Some(pythons), _) => pythons.clone(),
+            (None, Some(series)) => {
+                catalog.versions(Axis::Python, &[Selector::Prefix(series.clone())])?
+            }
+            (None, None) => {
+                vec![catalog.default_python(torch.as_ref().map(|torch| &torch.version))?]
+            }
         };
         for (toolkit, arch) in &toolkits {
             let gccs = match &gccs {

@@ -4,10 +4,14 @@
 //! modification time, a program cannot set those back.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     fs::Metadata,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt},
+    },
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
     time::{SystemTime, UNIX_EPOCH},
 };
 
@@ -100,7 +104,8 @@ fn contents(path: &Path, file: &Metadata, root: &Path) -> Result<String> {
     let bytes = match file {
         _ if file.is_symlink() => fs_err::read_link(path)?.as_os_str().as_bytes().to_vec(),
         _ if !file.is_file() => Vec::new(),
-        _ if file.len() > LARGEST_RELOCATED || path == root => return files::file_sha256(path),
+        _ if file.len() > LARGEST_RELOCATED => return large_contents(path, file),
+        _ if path == root => return files::file_sha256(path),
         _ => fs_err::read(path)?,
     };
     let mut portable = replaced(&bytes, root.as_os_str().as_bytes(), b"");
@@ -109,4 +114,46 @@ fn contents(path: &Path, file: &Metadata, root: &Path) -> Result<String> {
         portable = replaced(&portable, &[0], b"");
     }
     Ok(format!("{} {}", files::sha256(portable), file.mode() & 0o100))
+}
+
+/// A digest of a file that is mostly holes, as PyTorch's are, and that toolchains share by links.
+fn large_contents(path: &Path, file: &Metadata) -> Result<String> {
+    const BLOCK: usize = 1 << 16;
+    static KNOWN: Mutex<BTreeMap<[i64; 4], String>> = Mutex::new(BTreeMap::new());
+    let identity = [file.dev() as i64, file.ino() as i64, file.ctime(), file.ctime_nsec()];
+    let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(digest) = known().get(&identity) {
+        return Ok(digest.clone());
+    }
+    let (opened, zeros) = (fs_err::File::open(path)?, vec![0; BLOCK]);
+    let (mut buffer, mut blocks) = (zeros.clone(), file.len().to_string());
+    for start in (0..file.len()).step_by(BLOCK) {
+        let block = &mut buffer[..BLOCK.min((file.len() - start) as usize)];
+        opened.file().read_exact_at(block, start)?;
+        blocks.push(' ');
+        if *block != zeros[..block.len()] {
+            blocks.push_str(&files::sha256(block));
+        }
+    }
+    Ok(known().entry(identity).or_insert(files::sha256(blocks)).clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_file_is_known_by_its_bytes_and_their_places() {
+        let top = tempfile::tempdir().unwrap();
+        let digest = |name: &str, at: u64, bytes: &[u8]| {
+            let path = top.path().join(name);
+            let file = std::fs::File::create(&path).unwrap();
+            file.set_len(300_000).unwrap();
+            file.write_all_at(bytes, at).unwrap();
+            large_contents(&path, &file.metadata().unwrap()).unwrap()
+        };
+        assert_eq!(digest("hole", 0, b""), digest("zeros", 0, &[0; 200_000]));
+        assert_ne!(digest("first", 0, b"x"), digest("second", 1 << 16, b"x"));
+        assert_ne!(digest("last", 299_999, b"x"), digest("none", 0, b""));
+    }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     store::{Pip, Policy, Store},
     sys::{files, process},
-    toolchain,
+    toolchain::{self, Torch},
 };
 
 /// A new upstream release is noticed within this time.
@@ -28,6 +28,11 @@ pub fn catalog(store: &Store, axes: &Axes) -> Result<Catalog> {
     let mut local = BTreeMap::new();
     for (axis, path) in axes.paths() {
         local.insert((axis, path.to_owned()), toolchain::local_version(axis, path)?);
+        if axis == Axis::Torch
+            && let Some(python) = Torch::open(path)?.python()
+        {
+            local.insert((Axis::Python, path.to_owned()), python);
+        }
     }
     let at_hand = releases_of(store.at_hand());
     let mut offered = offered(store)?;

@@ -7,7 +7,7 @@ use std::{
 
 use kernel_matrix_cells::Axis;
 
-use super::{Toolchain, stand_ins, torch};
+use super::{Toolchain, needs, stand_ins, torch};
 use crate::sys::{files::text, process::shell_line};
 
 pub(crate) type Environment = BTreeMap<String, String>;
@@ -25,6 +25,8 @@ impl Toolchain {
             (stand_ins::CARDS, self.cards.clone()),
         ];
         variables.extend(self.torch_build.clone().map(|build| (torch::BUILD, build)));
+        let nvtx = self.libraries.iter().find(|(name, _)| *name == needs::NVTX);
+        variables.extend(nvtx.map(|(_, root)| ("NVTOOLSEXT_PATH", text(root))));
         match &self.gpu {
             Some(gpu) if gpu.axis == Axis::Cuda => variables.push(("CUDA_HOME", text(&gpu.root))),
             Some(gpu) => {

@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::Result;
-use kernel_matrix_cells::{Axis, Cell, InputError, Release, Rules, Toolkit, Version};
+use kernel_matrix_cells::{Axis, Cell, InputError, Release, Rules, Version};
 
 pub use self::catalog::catalog;
 use self::requirements::Python;
@@ -69,7 +69,8 @@ pub(crate) struct Toolchain {
     /// Meson builds for the Python that runs it, so it is installed as a requirement is.
     meson: Option<PathBuf>,
     packages: Option<PathBuf>,
-    libraries: Vec<(Library, PathBuf)>,
+    /// The prefixes of NVIDIA's libraries that are no part of the toolkit, by name.
+    libraries: Vec<(&'static str, PathBuf)>,
 }
 
 impl Toolchain {
@@ -87,7 +88,7 @@ impl Toolchain {
         cell.gcc.choose(&limits).map_err(Stop::Unsupported)?;
 
         let torch = match &cell.torch {
-            Some(Release { path: Some(path), .. }) => Some(own_torch(path, &cell.toolkit)?),
+            Some(Release { path: Some(path), .. }) => Some(own_torch(path, cell)?),
             Some(release) => Some(Torch::ensure(store, &release.version, &cell.python)?),
             None => None,
         };
@@ -128,7 +129,10 @@ impl Toolchain {
         }
         if let Some(cuda) = cuda {
             for &library in BTreeSet::from_iter(&needs.libraries) {
-                libraries.push((library, library.ensure(store, &cuda.version, wheel)?));
+                libraries.push((library.name(), library.ensure(store, &cuda.version, wheel)?));
+            }
+            if cuda.from_store && wheel.is_some() && cuda::number(&cuda.version) < 12090 {
+                libraries.push((needs::NVTX, needs::nvtx(store, &cuda.version)?));
             }
         }
         let mut packages = None;
@@ -259,7 +263,7 @@ impl Toolchain {
         add("meson", self.meson.as_ref());
         add("packages", self.packages.as_ref());
         self.tools.iter().for_each(|(tool, root)| add(tool.name(), Some(root)));
-        self.libraries.iter().for_each(|(library, root)| add(library.name(), Some(root)));
+        self.libraries.iter().for_each(|(name, root)| add(name, Some(root)));
         if let Some(Gpu { root, compiler: Some(compiler), .. }) = &self.gpu {
             add("clang", Some(compiler));
             let runtime = root.join("lib").join(rocm::LIBRARY).read_link().ok();
@@ -308,10 +312,17 @@ impl Gpu {
     }
 }
 
-/// A PyTorch on this machine is one build, and goes only with the kind of toolkit it was made for.
-fn own_torch(path: &Path, toolkit: &Toolkit) -> Result<Torch, Stop> {
+/// A PyTorch on this machine is one build, and goes only with the Python and the kind of toolkit
+/// that it was made for.
+fn own_torch(path: &Path, cell: &Cell) -> Result<Torch, Stop> {
     let torch = Torch::open(path)?;
-    let Some((axis, release)) = toolkit.release() else { return Ok(torch) };
+    if let Some(python) = torch.python().filter(|series| !cell.python.is_in(series)) {
+        let path = path.display();
+        return Err(Stop::Unsupported(format!(
+            "the PyTorch at {path} was built for Python {python}"
+        )));
+    }
+    let Some((axis, release)) = cell.toolkit.release() else { return Ok(torch) };
     let (built, major) =
         (if axis == Axis::Cuda { &torch.cuda } else { &torch.hip }, release.version.major());
     if built.as_ref().is_some_and(|built| built.major() == major) {
@@ -341,11 +352,22 @@ pub(crate) fn local_version(axis: Axis, path: &Path) -> Result<Version, InputErr
     })
 }
 
-/// Fetches one toolchain, and returns its folder.
-pub fn install(store: &Store, axis: Axis, version: &Version) -> Result<PathBuf> {
+/// Fetches one toolchain, and returns its folder. PyTorch is made importable by each of `pythons`.
+pub fn install(
+    store: &Store,
+    axis: Axis,
+    version: &Version,
+    pythons: &[Version],
+) -> Result<PathBuf> {
     match axis {
         Axis::Torch => {
-            Ok(Torch::ensure(store, version, Rules::get().default_python(Some(version)))?.root)
+            for python in pythons {
+                let torch = Torch::ensure(store, version, python)?;
+                let root = python::ensure(store, python, Some(version))?;
+                requirements::of_torch(store, Python { root: &root, version: python }, &torch)?;
+            }
+            let python = pythons.first().unwrap_or(Rules::get().default_python(Some(version)));
+            Ok(Torch::ensure(store, version, python)?.root)
         }
         Axis::Cuda => cuda::ensure(store, version),
         Axis::Rocm => rocm::ensure(store, version),

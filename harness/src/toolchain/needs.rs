@@ -13,6 +13,9 @@ use crate::{
     sys::{elf, files},
 };
 
+/// The label of [`nvtx`].
+pub(super) const NVTX: &str = "nvtx";
+
 #[derive(Default)]
 pub(crate) struct Needs {
     /// Python packages, with their pins and markers. They win over the Python's own.
@@ -109,33 +112,42 @@ impl Library {
         let asked = torch.map_or(Ok(Vec::new()), Torch::requirements)?;
         let asked = asked.iter().find(|one| requirements::project(one) == project);
         let release = asked.and_then(|one| Some(regex_captures!(r"==(\d[\d.]*\w*)", one)?.1));
-        let (name, requirement) = match release {
-            Some(release) => (format!("{project}-{release}"), format!("{project}=={release}")),
-            None => (project.clone(), project),
-        };
-        let library = format!("lib/lib{}.so", self.name());
-        store.ensure_since_format_2(&Recipe {
-            name,
-            basis: Vec::new(),
-            sources: vec![Source::Wheels {
-                requirements: vec![requirement],
-                python: Rules::get().default_python(None).clone(),
-                dependencies: false,
-            }],
-            finish: &|staging: &Staging<'_>| {
-                let wheel = staging.wheels.first().context("pip fetched nothing")?;
-                let unpacked = unpack_wheel(wheel, staging.root, |name| {
-                    let path = name.strip_prefix("nvidia/")?.split_once('/')?.1;
-                    let is_header = path.starts_with("include/") && !path.ends_with(".py");
-                    (is_header || path.starts_with(&library)).then_some(path)
-                })?;
-                let binary = unpacked.iter().find(|file| elf::is_elf(file));
-                let binary = binary.with_context(|| format!("its wheel has no {library}"))?;
-                elf::strip_to_interface(binary)?;
-                Ok(fs::rename(binary, staging.root.join(&library))?)
-            },
-        })
+        from_wheel(store, &project, release, self.name())
     }
+}
+
+/// A prefix with NVTX 2. Toolkits had it until 12.9 and PyTorch's CMake files look for it, but
+/// conda-forge's packages lack it.
+pub(super) fn nvtx(store: &Store, cuda: &Version) -> Result<PathBuf> {
+    let series = format!("{}.*", cuda.truncated(2));
+    from_wheel(store, &format!("nvidia-nvtx-cu{}", cuda.major()), Some(&series), "nvToolsExt")
+}
+
+/// A prefix with the headers of a wheel of NVIDIA's, and the symbols of its library `stem`.
+fn from_wheel(store: &Store, project: &str, release: Option<&str>, stem: &str) -> Result<PathBuf> {
+    let requirement = release.map_or(project.to_owned(), |release| format!("{project}=={release}"));
+    let library = format!("lib/lib{stem}.so");
+    store.ensure_since_format_2(&Recipe {
+        name: requirement.trim_end_matches(".*").replace("==", "-"),
+        basis: Vec::new(),
+        sources: vec![Source::Wheels {
+            requirements: vec![requirement],
+            python: Rules::get().default_python(None).clone(),
+            dependencies: false,
+        }],
+        finish: &|staging: &Staging<'_>| {
+            let wheel = staging.wheels.first().context("pip fetched nothing")?;
+            let unpacked = unpack_wheel(wheel, staging.root, |name| {
+                let path = name.strip_prefix("nvidia/")?.split_once('/')?.1;
+                let is_header = path.starts_with("include/") && !path.ends_with(".py");
+                (is_header || path.starts_with(&library)).then_some(path)
+            })?;
+            let binary = unpacked.iter().find(|file| elf::is_elf(file));
+            let binary = binary.with_context(|| format!("its wheel has no {library}"))?;
+            elf::strip_to_interface(binary)?;
+            Ok(fs::rename(binary, staging.root.join(&library))?)
+        },
+    })
 }
 
 /// A prefix with these packages of conda-forge.

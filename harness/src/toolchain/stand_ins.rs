@@ -63,7 +63,7 @@ pub(super) fn ensure(
         finish: &|staging: &Staging<'_>| {
             let mut stubs = Stubs::default();
             stubs.0.entry(DRIVER.to_owned()).or_default();
-            stubs.add_needed(&needing)?;
+            stubs.add_needed(&[needing.as_slice(), &offering].concat())?;
             let offered = stubs.add_offered(&offering)?;
             if let Some(cuda) = cuda.filter(|_| !offered.contains(DRIVER)) {
                 let names = driver_functions(gcc, cuda)?.into_iter();
@@ -72,7 +72,7 @@ pub(super) fn ensure(
             }
             let releases = [cuda.map(|cuda| &cuda.version), torch.and_then(|t| t.cuda.as_ref())];
             stubs.build(gcc, &Vec::from_iter(releases.into_iter().flatten()), staging)?;
-            cuda.map_or(Ok(()), |cuda| add_links(staging.root, cuda, &offered))
+            if cuda.is_some() { add_links(staging.root, &offered) } else { Ok(()) }
         },
     })
 }
@@ -244,7 +244,7 @@ fn driver_functions(gcc: &Gcc, cuda: &Gpu) -> Result<BTreeSet<String>> {
 }
 
 /// Gives the toolkit's libraries and the driver the names that a full installation has for them.
-fn add_links(root: &Path, cuda: &Gpu, offered: &BTreeSet<String>) -> Result<()> {
+fn add_links(root: &Path, offered: &BTreeSet<String>) -> Result<()> {
     for soname in offered.iter().map(String::as_str).chain([DRIVER]) {
         let plain = format!("lib{}.so", stem(soname));
         if plain != soname {
@@ -252,10 +252,8 @@ fn add_links(root: &Path, cuda: &Gpu, offered: &BTreeSet<String>) -> Result<()> 
         }
     }
     files::symlink(format!("../lib/{DRIVER}"), &root.join("link/libcuda.so"))?;
-    // Older releases of PyTorch have CMake look for it, and toolkits had it until 12.9.
-    let nvtx = "lib/libnvToolsExt.so.1";
-    if cuda::number(&cuda.version) < 12090 && root.join(nvtx).exists() {
-        files::symlink(format!("../{nvtx}"), &root.join("link/libnvToolsExt.so"))?;
+    for soname in offered {
+        files::symlink(format!("../lib/{soname}"), &root.join("link").join(soname))?;
     }
     Ok(())
 }

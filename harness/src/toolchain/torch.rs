@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use fs_err as fs;
 use kernel_matrix_cells::{Arch, GccLimit, Rules, Version};
-use lazy_regex::{bytes_regex, regex, regex_captures, regex_is_match};
+use lazy_regex::{regex, regex_captures, regex_is_match};
 
 use super::{Toolchain, stand_ins};
 use crate::{
@@ -20,8 +20,6 @@ use crate::{
     },
 };
 
-/// Holds the one string of `libtorch_python.so` that a build needs.
-const PYBIND11_ABI_FILE: &str = "lib/pybind11-abi.txt";
 const DERIVE_ROCM: &str = include_str!("../../python/derive_rocm.py");
 const PRESENT_BUILD: &str = include_str!("../../python/torch_build.py");
 /// The variable that tells [`PRESENT_BUILD`] of the cell's toolkit.
@@ -84,12 +82,25 @@ impl Torch {
         self.root.parent().unwrap_or(&self.root).to_owned()
     }
 
+    /// The Python series that it was built for.
+    pub(super) fn python(&self) -> Option<Version> {
+        files::entries(&self.root).iter().find_map(|(name, _)| {
+            let (_, minor) = regex_captures!(r"^_C\.cpython-3(\d+)-", name)?;
+            format!("3.{minor}").parse().ok()
+        })
+    }
+
+    /// Its METADATA, which ends with its README.
+    fn metadata(&self) -> Result<String> {
+        let mut beside = files::entries(&self.site_packages()).into_iter();
+        let found =
+            beside.find(|(name, _)| name.starts_with("torch-") && name.ends_with(".dist-info"));
+        Ok(fs::read_to_string(found.context("PyTorch has no dist-info")?.1.join("METADATA"))?)
+    }
+
     /// What its metadata requires, with the markers.
     pub(super) fn requirements(&self) -> Result<Vec<String>> {
-        let mut beside = files::entries(&self.site_packages()).into_iter();
-        let found = beside.find(|(name, _)| regex_is_match!(r"^torch-.*\.dist-info$", name));
-        let text =
-            fs::read_to_string(found.context("PyTorch has no dist-info")?.1.join("METADATA"))?;
+        let text = self.metadata()?;
         let lines = text.lines().filter_map(|line| line.strip_prefix("Requires-Dist: "));
         Ok(lines.map(String::from).collect())
     }
@@ -115,22 +126,24 @@ impl Torch {
         }
     }
 
-    /// Refuses a gcc that this release's own `cpp_extension.py` or headers would.
+    /// Refuses a gcc below what this release's own headers or README demand.
     pub(super) fn require_gcc(&self, gcc: &Version) -> Result<(), Stop> {
-        let rule = regex!(r"(?-u)\nMINIMUM_GCC_VERSION = \((\d+)|__GNUC__ < (\d+)\)?\s+#error");
-        let mut least = 0;
-        for file in ["utils/cpp_extension.py", "include/c10/util/C++17.h"] {
-            // Newer releases have no such header.
-            let text = fs::read_to_string(self.root.join(file)).unwrap_or_default();
-            for (_, [major]) in rule.captures_iter(&text).map(|found| found.extract()) {
-                least = least.max(major.parse()?);
+        // Newer releases have no such header, and older ones no such sentence.
+        let header = fs::read_to_string(self.root.join("include/c10/util/C++17.h"));
+        let (header, readme) = (header.unwrap_or_default(), self.metadata().unwrap_or_default());
+        let demands = [
+            regex_captures!(r"(?-u)__GNUC__ < (\d+)\s+#error", &header),
+            regex_captures!(r"(?-u)gcc (\d+\.\d+)[.\d]* or newer is required", &readme),
+        ];
+        let least =
+            demands.into_iter().flatten().flat_map(|(_, least)| least.parse::<Version>()).max();
+        match least.filter(|least| gcc < least) {
+            Some(least) => {
+                let release = self.version.truncated(2);
+                Err(Stop::Unsupported(format!("PyTorch {release} needs gcc {least} or later")))
             }
+            None => Ok(()),
         }
-        if gcc.major() >= least {
-            return Ok(());
-        }
-        let release = self.version.truncated(2);
-        Err(Stop::Unsupported(format!("PyTorch {release} needs gcc {least} or later")))
     }
 
     /// The limit that this release's own `cpp_extension.py` sets for a CUDA release, if any.
@@ -151,14 +164,6 @@ impl Torch {
         Ok(c10.exports.iter().any(|symbol| {
             symbol.starts_with("_ZN3c10") && symbol.contains("__cxx1112basic_string")
         }))
-    }
-
-    /// The compiler, library and ABI tags of its pybind11, such as `_gcc_libstdcpp_cxxabi1011`.
-    pub(crate) fn pybind11_abi(&self) -> Result<String> {
-        match fs::read_to_string(self.root.join(PYBIND11_ABI_FILE)) {
-            Ok(abi) => Ok(abi),
-            Err(_) => scan_pybind11_abi(&self.root.join("lib/libtorch_python.so")),
-        }
     }
 
     /// A ROCm PyTorch derived from this CUDA one by its own hipify, as AMD's builds are.
@@ -198,7 +203,7 @@ impl Torch {
 }
 
 /// Imports a PyTorch that is new in the store, so that Python writes the bytecode of just those
-/// modules that a build loads. That takes a tenth of the time that compiling them all would.
+/// modules that a build loads. Most of PyTorch's are never loaded.
 pub(super) fn compile_bytecode(store: &Store, toolchain: &Toolchain) -> Result<()> {
     let (Some(torch), Some(requirements)) = (&toolchain.torch, &toolchain.torch_requirements)
     else {
@@ -248,20 +253,10 @@ fn finish(staging: &Staging<'_>) -> Result<()> {
 
 /// Leaves of the libraries in the package at `root` only what a build asks of them.
 pub(super) fn strip_libraries(root: &Path) -> Result<()> {
-    fs::write(
-        root.join(PYBIND11_ABI_FILE),
-        scan_pybind11_abi(&root.join("lib/libtorch_python.so"))?,
-    )?;
     for (name, path) in files::entries(&root.join("lib")) {
         if name.contains(".so") {
             elf::strip_to_interface(&path)?;
         }
     }
     Ok(())
-}
-
-fn scan_pybind11_abi(library: &Path) -> Result<String> {
-    let bytes = fs::read(library)?;
-    let found = bytes_regex!(r"(?-u)__pybind11_internals_v\d+(\w+?)__").captures(&bytes);
-    Ok(found.map(|found| String::from_utf8_lossy(&found[1]).into_owned()).unwrap_or_default())
 }

@@ -61,7 +61,14 @@ pub(crate) fn run(args: Args) -> Result<Verdict> {
             let catalog = catalog(&store, &axes)?;
             for axis in Axis::ALL {
                 for version in catalog.versions(axis, axes.get(axis).unwrap_or_default())? {
-                    say(&install(&store, axis, &version)?.to_string_lossy());
+                    let mut pythons = Vec::new();
+                    if axis == Axis::Torch {
+                        pythons = match axes.get(Axis::Python) {
+                            Some(named) => catalog.versions(Axis::Python, named)?,
+                            None => vec![catalog.default_python(Some(&version))?],
+                        };
+                    }
+                    say(&install(&store, axis, &version, &pythons)?.to_string_lossy());
                 }
             }
         }

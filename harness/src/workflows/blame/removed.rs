@@ -18,7 +18,7 @@ pub(super) fn declarations(store: &Store, cause: &Cause, example: &CellReport) -
     };
     let compare = |axis: Axis, good: &str, bad: &str| {
         let headers = |version: &str| {
-            Some(install(store, axis, &version.parse().ok()?).ok()?.join("include"))
+            Some(install(store, axis, &version.parse().ok()?, &[]).ok()?.join("include"))
         };
         let mut found = find(&headers(good)?, &headers(bad)?, &error.message)?;
         found.file = format!("<{axis} {good}>/include/{}", found.file);

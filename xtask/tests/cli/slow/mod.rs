@@ -28,3 +28,4 @@ mod shortcuts;
 mod streams;
 mod subjects;
 mod targets;
+mod toolchains;
