@@ -42,6 +42,9 @@ class Watch:
             return
         self.asked.add(os.path.join(os.getcwd(), path))
         path = os.path.abspath(path)
+        # No key describes the commits and tags of the copy's repository.
+        if path.startswith(self.cell) and ".git" in path[len(self.cell) :].split("/"):
+            self.is_whole = False
         if listed:
             self.listed.add(path)
         folders, folder = (self.cell, *self.toolchains), os.path.join(path, "")
@@ -154,12 +157,14 @@ class Watch:
         external, asked, listed = dict(self.external), sorted(self.asked), sorted(self.listed)
         hipify = sys.modules.get("torch.utils.hipify.hipify_python")
         results = getattr(hipify, "HIPIFY_FINAL_RESULT", {}).items()
+        setuptools = getattr(sys.modules.get("setuptools"), "__version__", "")
         seen = {
             "external": {path: is_listed for path, is_listed in external.items() if is_text(path)},
             "is_whole": self.is_whole and all(map(is_text, external)),
             "absent": [path for path in asked if is_text(path) and not os.path.exists(path)],
             "listed": list(filter(is_text, listed)),
             "unset": sorted(filter(is_text, self.unset)),
+            "setuptools": ".".join(re.findall(r"\d+", setuptools)[:3]),
             "exit_codes": sorted(self.exit_codes),
             "hipified": {
                 result.hipified_path: original

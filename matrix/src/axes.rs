@@ -19,15 +19,26 @@ pub enum Axis {
     Gcc,
     Python,
     Glibc,
+    Setuptools,
 }
 
 impl Axis {
-    pub const ALL: [Self; 6] =
-        [Self::Torch, Self::Cuda, Self::Rocm, Self::Gcc, Self::Python, Self::Glibc];
+    pub const ALL: [Self; 7] = [
+        Self::Torch,
+        Self::Cuda,
+        Self::Rocm,
+        Self::Gcc,
+        Self::Python,
+        Self::Glibc,
+        Self::Setuptools,
+    ];
+
+    /// Those that tell apart the cells of one PyTorch and one toolkit.
+    pub const HOST: [Self; 4] = [Self::Gcc, Self::Python, Self::Glibc, Self::Setuptools];
 
     /// How many leading parts of a version name a series on this axis.
     pub fn series(self) -> usize {
-        if self == Self::Gcc { 1 } else { 2 }
+        if matches!(self, Self::Gcc | Self::Setuptools) { 1 } else { 2 }
     }
 }
 
@@ -40,6 +51,7 @@ impl fmt::Display for Axis {
             Self::Gcc => "gcc",
             Self::Python => "python",
             Self::Glibc => "glibc",
+            Self::Setuptools => "setuptools",
         })
     }
 }
@@ -54,6 +66,7 @@ pub struct Axes {
     pub gcc: Option<List<Selector>>,
     pub python: Option<List<Selector>>,
     pub glibc: Option<List<Selector>>,
+    pub setuptools: Option<List<Selector>>,
     pub arch: Option<List<Arch>>,
     pub cover: Option<Cover>,
 }
@@ -68,6 +81,7 @@ impl Axes {
             Axis::Gcc => &self.gcc,
             Axis::Python => &self.python,
             Axis::Glibc => &self.glibc,
+            Axis::Setuptools => &self.setuptools,
         };
         list.as_ref().map(|list| list.0.as_slice())
     }
@@ -84,6 +98,7 @@ impl Axes {
             gcc: self.gcc.or(base.gcc),
             python: self.python.or(base.python),
             glibc: self.glibc.or(base.glibc),
+            setuptools: self.setuptools.or(base.setuptools),
             arch: self.arch.or(base.arch),
             cover: self.cover.or(base.cover),
         }

@@ -106,6 +106,8 @@ pub struct Cell {
     pub gcc: Gcc,
     pub python: Version,
     pub glibc: Version,
+    /// With none, the subject's pins decide, or else it is the one that comes with Python.
+    pub setuptools: Option<Version>,
     /// The architectures that the user named for this back end. With none, the subject decides.
     pub arch: Vec<Arch>,
 }
@@ -137,6 +139,7 @@ impl Cell {
         }
         at.insert(Axis::Python, self.python.clone());
         at.insert(Axis::Glibc, self.glibc.clone());
+        at.extend(self.setuptools.clone().map(|version| (Axis::Setuptools, version)));
         at
     }
 }

@@ -146,6 +146,7 @@ enum Value<'a> {
     Gcc(Option<&'a Version>),
     Python(&'a Version),
     Glibc(&'a Version),
+    Setuptools(&'a Version),
 }
 
 /// The pairs of values in each cell, numbered. An unsupported cell has none.
@@ -160,13 +161,14 @@ impl Pairs {
         let mut numbers = HashMap::new();
         let mut of = vec![Vec::new(); cells.len()];
         for (cell, pairs) in cells.iter().zip(&mut of).filter(|(cell, _)| needs_building(cell)) {
-            let values = [
+            let mut values = vec![
                 Value::Torch(&cell.torch),
                 Value::Toolkit(&cell.toolkit),
                 Value::Gcc(named_gcc(cell)),
                 Value::Python(&cell.python),
                 Value::Glibc(&cell.glibc),
             ];
+            values.extend(cell.setuptools.iter().map(Value::Setuptools));
             for (index, first) in values.iter().enumerate() {
                 for second in &values[index + 1..] {
                     let next = numbers.len();

@@ -43,7 +43,7 @@ pub use number::{Number, OneOrMore};
 pub use plan::{Catalog, plan};
 pub use platform::Platform;
 pub use rules::{HipRelease, Rules};
-pub use search::{Outcome, find_cause};
+pub use search::{Outcome, find_cause, vary_setuptools};
 pub use selector::{List, Selector};
 pub use target::{BackEnd, Target};
 pub use version::Version;

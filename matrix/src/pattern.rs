@@ -15,13 +15,22 @@ pub(crate) struct Pattern {
     gcc: Option<List<Selector>>,
     python: Option<List<Selector>>,
     glibc: Option<List<Selector>>,
+    setuptools: Option<List<Selector>>,
     pub(crate) stage: Option<Stage>,
     pub(crate) reason: Option<String>,
 }
 
 impl Pattern {
     fn named(&self) -> impl Iterator<Item = (Axis, &[Selector])> {
-        let lists = [&self.torch, &self.cuda, &self.rocm, &self.gcc, &self.python, &self.glibc];
+        let lists = [
+            &self.torch,
+            &self.cuda,
+            &self.rocm,
+            &self.gcc,
+            &self.python,
+            &self.glibc,
+            &self.setuptools,
+        ];
         Axis::ALL.into_iter().zip(lists).filter_map(|(axis, list)| Some((axis, &*list.as_ref()?.0)))
     }
 

@@ -95,7 +95,9 @@ pub fn plan(axes: &Axes, config: &Config, catalog: &Catalog) -> Result<Vec<Cell>
     let toolkits = toolkits(axes, catalog)?;
     let torches = catalog.resolve(Axis::Torch, axes.get(Axis::Torch).unwrap_or_default())?;
     let [gcc, python] = [&gccs, &pythons].map(|named| named.as_ref().map_or(1, Vec::len));
-    require_few([torches.len(), toolkits.len(), gcc, python, glibcs.len()])?;
+    let setuptools = named(Axis::Setuptools)?;
+    let sizes = [torches.len(), toolkits.len(), gcc, python, glibcs.len()];
+    require_few(sizes, setuptools.as_ref().map(Vec::len))?;
 
     let mut cells = Vec::new();
     for torch in torches {
@@ -123,21 +125,29 @@ pub fn plan(axes: &Axes, config: &Config, catalog: &Catalog) -> Result<Vec<Cell>
                     gcc: gcc.clone(),
                     python: python.clone(),
                     glibc: glibc.clone(),
+                    setuptools: None,
                     arch: arch.clone(),
                 }));
             }
         }
     }
+    if let Some(releases) = &setuptools {
+        let each = |cell: Cell| {
+            releases.iter().map(move |one| Cell { setuptools: Some(one.clone()), ..cell.clone() })
+        };
+        cells = cells.into_iter().flat_map(each).collect();
+    }
     cells.retain_mut(|cell| survives_excludes(cell, config));
     Ok(cells)
 }
 
-fn require_few(sizes: [usize; 5]) -> Result<(), InputError> {
+fn require_few(sizes: [usize; 5], setuptools: Option<usize>) -> Result<(), InputError> {
     let [torch, toolkit, gcc, python, glibc] = sizes;
-    match sizes.into_iter().fold(1, usize::saturating_mul) {
+    let more = setuptools.map(|size| format!(" × {size} setuptools")).unwrap_or_default();
+    match sizes.into_iter().chain(setuptools).fold(1, usize::saturating_mul) {
         cells if cells > MOST_CELLS => Err(InputError(format!(
-            "{torch} torch × {toolkit} toolkit × {gcc} gcc × {python} python × {glibc} glibc come \
-             to {cells} cells, over the limit of {MOST_CELLS}; narrow an axis"
+            "{torch} torch × {toolkit} toolkit × {gcc} gcc × {python} python × {glibc} glibc{more} \
+             come to {cells} cells, over the limit of {MOST_CELLS}; narrow an axis"
         ))),
         _ => Ok(()),
     }

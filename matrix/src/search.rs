@@ -44,6 +44,19 @@ pub fn find_cause(
     cause
 }
 
+/// Finds how the failure of `failing` depends on its setuptools, which must be named.
+pub fn vary_setuptools(
+    failing: &Cell,
+    catalog: &Catalog,
+    check: &mut dyn FnMut(&Cell) -> Outcome,
+) -> Cause {
+    let mut search = Search { base: failing.clone(), catalog, named: &[], check, gcc_floor: None };
+    let mut cause = Cause::default();
+    search.vary(Axis::Setuptools, &mut cause);
+    cause.cleared.retain(|span| span.from != span.to);
+    cause
+}
+
 struct Search<'a> {
     base: Cell,
     catalog: &'a Catalog,
@@ -247,6 +260,7 @@ impl Search<'_> {
             Axis::Gcc => cell.gcc = Gcc::Named(version),
             Axis::Python => cell.python = version,
             Axis::Glibc => cell.glibc = version,
+            Axis::Setuptools => cell.setuptools = Some(version),
         }
         let refused = Rules::get().unsupported_reason(&cell.coordinates()).is_some();
         if axis == Axis::Torch && refused && !self.named.contains(&Axis::Python) {

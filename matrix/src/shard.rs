@@ -117,7 +117,9 @@ pub fn split(cells: &[Cell], count: usize) -> Vec<Vec<usize>> {
 pub fn outline(cells: &[Cell]) -> String {
     let line = |cell: &Cell| {
         let arch: Vec<_> = cell.arch.iter().map(ToString::to_string).collect();
-        format!("{} {}\n", toolchains(cell).join(" "), arch.join(","))
+        let setuptools = cell.setuptools.as_ref().map(|version| format!(" setuptools{version}"));
+        let toolchains = toolchains(cell).join(" ") + &setuptools.unwrap_or_default();
+        format!("{toolchains} {}\n", arch.join(","))
     };
     cells.iter().map(line).collect()
 }
@@ -180,6 +182,7 @@ mod tests {
             gcc: Gcc::NewestOf(vec![v("13.4.0")]),
             python: v("3.12.8"),
             glibc: v("2.28"),
+            setuptools: None,
             arch: Vec::new(),
         };
         let row = |torch| toolkits.split(' ').map(move |cuda| cell(torch, cuda));

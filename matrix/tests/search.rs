@@ -38,6 +38,7 @@ fn search(start: &str, world: impl Fn(&Coordinates, &Cell) -> Outcome) -> (Strin
         gcc: Gcc::Named(v(words[2])),
         python: v("3.12.8"),
         glibc: v("2.28"),
+        setuptools: None,
         arch: words[3..].iter().map(|arch| arch.parse().unwrap()).collect(),
     };
     let mut built = Vec::new();

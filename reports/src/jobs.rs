@@ -61,7 +61,8 @@ impl Plan<'_> {
             let mut all = parts.iter().flat_map(|(_, cells)| cells).map(|cell| cell.version(*axis));
             all.next().is_some_and(|first| all.any(|other| other != first))
         };
-        let varying: Vec<_> = [Axis::Python, Axis::Glibc].into_iter().filter(varies).collect();
+        let varying: Vec<_> =
+            [Axis::Python, Axis::Glibc, Axis::Setuptools].into_iter().filter(varies).collect();
         let hosts = |cell: &CellReport| -> String {
             let named = |axis: &Axis| Some(format!(", {axis} {}", cell.version(*axis)?));
             varying.iter().filter_map(named).collect()

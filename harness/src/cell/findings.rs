@@ -6,7 +6,7 @@ use std::{
 };
 
 use kernel_matrix_cells::{
-    Stage,
+    Stage, Version,
     results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Work},
 };
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,8 @@ pub(crate) struct Findings {
     pub(crate) wanted: BTreeSet<Library>,
     /// The variables that the subject's own code read, and that were not set.
     pub(crate) unset_variables: BTreeSet<String>,
+    /// The release of setuptools that the build imported.
+    pub(crate) setuptools: Option<Version>,
     /// Whether a command could not be checked, though another's failure may outrank that.
     pub(crate) had_error: bool,
     pub(crate) notes: Vec<String>,
@@ -117,6 +119,7 @@ impl Findings {
         self.case_build = later.case_build.or(self.case_build.take());
         self.work.compiled += later.work.compiled;
         self.work.reused += later.work.reused;
+        self.setuptools = self.setuptools.take().or(later.setuptools);
         self.wanted.extend(later.wanted);
         self.unset_variables.extend(later.unset_variables);
         self.external.is_incomplete |= later.external.is_incomplete;

@@ -21,6 +21,8 @@ const WATCH: &str = include_str!("../../python/watch.py");
 pub(crate) const PATH_FILE: &str = "_kernel_matrix.pth";
 /// Set for a Python whose own reads do not matter.
 pub(crate) const UNWATCHED: &str = "KERNEL_MATRIX_UNWATCHED";
+const NO_PKG_RESOURCES: &str =
+    "raise ModuleNotFoundError(\"No module named 'pkg_resources'\", name=__name__)\n";
 /// The signals that end a child unasked. The first does so only when the machine steps in.
 const FAULTS: [(i32, &str); 5] =
     [(9, "SIGKILL"), (15, "SIGTERM"), (11, "SIGSEGV"), (7, "SIGBUS"), (6, "SIGABRT")];
@@ -35,7 +37,19 @@ pub(crate) fn create_environment(workspace: &Workspace<'_>) -> Result<()> {
     files::create(&watch.join("settings.json"), settings.to_string())?;
     files::create(&watch.join("_kernel_matrix_watch.py"), WATCH)?;
     files::clear(&watch.join("seen"))?;
+    if has_stray_pkg_resources(workspace) {
+        files::create(&watch.join("pkg_resources.py"), NO_PKG_RESOURCES)?;
+    }
     create_environment_at(workspace, &workspace.venv())
+}
+
+/// Whether the setuptools that came with Python has `pkg_resources`, and lies behind one that has not.
+fn has_stray_pkg_resources(workspace: &Workspace<'_>) -> bool {
+    let own = files::normalize(&workspace.toolchain.python().join("../.."));
+    let mut folders = workspace.toolchain.site_packages().into_iter();
+    let first = folders.find(|folder| folder.join("setuptools").is_dir());
+    first.is_some_and(|folder| !folder.join("pkg_resources").exists())
+        && site_packages(workspace, &own).join("pkg_resources").exists()
 }
 
 /// Makes another such environment, for a build that expects one at `root`.
@@ -83,6 +97,7 @@ pub(crate) struct Observations {
     absent: Vec<PathBuf>,
     listed: Vec<PathBuf>,
     unset: BTreeSet<String>,
+    setuptools: Option<String>,
     exit_codes: BTreeSet<i32>,
     hipified: BTreeMap<PathBuf, PathBuf>,
 }
@@ -101,6 +116,9 @@ pub(crate) fn take_observations(
             *findings.external.paths.entry(path).or_default() |= is_listed;
         }
         findings.unset_variables.extend(seen.unset);
+        if let Some(version) = seen.setuptools.and_then(|text| text.parse().ok()) {
+            findings.setuptools = Some(version);
+        }
         workspace.paths.add_copies(seen.hipified);
         all.absent.extend(seen.absent);
         all.listed.extend(seen.listed);

@@ -5,6 +5,7 @@ use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
     process::Command,
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -57,6 +58,8 @@ pub(crate) struct Workspace<'a> {
     /// [`Toolchain::folders`]
     pub(crate) toolchains: Vec<(String, PathBuf)>,
     pub(crate) paths: PathMapper,
+    /// [`Subject::object_stores`], once a sandbox has needed them.
+    pub(crate) object_stores: OnceLock<Vec<PathBuf>>,
     /// Whether the subject's code may write only in the cell's folder, and not see the user's home.
     pub(crate) is_sandboxed: bool,
 }
@@ -153,6 +156,7 @@ impl Workspace<'_> {
             ("CMAKE_BUILD_PARALLEL_LEVEL", requests),
             ("TORCH_EXTENSIONS_DIR", text(&self.jit())),
             ("PIP_CONFIG_FILE", "/dev/null".to_owned()),
+            ("GIT_CEILING_DIRECTORIES", text(self.folder.parent().unwrap_or(&self.folder))),
             // The order of a set of sources decides the order of a link.
             ("PYTHONHASHSEED", "0".to_owned()),
         ];
@@ -189,6 +193,7 @@ impl Workspace<'_> {
         let mut readable: Vec<_> = self.toolchains.iter().map(|(_, at)| at.clone()).collect();
         readable.extend([self.store.home.toolchains(), self.subject.root.clone()]);
         readable.extend(env::current_exe());
+        readable.extend(self.object_stores.get_or_init(|| self.subject.object_stores()).clone());
         let hidden = env::home_dir().into_iter().chain([self.store.home.builds()]).collect();
         let files = FileRules { writable: vec![self.folder.clone()], hidden, readable };
         Sandbox { allows_network, files: Some(files) }

@@ -4,6 +4,7 @@ mod binaries;
 mod cmake;
 mod command;
 mod database;
+mod isolation;
 mod meson;
 mod patterns;
 mod pip;

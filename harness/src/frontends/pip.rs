@@ -9,7 +9,7 @@ use anyhow::Result;
 use kernel_matrix_cells::Stage;
 use lazy_regex::{regex_captures, regex_is_match};
 
-use super::{Built, Frontend, binaries, step};
+use super::{Built, Frontend, binaries, isolation, step};
 use crate::{
     cell::{Findings, Outcome, Workspace, python},
     compile::Builder,
@@ -29,6 +29,7 @@ impl Frontend for Pip {
     fn build(&self, builder: &Builder<'_>) -> Outcome<Built> {
         Outcome::of(|findings| {
             let workspace = builder.workspace;
+            findings.notes.extend(isolation::undeclared_imports(workspace)?);
             let mut pip = workspace.build_command(workspace.python())?;
             pip.args(INSTALL).arg("--no-compile").env(python::UNWATCHED, "1");
             for option in &workspace.subject.config.build.options {

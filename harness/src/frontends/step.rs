@@ -83,10 +83,19 @@ fn explain(
     }
     findings.diagnose(diagnostic);
     let hint = match message.contains("No module named 'pkg_resources'") {
-        true => "; setuptools has dropped it, and --setuptools 80 takes a release that has it",
+        true => pkg_resources_hint(workspace),
         false => "",
     };
     Err(Stop::Fail(format!("{what} stopped with {shown}{hint}")))
+}
+
+fn pkg_resources_hint(workspace: &Workspace<'_>) -> &'static str {
+    let allows = |version| workspace.subject.allows_setuptools(workspace.cell, &version);
+    if "80.10".parse().is_ok_and(allows) {
+        "; setuptools 82 dropped it, and --setuptools 80 takes a release that has it"
+    } else {
+        "; setuptools 82 dropped it"
+    }
 }
 
 fn is_own_file(workspace: &Workspace<'_>, file: &Path) -> bool {

@@ -28,6 +28,11 @@ pub(crate) trait Candidate: Sync {
         Vec::new()
     }
 
+    /// Whether a cell may name its setuptools.
+    fn takes_setuptools(&self) -> bool {
+        false
+    }
+
     /// Why upstream has no such cell, if that is known before anything is fetched.
     fn unsupported_reason(&self, _: &Cell) -> Option<String> {
         None
@@ -58,6 +63,10 @@ impl Candidate for Subject {
         ["matrix".to_owned()].into_iter().chain(self.arguments.clone()).collect()
     }
 
+    fn takes_setuptools(&self) -> bool {
+        true
+    }
+
     fn unsupported_reason(&self, cell: &Cell) -> Option<String> {
         toolchain::unsupported_reason(cell)
     }
@@ -69,14 +78,16 @@ impl Candidate for Subject {
     fn prepare(&self, store: &Store, cell: &Cell, libraries: &[Library]) -> Outcome<Prepared> {
         let settings = &self.config.build;
         let needs = Needs {
-            requires: settings.requires.clone(),
+            requires: self.requirements(cell),
             packages: settings.packages.clone(),
             libraries: libraries.to_vec(),
             tools: tools(self),
         };
         Outcome::of(|_| {
+            let mut toolchain = Toolchain::provision(store, cell, &needs)?;
+            toolchain.notes.extend(self.notes_on_pins(cell));
             Ok(Prepared {
-                toolchain: Toolchain::provision(store, cell, &needs)?,
+                toolchain,
                 subject: self.clone(),
                 is_throwaway: false,
                 frontend: frontends::of(&self.build),

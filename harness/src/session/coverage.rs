@@ -2,8 +2,9 @@
 
 use kernel_matrix_cells::Axis;
 
+use super::dead_ends;
 use crate::{
-    cell::Findings,
+    cell::{Findings, Workspace},
     compile::{Builder, Record, Scope, reject_foreign_code},
     frontends::Built,
     sys::{elf, stop::Stop},
@@ -20,10 +21,14 @@ pub(super) fn require_code(
         reject_foreign_code(workspace, binary)?;
     }
     if !records.iter().any(|record| record.succeeded() && record.command.source().is_some()) {
-        return Err(dead_end("the build compiled nothing: it builds no extension", findings));
+        return Err(dead_ends::with_hints(
+            workspace,
+            "the build compiled nothing: it builds no extension",
+            findings,
+        ));
     }
     match &workspace.toolchain.gpu {
-        Some(gpu) if !has_gpu_code(&records, built) => Err(only_cpu(gpu.axis, findings)),
+        Some(gpu) if !has_gpu_code(&records, built) => Err(only_cpu(workspace, gpu.axis, findings)),
         _ => Ok(()),
     }
 }
@@ -37,22 +42,12 @@ fn has_gpu_code(records: &[Record], built: &Built) -> bool {
     built.binaries.iter().any(|binary| elf::has_section(binary, &[".nv_fatbin", ".hip_fatbin"]))
 }
 
-fn only_cpu(axis: Axis, findings: &Findings) -> Stop {
+fn only_cpu(workspace: &Workspace<'_>, axis: Axis, findings: &Findings) -> Stop {
     let why = format!(
-        "the build makes only CPU extensions, so nothing was checked against {axis}; if it needs a \
-         variable such as FORCE_CUDA, give that with --env, and if it has no GPU code, use --cuda none"
+        "the build makes only CPU extensions, so nothing was checked against {axis}; if it \
+         has no GPU code, use --cuda none"
     );
-    dead_end(&why, findings)
-}
-
-fn dead_end(why: &str, findings: &Findings) -> Stop {
-    let unset = Vec::from_iter(findings.unset_variables.iter().map(String::as_str)).join(", ");
-    if unset.is_empty() {
-        return Stop::Error(why.to_owned());
-    }
-    Stop::Error(format!(
-        "{why}; it read these variables, which are not set and which --env NAME=1 sets: {unset}"
-    ))
+    dead_ends::with_hints(workspace, &why, findings)
 }
 
 /// What a run that compiles only a part of the sources has left out.

@@ -4,6 +4,7 @@ mod candidate;
 mod cell_cache;
 mod containment;
 mod coverage;
+mod dead_ends;
 mod progress;
 mod stages;
 
@@ -14,7 +15,7 @@ use std::{
 use anyhow::Result;
 use fs_err as fs;
 use kernel_matrix_cells::{
-    Axis, Cell, Stage,
+    Axis, Cell, Coordinates, Stage,
     results::{CellReport, Status},
 };
 
@@ -177,8 +178,9 @@ impl<'a> Session<'a> {
         }
         report.settle_numerics();
         if matches!(report.status, Status::Pass | Status::Fail) {
-            let expected =
-                subject.subject().config.expected_failure(&report.coordinates(), report.stage);
+            let mut at = report.coordinates();
+            at.extend(report.setuptools.clone().map(|used| (Axis::Setuptools, used)));
+            let expected = subject.subject().config.expected_failure(&at, report.stage);
             report.expected_failure = expected.map(str::to_owned);
             let mark = self.failure_mark(subject, cell);
             // It only orders the next run.
@@ -259,6 +261,7 @@ impl<'a> Session<'a> {
             out: &self.options.out,
             original: if prepared.is_throwaway { None } else { Some(&prepared.subject.root) },
             toolchains: toolchain.folders(),
+            object_stores: Default::default(),
             paths: PathMapper::new(folder.join(Workspace::COPY), labels),
             is_sandboxed: self.options.sandbox,
             folder,
@@ -322,11 +325,12 @@ impl<'a> Session<'a> {
     fn reproduce(&self, subject: &dyn Candidate, cell: &Cell, report: &CellReport) -> String {
         let mut argv = subject.arguments();
         let back_end = cell.toolkit.release().map_or(Axis::Cuda, |(axis, _)| axis);
+        let at = coordinates(cell, report);
         for axis in Axis::ALL {
             let path =
                 cell.releases().find(|(on, _)| *on == axis).and_then(|(_, r)| r.path.as_deref());
             let none = [Axis::Torch, back_end].contains(&axis).then(|| "none".to_owned());
-            let value = path.map(text).or(report.version(axis).map(ToString::to_string)).or(none);
+            let value = path.map(text).or(at.get(&axis).map(ToString::to_string)).or(none);
             argv.extend(value.into_iter().flat_map(|value| [format!("--{axis}"), value]));
         }
         if !cell.arch.is_empty() {
@@ -340,10 +344,17 @@ impl<'a> Session<'a> {
     }
 }
 
+/// The versions that were asked for, with the gcc that was chosen.
+fn coordinates(cell: &Cell, report: &CellReport) -> Coordinates {
+    let mut at = cell.coordinates();
+    at.extend(report.gcc.clone().map(|gcc| (Axis::Gcc, gcc)));
+    at
+}
+
 /// A name that tells a cell from any other of its run, and suits a folder.
 fn id(subject: &dyn Candidate, cell: &Cell, report: &CellReport) -> String {
     let mut parts: Vec<_> =
-        report.coordinates().iter().map(|(axis, at)| format!("{axis}{at}")).collect();
+        coordinates(cell, report).iter().map(|(axis, at)| format!("{axis}{at}")).collect();
     let paths = cell.releases().filter_map(|(_, release)| release.path.as_deref());
     parts.extend(paths.map(|path| files::short_digest(text(path))));
     parts.extend(cell.arch.iter().map(|arch| arch.to_string().replace('+', "")));
@@ -392,6 +403,7 @@ mod tests {
             gcc: Gcc::Named(gcc.parse().unwrap()),
             python: "3.12".parse().unwrap(),
             glibc: "2.28".parse().unwrap(),
+            setuptools: None,
             arch: Vec::new(),
         });
 

@@ -44,6 +44,7 @@ impl Progress {
     pub(super) fn write_into(&self, report: &mut CellReport) {
         let found = &self.findings;
         report.stage = self.stage.or(report.stage);
+        report.setuptools = found.setuptools.clone().or(report.setuptools.take());
         report.stages.clone_from(&self.stages);
         report.arch.clone_from(&self.arch);
         report.notes.extend(found.notes.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kernel_matrix_cells::{Stage, results::Coverage};
 
-use super::{Options, containment, coverage, progress::Progress};
+use super::{Options, containment, coverage, dead_ends, progress::Progress};
 use crate::{
     cell::{IntegrityGuard, Workspace},
     checks::{Check, Import, Numerics, numerics},
@@ -58,6 +58,8 @@ impl Stages<'_> {
         let builder = Builder::new(workspace, guard, options)?;
         let built = self.progress.take(self.frontend.build(&builder));
         self.note_commands(&builder);
+        let built =
+            built.map_err(|stop| dead_ends::explain(&builder, stop, &mut self.progress.findings));
         if self.options.scope != Scope::Whole {
             return self.finish_in_part(&builder, built);
         }

@@ -86,7 +86,9 @@ impl Walk {
             };
             let (path, kind) = (entry.path(), entry.file_type());
             let name = prefix.join(path.strip_prefix(top)?);
-            if self.except.iter().any(|left| left == path) || (kind.is_dir() && is_litter(path)) {
+            // In a worktree or a submodule, `.git` is a file that leads to the user's repository.
+            let is_left_out = self.except.iter().any(|left| left == path) || path.ends_with(".git");
+            if is_left_out || (kind.is_dir() && is_litter(path)) {
                 // Left out.
             } else if kind.is_symlink() {
                 self.admit(&name)?;

@@ -12,10 +12,18 @@ use super::{
 use crate::sys::files;
 
 impl Subject {
-    /// Copies its contents, with its edits. A linked folder from elsewhere is put below `linked`,
-    /// since a `..` in it must not find the link's neighbours.
+    /// Copies its contents, with its edits and its repositories. A linked folder from elsewhere is
+    /// put below `linked`, since a `..` in it must not find the link's neighbours.
     pub(crate) fn copy_to(&self, target: &Path, linked: &Path, out: &Path) -> Result<()> {
-        copy(&self.root, self.contents(Some(out))?, target, Some(linked))?;
+        let contents = self.contents(Some(out))?;
+        let repositories = self.repositories(&contents);
+        copy(&self.root, contents, target, Some(linked))?;
+        for repository in repositories {
+            match repository.work_tree.strip_prefix(&self.root) {
+                Ok(name) => repository.mirror(&target.join(name))?,
+                Err(_) => repository.mirror_without_files(target.parent().unwrap_or(target))?,
+            }
+        }
         self.edits.iter().try_for_each(|(file, bytes)| files::create(&target.join(file), bytes))
     }
 }

@@ -7,7 +7,7 @@ use fs_err as fs;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::contents::contents;
+use super::{contents::contents, repository::Repository};
 use crate::{store::Store, sys::files};
 
 /// The tree that a key last came to.
@@ -79,15 +79,23 @@ fn is_intact(folder: &Path, record: &Record) -> bool {
     digest(folder).is_ok_and(|found| found == record.sha256)
 }
 
-/// Of a tree's files, and of where its links lead.
+/// Of a tree's files, of where its links lead, and of its commit and tags. Two clones of one commit
+/// have other files in `.git`.
 fn digest(tree: &Path) -> Result<String> {
-    let mut digest = files::tree_sha256(tree)?;
-    for entry in WalkDir::new(tree).sort_by_file_name() {
+    let (mut listing, mut links) = (String::new(), Vec::new());
+    let entries = WalkDir::new(tree).min_depth(1).sort_by_file_name().into_iter();
+    for entry in entries.filter_entry(|entry| entry.file_name() != ".git") {
         let path = entry?.into_path();
+        let name = path.strip_prefix(tree)?;
+        if path.is_file() {
+            listing += &format!("{} {}\n", files::file_sha256(&path)?, name.display());
+        }
         if path.is_symlink() {
-            let link = (path.strip_prefix(tree)?, fs::read_link(&path)?);
-            digest = files::sha256(format!("{digest} {link:?}"));
+            links.push(format!("{:?}", (name, fs::read_link(&path)?)));
         }
     }
-    Ok(digest)
+    let tree = fs::canonicalize(tree)?;
+    let history = Repository::within(&tree, &tree).map(|repository| repository.state());
+    let add = |digest, part| files::sha256(format!("{digest} {part}"));
+    Ok(links.into_iter().chain(history).fold(files::sha256(listing), add))
 }

@@ -3,6 +3,7 @@
 use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result, anyhow};
+use fs_err as fs;
 use kernel_matrix_cells::InputError;
 
 use super::links::confine;
@@ -20,10 +21,19 @@ pub(super) fn is_local(url: &str) -> bool {
     url.starts_with("file://") || url.starts_with('/')
 }
 
-/// Checks out a revision with its submodules.
+/// Checks out a revision with its submodules, and with the history and tags that name its version.
 pub(super) fn clone(store: &Store, url: &str, revision: Option<&str>, into: &Path) -> Result<()> {
     let git = |arguments: &[&str]| {
         let mut git = Command::new("git");
+        // The logs would keep the address, and upkeep would go on in the background.
+        git.args([
+            "-c",
+            "core.logAllRefUpdates=false",
+            "-c",
+            "gc.auto=0",
+            "-c",
+            "maintenance.auto=false",
+        ]);
         git.args(arguments).current_dir(into).env("GIT_TERMINAL_PROMPT", "0");
         git.env("GIT_HTTP_LOW_SPEED_LIMIT", "1");
         git.env("GIT_HTTP_LOW_SPEED_TIME", limits::silence().as_secs().to_string());
@@ -40,7 +50,8 @@ pub(super) fn clone(store: &Store, url: &str, revision: Option<&str>, into: &Pat
     let revision = revision.unwrap_or("HEAD");
     git(&["init", "--quiet"])?;
     git(&["remote", "add", "--", "origin", url])?;
-    let commit = match git(&["fetch", "--quiet", "--depth=1", "--", "origin", revision]) {
+    let fetch = ["fetch", "--quiet", "--tags", "--filter=blob:none", "--", "origin", revision];
+    let commit = match git(&fetch) {
         Ok(_) => "FETCH_HEAD".to_owned(),
         // An abbreviated commit cannot be asked for by name.
         Err(_) => {
@@ -56,6 +67,19 @@ pub(super) fn clone(store: &Store, url: &str, revision: Option<&str>, into: &Pat
     git(&["checkout", "--quiet", "--detach", commit.lines().last().unwrap_or_default()])?;
     git(&["submodule", "update", "--quiet", "--init", "--recursive"])
         .context("cannot fetch its submodules")?;
-    files::remove(&into.join(".git"))?;
+    remove_credentials(&into.join(".git"))?;
     confine(into)
+}
+
+/// git writes the address that it fetched from into a repository's settings and `FETCH_HEAD`.
+fn remove_credentials(repository: &Path) -> Result<()> {
+    for name in files::files_below(repository)? {
+        let file = repository.join(&name);
+        if name.ends_with("config") {
+            files::create(&file, without_credentials(&String::from_utf8_lossy(&fs::read(&file)?)))?;
+        } else if name.ends_with("FETCH_HEAD") {
+            files::remove(&file)?;
+        }
+    }
+    Ok(())
 }

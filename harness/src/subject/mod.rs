@@ -10,8 +10,11 @@ mod fetch_cache;
 mod git;
 mod identity;
 mod links;
+mod repository;
 mod requirements;
 mod starter;
+mod subfolders;
+mod submodules;
 mod survey;
 
 use std::{
@@ -30,7 +33,7 @@ pub(crate) use self::{
     copy::copy_tree,
     fetch::{Origin, fetch, fetch_source, unpack},
     links::confine,
-    requirements::imported_helpers,
+    requirements::{Declared, imported_helpers},
 };
 use crate::{
     store::Store,
@@ -95,7 +98,8 @@ impl Subject {
         let mut config =
             parse_if_present(&folder.join(CONFIG_FILE), Config::parse)?.unwrap_or_default();
         config.build.command = added.command.clone().or(config.build.command);
-        let build = Build::of(&root, &folder, &config)?;
+        let build = Build::of(&root, &folder, &config)
+            .map_err(|error| subfolders::add_hint(error, &root, &project, store.home.root()))?;
         let has_options = !(config.build.options.is_empty() && added.options.is_empty());
         if has_options && !build.takes_options() {
             let origin = build.origin(&folder);

@@ -34,8 +34,14 @@ pub fn catalog(store: &Store, axes: &Axes) -> Result<Catalog> {
             local.insert((Axis::Python, path.to_owned()), python);
         }
     }
-    let at_hand = releases_of(store.at_hand());
-    let mut offered = offered(store)?;
+    let mut at_hand = releases_of(store.at_hand());
+    if axes.get(Axis::Setuptools).is_some() {
+        at_hand.extend(locked_setuptools(store).into_iter().map(|one| (Axis::Setuptools, one)));
+    }
+    let mut offered = offered(store, "releases.json", ask)?;
+    if axes.get(Axis::Setuptools).is_some() {
+        offered.insert(Axis::Setuptools, setuptools_releases(store)?);
+    }
     let rules = Rules::get();
     offered.insert(Axis::Rocm, rules.hip.iter().map(|hip| hip.version.clone()).collect());
     for (axis, version) in &at_hand {
@@ -49,6 +55,28 @@ pub fn catalog(store: &Store, axes: &Axes) -> Result<Catalog> {
         *versions = narrowed(*axis, versions, &held, axes, store.policy.locked);
     }
     Ok(Catalog { offered, local })
+}
+
+/// The releases of setuptools on offer. Few runs need them, so they have a list of their own.
+pub(crate) fn setuptools_releases(store: &Store) -> Result<Vec<Version>> {
+    let ask = |store: &Store| {
+        let python = Rules::get().default_python(None).to_string();
+        let releases = Pip::new(store)?.versions("setuptools", &python)?;
+        Ok(Remembered { offered: BTreeMap::from([(Axis::Setuptools, releases)]) })
+    };
+    let mut lists = offered(store, "setuptools.json", ask)?;
+    let mut releases = lists.remove(&Axis::Setuptools).unwrap_or_default();
+    releases.retain(|version| Rules::get().covers(Axis::Setuptools, version));
+    releases.sort();
+    Ok(releases)
+}
+
+/// The releases of setuptools among the build requirements that the lock names.
+fn locked_setuptools(store: &Store) -> Vec<Version> {
+    let mut toolchains = store.lock().toolchains;
+    toolchains.retain(|name, _| name.starts_with("requires-"));
+    let packages = toolchains.values().flatten().filter(|package| package.name == "setuptools");
+    packages.filter_map(|package| package.version.parse().ok()).collect()
 }
 
 /// The releases that toolchains of these names are of.
@@ -99,7 +127,11 @@ fn narrowed(
     kept
 }
 
-fn offered(store: &Store) -> Result<BTreeMap<Axis, Vec<Version>>> {
+fn offered(
+    store: &Store,
+    list: &str,
+    ask: fn(&Store) -> Result<Remembered>,
+) -> Result<BTreeMap<Axis, Vec<Version>>> {
     if let Some(file) = env::var_os(FIXED_LIST).filter(|file| !file.is_empty()) {
         let refuse =
             |why: String| InputError(format!("{FIXED_LIST} names {}: {why}", file.display()));
@@ -108,7 +140,7 @@ fn offered(store: &Store) -> Result<BTreeMap<Axis, Vec<Version>>> {
             serde_json::from_slice(&json).map_err(|error| refuse(error.to_string()))?;
         return Ok(fixed.offered);
     }
-    let file = store.home.index().join("releases.json");
+    let file = store.home.index().join(list);
     let remembered = || serde_json::from_slice::<Remembered>(&std::fs::read(&file).ok()?).ok();
     let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
     let Policy { offline, locked } = store.policy;

@@ -22,6 +22,7 @@ use kernel_matrix_cells::{Axis, Cell, InputError, Release, Rules, Version};
 pub use self::catalog::catalog;
 use self::requirements::Python;
 pub(crate) use self::{
+    catalog::setuptools_releases,
     environment::Environment,
     needs::{Library, Needs, Tool},
     torch::Torch,
@@ -373,6 +374,7 @@ pub fn install(
         Axis::Rocm => rocm::ensure(store, version),
         Axis::Gcc => Ok(gcc::Gcc::ensure(store, version, Rules::get().default_glibc())?.root),
         Axis::Python => python::ensure(store, version, None),
+        Axis::Setuptools => Err(InputError::new("setuptools is installed for a subject").into()),
         Axis::Glibc => Err(InputError::new("glibc is installed as a part of gcc").into()),
     }
 }

@@ -42,12 +42,13 @@ impl Python<'_> {
 
     /// Whether it came with a package that meets a requirement of the form `name` or `name>=1.2`.
     fn has(&self, requirement: &str) -> bool {
-        let parts = regex_captures!(r"^([\w-]+) ?\(?(?:>=([\d.]+))?\)?$", requirement);
+        let parts = regex_captures!(r"^([\w-]+) ?\(?(?:>= ?([\d.]+))?\)?$", requirement);
         let Some((_, _, least)) = parts else { return false };
         let start = format!("{}-", project(requirement).replace('-', "_"));
         files::entries(&self.site_packages(self.root)).iter().any(|(name, _)| {
-            let version =
-                name.strip_prefix(&start).and_then(|name| name.strip_suffix(".dist-info"));
+            let version = name.strip_prefix(&start).and_then(|rest| {
+                Some(regex_captures!(r"^([\d.]+)(?:\.dist|-py[\d.]+\.egg)-info$", rest)?.1)
+            });
             version.is_some_and(|version| version.parse::<Version>().ok() >= least.parse().ok())
         })
     }
@@ -59,14 +60,15 @@ pub(super) fn project(requirement: &str) -> String {
     name.to_lowercase().replace(['_', '.'], "-")
 }
 
-/// A prefix into which pip has installed `wanted`, unless that asks for nothing but PyTorch.
+/// A prefix into which pip has installed `wanted`, unless that asks for nothing but PyTorch
+/// and what came with Python.
 pub(super) fn ensure(
     store: &Store,
     python: Python<'_>,
     wanted: &[String],
 ) -> Result<Option<PathBuf>> {
     let requirements: Vec<_> =
-        wanted.iter().filter(|one| project(one) != "torch").cloned().collect();
+        wanted.iter().filter(|one| project(one) != "torch" && !python.has(one)).cloned().collect();
     if requirements.is_empty() {
         return Ok(None);
     }

@@ -163,6 +163,11 @@ impl Feedstock {
                     "a feedstock is built with conda-forge's packages, so it takes neither --rocm nor a path",
                 ));
             }
+            if axis == Axis::Setuptools {
+                return Err(InputError::new(
+                    "a feedstock takes no --setuptools; pin it in the recipe's `host` requirements",
+                ));
+            }
             let releases = catalog.resolve(axis, selectors)?.into_iter();
             let each =
                 releases.flat_map(|release| moved(&selected, axis, release.map(|r| r.version)));
@@ -283,6 +288,7 @@ fn cell(
             .map_or_else(|| catalog.default_python(torch.as_ref()), Ok)?,
         glibc: or_forced(glibc, Axis::Glibc)
             .unwrap_or_else(|| Rules::get().default_glibc().clone()),
+        setuptools: None,
         arch: arch.cloned().collect(),
         torch: torch.map(Into::into),
         toolkit,

@@ -62,7 +62,7 @@ fn sets_axis(package: &str, axis: Axis) -> bool {
             is_target_tool(package, &["cuda-nvcc", "nvcc"])
                 || ["cuda-nvcc", "cuda-compiler"].contains(&package)
         }
-        Axis::Rocm => false,
+        Axis::Rocm | Axis::Setuptools => false,
         Axis::Gcc => {
             is_target_tool(package, &["gxx", "gcc"])
                 || ["cxx-compiler", "c-compiler"].contains(&package)

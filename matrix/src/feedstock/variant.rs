@@ -22,7 +22,7 @@ pub(super) fn keys(axis: Axis) -> &'static [&'static str] {
     match axis {
         Axis::Torch => &["pytorch", "libtorch"],
         Axis::Cuda => &["cuda_compiler_version"],
-        Axis::Rocm => &[],
+        Axis::Rocm | Axis::Setuptools => &[],
         Axis::Gcc => &["cxx_compiler_version", "c_compiler_version"],
         Axis::Python => &["python"],
         Axis::Glibc => &["c_stdlib_version"],

@@ -80,6 +80,10 @@ pub struct CellReport {
     pub gcc: Option<Version>,
     pub python: Option<Version>,
     pub glibc: Option<Version>,
+    /// The release that the build imported, or else the one that was named.
+    pub setuptools: Option<Version>,
+    /// Whether the run named a setuptools for this cell. Only then does it tell cells apart.
+    pub setuptools_named: bool,
     /// The architectures that the build's commands name.
     pub arch: Vec<String>,
     /// The conda-forge variants, by their names in `.ci_support`, that this cell stands for.
@@ -252,6 +256,8 @@ impl CellReport {
             Axis::Gcc => self.gcc.as_ref(),
             Axis::Python => self.python.as_ref(),
             Axis::Glibc => self.glibc.as_ref(),
+            Axis::Setuptools if self.setuptools_named => self.setuptools.as_ref(),
+            Axis::Setuptools => None,
         }
     }
 
@@ -260,8 +266,9 @@ impl CellReport {
     }
 
     pub fn set_coordinates(&mut self, at: &Coordinates) {
-        [self.torch, self.cuda, self.rocm, self.gcc, self.python, self.glibc] =
+        [self.torch, self.cuda, self.rocm, self.gcc, self.python, self.glibc, self.setuptools] =
             Axis::ALL.map(|axis| at.get(&axis).cloned());
+        self.setuptools_named = self.setuptools.is_some();
     }
 
     /// Whether it failed unexpectedly, or passed when it was expected to fail.

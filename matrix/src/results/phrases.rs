@@ -28,7 +28,7 @@ fn versions(cells: &[&CellReport], separator: &str) -> String {
             few => Some(format!("{axis} {}", few.join(", "))),
         }
     };
-    let shown = [Axis::Torch, Axis::Cuda, Axis::Rocm, Axis::Gcc];
+    let shown = [Axis::Torch, Axis::Cuda, Axis::Rocm, Axis::Gcc, Axis::Setuptools];
     shown.into_iter().filter_map(axis).collect::<Vec<_>>().join(separator)
 }
 

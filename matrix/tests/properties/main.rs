@@ -33,6 +33,7 @@ fn cell(torch: Option<&str>, cuda: &str, gcc: &str, python: &str, glibc: &str) -
         gcc: Gcc::Named(v(gcc)),
         python: v(python),
         glibc: v(glibc),
+        setuptools: None,
         arch: Vec::new(),
     }
 }

@@ -13,7 +13,7 @@ function heatMap() {
     const wanted = (cell) => Object.entries(only).every(([a, at]) => !at || cell.at[a] === at);
     replace(frame, mapTable(rowAxis, groupBy(cells.filter(wanted), squareOf)));
   };
-  const filters = ["gcc", "python", "glibc"].filter(splits).map((axis) => {
+  const filters = ["gcc", "python", "glibc", "setuptools"].filter(splits).map((axis) => {
     const releases = run.releases[axis].filter(Boolean).map((at) => [at, at]);
     return choice(axis, [["", "all"], ...releases], (at) => {
       only[axis] = at;

@@ -92,7 +92,7 @@ fn support(cells: &[&CellReport]) -> String {
     if bad.is_empty() {
         return mark;
     }
-    let only = [Axis::Gcc, Axis::Python, Axis::Glibc].into_iter().find_map(|axis| {
+    let only = Axis::HOST.into_iter().find_map(|axis| {
         let series = |cells: &[&CellReport]| -> BTreeSet<_> {
             cells
                 .iter()

@@ -13,11 +13,10 @@ use kernel_matrix_cells::{
 use super::outcome;
 use crate::phrases::toolkit;
 
-/// A row is a PyTorch release, and also a gcc, Python or glibc where cells differ in nothing else.
+/// A row is a PyTorch release, and also one of [`Axis::HOST`] where cells differ in nothing else.
 pub(super) fn write(out: &mut String, cells: &[CellReport]) -> fmt::Result {
     let mut row_axes = vec![Axis::Torch];
-    row_axes
-        .extend([Axis::Gcc, Axis::Python, Axis::Glibc].into_iter().filter(|a| splits(cells, *a)));
+    row_axes.extend(Axis::HOST.into_iter().filter(|a| splits(cells, *a)));
 
     let columns: BTreeSet<_> = cells.iter().map(toolkit).collect();
     let mut rows: BTreeMap<Vec<_>, BTreeMap<_, Vec<_>>> = BTreeMap::new();

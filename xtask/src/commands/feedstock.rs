@@ -26,6 +26,7 @@ Example:
     mut_arg("glibc", |arg| arg.help("Releases of the sysroot")),
     mut_arg("arch", |arg| arg.help("Architectures, in place of the recipe's TORCH_CUDA_ARCH_LIST")),
     mut_arg("rocm", |arg| arg.hide(true)),
+    mut_arg("setuptools", |arg| arg.hide(true)),
     mut_arg("profile", |arg| arg.hide(true))
 )]
 pub(crate) struct Args {

@@ -41,6 +41,9 @@ pub(super) struct Selection {
     /// glibc releases [default: 2.28]
     #[arg(long, value_name = "LIST")]
     glibc: Option<List<Selector>>,
+    /// setuptools releases; a project's own pin wins [default: the one that comes with Python]
+    #[arg(long, value_name = "LIST")]
+    setuptools: Option<List<Selector>>,
     /// Architectures, all built in each cell [default: the subject's, or sm_80 and gfx942]
     #[arg(long, value_name = "LIST")]
     arch: Option<List<Arch>>,
@@ -172,6 +175,7 @@ impl Selection {
             gcc: self.gcc.clone(),
             python: self.python.clone(),
             glibc: self.glibc.clone(),
+            setuptools: self.setuptools.clone(),
             arch: self.arch.clone(),
             cover: None,
         }

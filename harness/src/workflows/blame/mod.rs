@@ -5,14 +5,16 @@ mod removed;
 use std::collections::HashMap;
 
 use kernel_matrix_cells::{
-    Axis, Catalog, Cause, Cell, Factor, Gcc, Outcome, find_cause,
+    Axis, Catalog, Cause, Cell, Factor, Gcc, Outcome, Stage, find_cause,
     results::{CellReport, Report, Status},
+    vary_setuptools,
 };
 
 use crate::{
     session::{Candidate, Session},
     subject::Subject,
     sys::process,
+    toolchain::setuptools_releases,
 };
 
 /// Checks `cells`, newest first, until one fails unexpectedly, and reports the cause of that.
@@ -68,20 +70,55 @@ pub(crate) fn blame_each(
             Status::Error => Outcome::Unchecked,
         },
     };
-    let mut cause = Cause::default();
+    // Other releases of setuptools are quick to fetch, and most of what they break is in setup.
+    let is_suspect = failure.stage == Some(Stage::Setup) || failing.setuptools.is_some();
+    let by_setuptools = |check: &mut dyn FnMut(&Cell) -> Outcome| {
+        let Some(used) = &failure.setuptools else { return Cause::default() };
+        let catalog = setuptools_catalog(session, cells[index].0, &failing);
+        vary_setuptools(
+            &Cell { setuptools: Some(used.clone()), ..failing.clone() },
+            &catalog,
+            check,
+        )
+    };
+    let mut cause = if is_suspect { by_setuptools(&mut check) } else { Cause::default() };
+    let mut cleared = std::mem::take(&mut cause.cleared);
     for Range { catalog, named } in ranges(index) {
         if cause.axes.is_empty() {
             cause = find_cause(&failing, &catalog, &named, &mut check);
         }
     }
+    if cause.axes.is_empty() && !is_suspect {
+        Cause { axes: cause.axes, cleared, .. } = by_setuptools(&mut check);
+    }
+    cause.cleared.extend(cleared);
     // A search that was cut short would take the cells that it never built for no way out.
     if process::interrupted() {
         return Report::new(name, trials.reports);
+    }
+    if trials.reports.iter().any(|report| report.setuptools_named) {
+        trials.reports.iter_mut().for_each(|report| report.setuptools_named = true);
     }
     let example = first_bad(&cause, &trials.reports, &failure);
     cause.cell.clone_from(&example.id);
     cause.removed = removed::declarations(session.store, &cause, example);
     Report::new(name, trials.reports).with_causes(vec![cause])
+}
+
+/// The releases of setuptools that a subject's own pins leave open.
+fn setuptools_catalog(session: &Session<'_>, subject: &dyn Candidate, cell: &Cell) -> Catalog {
+    let mut catalog = Catalog::default();
+    if !subject.takes_setuptools() {
+        return catalog;
+    }
+    match setuptools_releases(session.store) {
+        Ok(mut releases) => {
+            releases.retain(|version| subject.subject().allows_setuptools(cell, version));
+            catalog.offered.insert(Axis::Setuptools, releases);
+        }
+        Err(error) => session.store.notice(&format!("setuptools is not varied: {error:#}")),
+    }
+    catalog
 }
 
 /// The cell at the first bad release, whose errors are the break itself and nothing later.

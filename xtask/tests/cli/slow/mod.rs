@@ -9,6 +9,7 @@ mod configuration;
 mod containment;
 mod copies;
 mod cover;
+mod dead_ends;
 mod doctor;
 mod faults;
 mod feedstock;
