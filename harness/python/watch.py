@@ -180,19 +180,36 @@ def is_text(path: str) -> bool:
     return not re.search("[\ud800-\udfff]", path)
 
 
-def main() -> None:
-    # The harness sets this for pip, whose children are watched all the same.
-    if os.environ.pop("KERNEL_MATRIX_UNWATCHED", None):
-        return
-    with open(os.path.join(HERE, "settings.json")) as file:
-        watch = Watch(**json.load(file))
+def begin(watch: Watch) -> None:
     out = os.path.join(HERE, "seen", os.urandom(8).hex())
     open(out, "w").close()
     atexit.register(watch.write, out, os.getpid())
+
+
+def fork() -> int:
+    """As `os.fork`, for a caller whose child runs its exit functions, and so can be watched too."""
+    if not WATCH:
+        return os.fork()
+    is_whole = WATCH.is_whole
+    pid = os.fork()
+    WATCH.is_whole = is_whole
+    if pid == 0:
+        begin(WATCH)
+    return pid
+
+
+def main() -> Watch | None:
+    # The harness sets this for pip, whose children are watched all the same.
+    if os.environ.pop("KERNEL_MATRIX_UNWATCHED", None):
+        return None
+    with open(os.path.join(HERE, "settings.json")) as file:
+        watch = Watch(**json.load(file))
+    begin(watch)
     watch.note_children()
     watch.note_variables()
     watch.note_paths()
     sys.addaudithook(watch.audit)
+    return watch
 
 
-main()
+WATCH = main()

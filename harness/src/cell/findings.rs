@@ -7,7 +7,7 @@ use std::{
 
 use kernel_matrix_cells::{
     Stage, Version,
-    results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Work},
+    results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Module, Work},
 };
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,7 @@ pub(crate) struct Findings {
     /// Whether a command could not be checked, though another's failure may outrank that.
     pub(crate) had_error: bool,
     pub(crate) notes: Vec<String>,
+    pub(crate) modules: Vec<Module>,
     pub(crate) numerics: Vec<CaseResult>,
     pub(crate) codegen: Vec<KernelResources>,
     pub(crate) device_build: Option<DeviceBuild>,
@@ -113,6 +114,7 @@ impl Findings {
         self.is_partial |= later.is_partial;
         self.had_error |= later.had_error;
         self.notes.extend(later.notes);
+        self.modules.extend(later.modules);
         self.numerics.extend(later.numerics);
         self.codegen.extend(later.codegen);
         self.device_build = later.device_build.or(self.device_build.take());

@@ -49,6 +49,7 @@ impl Progress {
         report.arch.clone_from(&self.arch);
         report.notes.extend(found.notes.clone());
         report.diagnostics = found.diagnostics().to_vec();
+        report.modules.clone_from(&found.modules);
         report.numerics.clone_from(&found.numerics);
         report.codegen.clone_from(&found.codegen);
         report.device_build.clone_from(&found.device_build);

@@ -142,6 +142,7 @@ impl Stages<'_> {
         }
         let Some(fault) = fault else { return Ok(()) };
         findings.retain_diagnostics(|_| false);
+        findings.modules.clear();
         findings.numerics.clear();
         findings.codegen.clear();
         (findings.device_build, findings.case_build) = (None, None);

@@ -10,6 +10,7 @@ mod deprecations;
 mod group;
 mod json;
 mod model;
+mod modules;
 mod neighbours;
 mod numerics;
 pub mod phrases;
@@ -28,6 +29,7 @@ pub use model::{
     CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, REPORT_FILES, Report,
     Severity, Status, Work,
 };
+pub use modules::{Module, ModuleCheck};
 pub use numerics::{CaseResult, CaseStatus, Executor};
 pub use shards::{Joined, Part, join};
 pub use verdict::{CellOutcome, Verdict};

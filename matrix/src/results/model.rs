@@ -6,8 +6,8 @@ use schemars::{JsonSchema, Schema, schema_for};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Part, Sample, Trend,
-    causes::causes, deprecations::deprecations, json::read_versioned,
+    Baseline, CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Module, Part, Sample,
+    Trend, causes::causes, deprecations::deprecations, json::read_versioned,
 };
 use crate::{Axis, Cause, Coordinates, InputError, Stage, Version};
 
@@ -102,6 +102,8 @@ pub struct CellReport {
     /// Where this cell differs from a real installation, and what it left unchecked.
     pub notes: Vec<String>,
     pub diagnostics: Vec<Diagnostic>,
+    /// The libraries and programs that the build made.
+    pub modules: Vec<Module>,
     pub numerics: Vec<CaseResult>,
     /// What `bundle` packs for this cell.
     pub device_build: Option<DeviceBuild>,

@@ -63,6 +63,7 @@ function openCell(cell, back) {
     cell.reproduce && part("Reproduce", command(cell.reproduce)),
     messages.length > 0 && part("Diagnostics", pagedList("div", messages, 10, (d) => diagnostic(d))),
     cell.more > 0 && h("p.muted", {}, `${cell.more} more are in report.json.`),
+    listed("Modules", cell.modules),
     listed("Numerics", cell.numerics),
     listed("Snapshots to review", cell.pending),
     listed("Notes", cell.notes),

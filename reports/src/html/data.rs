@@ -120,6 +120,7 @@ fn of_cell(cell: &CellReport, log: Option<String>, shared: &mut Shared) -> Value
         "reason": cell.reason,
         "expected": cell.expected_failure,
         "notes": cell.notes,
+        "modules": Vec::from_iter(cell.modules.iter().map(ToString::to_string)),
         "numerics": numerics_lines(&cell.numerics),
         "pending": cell.pending_snapshots,
         "more": diagnostics.len() - shown.len() + cell.failed_cases().count() - failed.len(),

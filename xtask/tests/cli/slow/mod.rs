@@ -15,6 +15,7 @@ mod faults;
 mod feedstock;
 mod fix;
 mod gpu_answers;
+mod import;
 mod odd_input;
 mod own_cases;
 mod pip;

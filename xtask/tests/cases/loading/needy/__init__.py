@@ -1,0 +1,1 @@
+import a_dependency  # noqa: F401

@@ -1,0 +1,3 @@
+from . import _C
+
+forward = _C.forward
