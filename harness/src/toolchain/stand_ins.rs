@@ -189,8 +189,12 @@ impl Stubs {
                 (format!("-DCUDA_VERSION={number}"), format!("-Wl,-soname,{soname}"));
             let mut arguments = vec!["-shared", "-fPIC", "-s", &define, &name, "-o", &output];
             arguments.extend([source, "exports.s", "-Wl,-Bsymbolic,--as-needed", "-ldl"]);
-            if exports.values().any(|export| export.version.is_some()) {
+            // Most have their soname for a version, and a script cannot spell every soname.
+            let versions = BTreeSet::from_iter(exports.values().flat_map(|one| &one.version));
+            if versions.iter().any(|version| *version != soname) {
                 arguments.push("-Wl,--version-script=versions");
+            } else if !versions.is_empty() {
+                arguments.push("-Wl,--default-symver");
             }
             run(gcc, scratch, &arguments).with_context(|| format!("cannot make {soname}"))?;
         }

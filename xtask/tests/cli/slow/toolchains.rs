@@ -62,7 +62,8 @@ flags = '-shared -Xcompiler -fPIC -cudart shared -lcublas -lcufft -lcuda'
 subprocess.check_call(f'nvcc probe.cu -o probe.so {flags}'.split())
 probe = ctypes.CDLL('./probe.so', os.RTLD_NOW)
 found = [probe.blas(), probe.fft(), probe.driver(), probe.launch(), probe.threads()]"#;
-    for cuda in ["12.9", "13.0"] {
+    // The wheel's own major release, the other one, and a toolkit from wheels.
+    for cuda in ["12.9", "13.0", "13.4"] {
         let cell = format!("--torch 2.10.0 --cuda {cuda} --gcc 13");
         prints(script, "", &cell, &format!("[-1, -1, 801, 801, {}]", 108 * 2048));
     }
