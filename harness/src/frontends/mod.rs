@@ -4,6 +4,7 @@ mod binaries;
 mod cmake;
 mod command;
 mod database;
+mod hub_kernel;
 mod isolation;
 mod meson;
 mod patterns;
@@ -103,6 +104,7 @@ pub(crate) fn of(build: &Build) -> Box<dyn Frontend> {
         Build::Cmake => Box::new(cmake::Cmake),
         Build::Meson => Box::new(meson::Meson),
         Build::Command(line) => Box::new(command::Command(line.clone())),
+        Build::HubKernel(kernel) => kernel.clone(),
         Build::Targets => Box::new(targets::Targets),
         Build::Database(database) => Box::new(database.clone()),
     }

@@ -21,11 +21,9 @@ pub(super) fn require_code(
         reject_foreign_code(workspace, binary)?;
     }
     if !records.iter().any(|record| record.succeeded() && record.command.source().is_some()) {
-        return Err(dead_ends::with_hints(
-            workspace,
-            "the build compiled nothing: it builds no extension",
-            findings,
-        ));
+        let mut why = "the build compiled nothing: it builds no extension".to_owned();
+        why.extend(workspace.subject.advice(None).map(|advice| format!("; {advice}")));
+        return Err(dead_ends::with_hints(workspace, &why, findings));
     }
     match &workspace.toolchain.gpu {
         Some(gpu) if !has_gpu_code(&records, built) => Err(only_cpu(workspace, gpu.axis, findings)),
@@ -43,9 +41,10 @@ fn has_gpu_code(records: &[Record], built: &Built) -> bool {
 }
 
 fn only_cpu(workspace: &Workspace<'_>, axis: Axis, findings: &Findings) -> Stop {
+    let advice = workspace.subject.advice(Some(axis));
+    let advice = advice.as_deref().unwrap_or("if it has no GPU code, use --cuda none");
     let why = format!(
-        "the build makes only CPU extensions, so nothing was checked against {axis}; if it \
-         has no GPU code, use --cuda none"
+        "the build makes only CPU extensions, so nothing was checked against {axis}; {advice}"
     );
     dead_ends::with_hints(workspace, &why, findings)
 }

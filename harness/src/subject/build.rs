@@ -11,7 +11,7 @@ use kernel_matrix_cells::{
 };
 use lazy_regex::regex_is_match;
 
-use super::{Subject, advice, database::Database, survey};
+use super::{Subject, advice, database::Database, hub_kernel::HubKernel, survey};
 use crate::sys::files::parse_if_present;
 
 /// Where a compilation database is looked for, in a project that has no `setup.py`.
@@ -26,6 +26,7 @@ pub(crate) enum Build {
     Meson,
     /// The user's own line for the shell.
     Command(String),
+    HubKernel(Box<HubKernel>),
     Targets,
     Database(Database),
 }
@@ -53,6 +54,11 @@ impl Build {
             let hint = "is a feedstock, which `feedstock`, `blame` and `fix` take";
             return Err(InputError(format!("{} {hint}", folder.display())).into());
         }
+        if has_hub_kernel(folder)
+            && let Some(kernel) = parse_if_present(&folder.join(HubKernel::FILE), HubKernel::parse)?
+        {
+            return Ok(Self::HubKernel(Box::new(kernel)));
+        }
         Ok(Self::of_build_system(folder).ok_or_else(|| InputError(advice::no_build(folder)))?)
     }
 
@@ -78,6 +84,7 @@ impl Build {
     pub(crate) fn is_in(folder: &Path) -> bool {
         folder.join("setup.py").is_file()
             || database_in(folder).is_some()
+            || has_hub_kernel(folder)
             || Self::of_build_system(folder).is_some()
     }
 
@@ -89,6 +96,7 @@ impl Build {
             Self::Cmake => "CMakeLists.txt",
             Self::Meson => "meson.build",
             Self::Command(_) => "a build command",
+            Self::HubKernel(_) => HubKernel::FILE,
             Self::Targets => "[[target]] tables",
             Self::Database(_) => "a compilation database",
         }
@@ -101,6 +109,10 @@ impl Build {
 
 fn database_in(folder: &Path) -> Option<PathBuf> {
     DATABASES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
+}
+
+fn has_hub_kernel(folder: &Path) -> bool {
+    HubKernel::is_in(&survey::read(&folder.join(HubKernel::FILE)))
 }
 
 /// Whether a `pyproject.toml` may make more than a package of plain Python.
@@ -137,6 +149,7 @@ impl Subject {
     pub fn axes(&self, profile: &str) -> Result<Axes, InputError> {
         let (torch, back_ends) = match &self.build {
             Build::Database(database) => (database.uses_torch(), vec![database.back_end()]),
+            Build::HubKernel(kernel) => (true, kernel.back_ends().into_iter().take(1).collect()),
             Build::Targets => {
                 let targets = &self.config.targets;
                 let preferred = |back_ends: Vec<BackEnd>| back_ends.first().copied();
@@ -166,7 +179,7 @@ impl Subject {
     pub(crate) fn may_run(&self, program: &str) -> bool {
         let folder = self.folder();
         let mut scripts = match &self.build {
-            Build::Targets | Build::Database(_) => return false,
+            Build::HubKernel(_) | Build::Targets | Build::Database(_) => return false,
             Build::Cmake => "cmake".to_owned(),
             Build::Meson => "meson".to_owned(),
             Build::Command(line) => {
@@ -233,6 +246,9 @@ mod tests {
             (&[cmake, ("build/compile_commands.json", database)], "a compilation database"),
             (&[cmake, ("recipe/meta.yaml", "")], "CMakeLists.txt"),
             (&[cmake, ("meta.yaml", "")], "is a feedstock"),
+            (&[cmake, ("build.toml", "[general]\nname='k'\n[torch]")], "build.toml"),
+            (&[cmake, ("build.toml", "[general]\nname='k'\n[torch-noarch]")], "no [torch] table"),
+            (&[cmake, ("build.toml", "[other]")], "CMakeLists.txt"),
             (&[project("[project]")], "pyproject.toml"),
             (&[project("[tool.ruff]"), ("meson.build", "")], "meson.build"),
             (&[project("[tool.ruff]")], "has no setup.py"),

@@ -8,6 +8,7 @@ pub(crate) mod database;
 mod fetch;
 mod fetch_cache;
 mod git;
+pub(crate) mod hub_kernel;
 mod identity;
 mod links;
 mod repository;

@@ -2,6 +2,7 @@
 
 mod archives;
 mod blame;
+mod build_systems;
 mod builtin;
 mod cache;
 mod cases;
