@@ -47,7 +47,7 @@ pub(crate) struct CondaBuild {
     pub(crate) version: Version,
     pub(crate) build: String,
     pub(crate) number: u64,
-    depends: Vec<String>,
+    pub(crate) depends: Vec<String>,
 }
 
 impl CondaBuild {
@@ -119,6 +119,14 @@ impl Conda {
 
     pub(crate) fn has(&self, name: &str) -> Result<bool> {
         Ok(self.query(vec![spec(name)?], false)?.iter().flat_map(RepoData::iter).next().is_some())
+    }
+
+    /// Whether the channel has all that `request` needs. A mirror may have only a part.
+    pub(crate) fn can_solve(&self, request: &CondaRequest) -> Result<bool> {
+        match self.solve(request) {
+            Err(error) if error.is::<rattler_solve::SolveError>() => Ok(false),
+            solved => solved.map(|_| true),
+        }
     }
 
     pub(super) fn solve(&self, request: &CondaRequest) -> Result<Vec<RepoDataRecord>> {

@@ -34,7 +34,7 @@ pub(crate) use self::{
     copy::copy_tree,
     fetch::{Origin, fetch, fetch_source, unpack},
     links::confine,
-    requirements::{Declared, imported_helpers},
+    requirements::Declared,
 };
 use crate::{
     store::Store,

@@ -74,7 +74,7 @@ pub(super) fn implied(project: &Path) -> Vec<String> {
 }
 
 /// The usual helpers that a project's `setup.py` imports.
-pub(crate) fn imported_helpers(project: &Path) -> Vec<String> {
+fn imported_helpers(project: &Path) -> Vec<String> {
     let setup = read(&project.join("setup.py"));
     let imports = regex!(r"(?m)^\s*(?:import|from) (numpy|Cython|pybind11|psutil|ninja)\b");
     imports.captures_iter(&setup).map(|import| import[1].to_lowercase()).collect()

@@ -56,16 +56,37 @@ fn strict() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
+fn restrict(command: &mut Command, ruleset: RulesetCreated) {
+    let restrict = move || match ruleset.try_clone()?.restrict_self() {
+        Ok(_) => Ok(()),
+        Err(_) => Err(io::Error::last_os_error()),
+    };
+    // SAFETY: between fork and exec this only makes system calls, and takes no lock or memory.
+    unsafe { command.pre_exec(restrict) };
+}
+
 impl Sandbox {
     /// Makes a command start within these limits.
     pub(crate) fn confine(&self, command: &mut Command) -> Result<()> {
-        let Some(ruleset) = self.ruleset()? else { return Ok(()) };
-        let restrict = move || match ruleset.try_clone()?.restrict_self() {
-            Ok(_) => Ok(()),
-            Err(_) => Err(io::Error::last_os_error()),
-        };
-        // SAFETY: between fork and exec this only makes system calls, and takes no lock or memory.
-        unsafe { command.pre_exec(restrict) };
+        if let Some(ruleset) = self.ruleset()? {
+            restrict(command, ruleset);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::confine`], and it cannot write below `folder` either, where the kernel sees to that.
+    pub(crate) fn confine_read_only(&self, command: &mut Command, folder: &Path) -> Result<()> {
+        if self.files.is_some() || !can_confine_files() {
+            return self.confine(command);
+        }
+        let (write, mut others) = (AccessFs::from_write(OLDEST), Vec::new());
+        add_all_but(&[fs_err::canonicalize(folder)?], "/".into(), &mut others);
+        // In a ruleset of its own, the limit on connections would forbid all moves between folders.
+        let mut ruleset = Ruleset::default().handle_access(write)?;
+        if !self.allows_network {
+            ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+        }
+        restrict(command, ruleset.create()?.add_rules(path_beneath_rules(others, write))?);
         Ok(())
     }
 

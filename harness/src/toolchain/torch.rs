@@ -53,8 +53,12 @@ impl Torch {
             }],
             finish: &finish,
         };
-        // In a lock of format 1, the default Python's wheel served every Python.
-        let stood_in = !store.format_1_pins(|name| name == format!("torch-{version}")).is_empty();
+        // In a lock of format 1, the default Python's wheel served every Python, and so did
+        // conda-forge's libtorch.
+        let served = |name: &str| {
+            name == format!("torch-{version}") || name.starts_with(&format!("libtorch-{version}-"))
+        };
+        let stood_in = !store.format_1_pins(served).is_empty();
         let folder =
             if stood_in { store.ensure_since_format_2(&recipe) } else { store.ensure(&recipe) };
         Ok(Self { is_store_wheel: true, ..Self::open(&folder?)? })
@@ -211,26 +215,25 @@ pub(super) fn compile_bytecode(store: &Store, toolchain: &Toolchain) -> Result<(
     };
     let folders = [torch.site_packages(), requirements.clone()];
     store.write_bytecode(&folders, &["torch/utils/hipify", "numpy"], || {
-        let scratch = tempfile::tempdir()?;
-        let path = std::env::join_paths(&folders)?;
-        let modules = "numpy, torch, torch.library, torch.utils.cpp_extension, \
-                       torch.utils.hipify.hipify_python";
-        let mut import = Command::new(toolchain.python());
-        import.env_clear().envs(toolchain.environment(scratch.path())).env("PYTHONPATH", path);
-        import.env_remove("PYTHONDONTWRITEBYTECODE").current_dir(scratch.path());
-        let finished =
-            process::run(import.args(["-c", &format!("import {modules}")]), HELPER_LIMIT)?;
-        let failed = || format!("PyTorch {} cannot be imported on this machine", torch.version);
-        finished.checked().map(drop).with_context(failed)
+        import_build_modules(toolchain, torch, &folders)
     })
 }
 
-/// Whether a build needs this file of the `torch` package.
-pub(super) fn is_kept(name: &str) -> bool {
-    regex_is_match!(
-        r"^torch/(include/|share/cmake/|lib/[^/]+\.so|_vendor/(__init__|packaging/)|utils/hipify/|(utils/)?[^/]+\.py$)",
-        name
-    )
+pub(super) fn import_build_modules(
+    toolchain: &Toolchain,
+    torch: &Torch,
+    folders: &[PathBuf],
+) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let path = std::env::join_paths(folders)?;
+    let modules = "numpy, torch, torch.library, torch.utils.cpp_extension, \
+                       torch.utils.hipify.hipify_python";
+    let mut import = Command::new(toolchain.python());
+    import.env_clear().envs(toolchain.environment(scratch.path())).env("PYTHONPATH", path);
+    import.env_remove("PYTHONDONTWRITEBYTECODE").current_dir(scratch.path());
+    let finished = process::run(import.args(["-c", &format!("import {modules}")]), HELPER_LIMIT)?;
+    let failed = || format!("PyTorch {} cannot be imported on this machine", torch.version);
+    finished.checked().map(drop).with_context(failed)
 }
 
 fn finish(staging: &Staging<'_>) -> Result<()> {
@@ -249,14 +252,4 @@ fn finish(staging: &Staging<'_>) -> Result<()> {
     fs::write(package.join("_kernel_matrix.py"), PRESENT_BUILD)?;
     let init = fs::read_to_string(package.join("__init__.py"))?;
     Ok(fs::write(package.join("__init__.py"), init + "\nimport torch._kernel_matrix\n")?)
-}
-
-/// Leaves of the libraries in the package at `root` only what a build asks of them.
-pub(super) fn strip_libraries(root: &Path) -> Result<()> {
-    for (name, path) in files::entries(&root.join("lib")) {
-        if name.contains(".so") {
-            elf::strip_to_interface(&path)?;
-        }
-    }
-    Ok(())
 }

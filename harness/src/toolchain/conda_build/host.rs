@@ -1,6 +1,6 @@
 //! The packages of a recipe's `host` that no other toolchain stands in for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use kernel_matrix_cells::{
@@ -37,7 +37,7 @@ pub(super) fn ensure(
     specs.extend(cuda.map(|cuda| format!("cuda-version {}.*", cuda.truncated(2))));
     specs.sort();
     specs.dedup();
-    let folder = store.ensure(&Recipe {
+    let folder = store.ensure_since_format_2(&Recipe {
         name: format!("host-{}", files::short_digest(specs.join("\n"))),
         basis: Vec::new(),
         sources: vec![Source::Conda(CondaRequest {
@@ -45,24 +45,34 @@ pub(super) fn ensure(
             except: Some(is_only_loaded),
             ..CondaRequest::default()
         })],
-        finish: &|staging: &Staging<'_>| {
-            files::remove_each(
-                staging.root,
-                &["conda-meta", "man", "share/man", "share/doc", "share/terminfo"],
-            )
-        },
+        finish: &|staging: &Staging<'_>| remove_unused(staging.root),
     })?;
     Ok((Some(folder), left_out))
 }
 
-/// Whether the store's Python or CUDA, or the capture of a build, does this package's job.
-fn is_supplied(requirement: &Requirement) -> bool {
-    let takes_newest =
-        requirement.version.is_empty() || regex_is_match!(r"^>[^,|]*$", &requirement.version);
+pub(super) fn remove_unused(prefix: &Path) -> Result<()> {
+    files::remove_each(prefix, &["conda-meta", "man", "share/man", "share/doc", "share/terminfo"])
+}
+
+/// Whether a path in a prefix is a part of its Python, for which the cell's own stands.
+pub(super) fn is_python(name: &str) -> bool {
+    !name.contains("/site-packages/")
+        && regex_is_match!(
+            r"^(bin/(python|pip)[\d.]*(-config)?$|(include|lib)/(lib)?python3)",
+            name
+        )
+}
+
+pub(super) fn takes_newest(requirement: &Requirement) -> bool {
+    requirement.version.is_empty() || regex_is_match!(r"^>[^,|]*$", &requirement.version)
+}
+
+/// Whether the store's Python or CUDA has this package.
+pub(super) fn is_supplied(requirement: &Requirement) -> bool {
     match &*requirement.name {
-        "setuptools" | "packaging" => takes_newest,
+        "setuptools" | "packaging" => takes_newest(requirement),
         "pip" | "wheel" | "ninja" | "filelock" | "typing_extensions" | "typing-extensions" => true,
-        "python-build" | "python-installer" | "python_abi" | "pytest-runner" | "uv" => true,
+        "python_abi" => true,
         other => cuda_parts::is_in_store(other),
     }
 }
@@ -74,13 +84,4 @@ fn is_only_loaded(name: &str) -> bool {
         r"^(pytorch|libtorch|triton|libmagma\w*|libcu(blas|sparse|solver|fft|rand|dnn|dss)|cuda-nvrtc)$",
         name
     )
-}
-
-/// The packages of `build` that a script would have to find on this machine, if it runs them.
-pub(super) fn unused_build_tools(output: &Output) -> Vec<&str> {
-    let compilers =
-        [Axis::Cuda, Axis::Gcc, Axis::Glibc].map(|axis| output.requirements(axis)).concat();
-    let everywhere = ["sed", "grep", "gawk", "coreutils", "findutils", "tar", "python", "libgomp"];
-    let others = output.build.iter().filter(|r| !compilers.contains(r) && !is_supplied(r));
-    others.map(|r| &*r.name).filter(|name| !everywhere.contains(name)).collect()
 }

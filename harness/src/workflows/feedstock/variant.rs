@@ -14,7 +14,7 @@ use crate::{
     frontends::Recipe,
     session::{Candidate, Prepared},
     store::Store,
-    subject::{Subject, imported_helpers},
+    subject::Subject,
     sys::{files, stop::Stop},
     toolchain::{
         Library,
@@ -107,10 +107,9 @@ impl Variant {
         let gcc = choose_gcc(store, cell)?.map_err(|reason| refuse(reason, findings))?;
         let (mut output, root, notes) = sources_with(&gcc, findings)?;
 
-        // PyTorch depends on numpy, so a setup.py may import it without `host` saying so.
-        if cell.torch.is_some() && imported_helpers(&root).iter().any(|name| name == "numpy") {
-            output.host.push(Requirement::parse("numpy"));
-        }
+        output
+            .host
+            .extend(self.subject.config.build.packages.iter().map(|p| Requirement::parse(p)));
         let (folder, requires) =
             (self.feedstock.recipe_folder().to_owned(), &self.subject.config.build.requires);
         let (conda, mut toolchain) =

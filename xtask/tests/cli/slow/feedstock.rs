@@ -45,7 +45,6 @@ fn a_migration_breaks_a_feedstock_and_the_patch_that_fix_writes_mends_it() {
         [&run.cells()[0]["torch"], &run.cells()[0]["arch"]],
         [&json!("2.5.1"), &json!(["sm_80"])]
     );
-    run.says("PyTorch is conda-forge's own: libtorch 2.5.1 cuda");
 
     check(&project, migration).exits(1).outcomes(&["fail:compile"]).says("--> twice.cu:12");
 
@@ -61,6 +60,17 @@ fn a_migration_breaks_a_feedstock_and_the_patch_that_fix_writes_mends_it() {
     assert!(line.starts_with("    - 0002-"), "{}", run.stdout);
     project.replace(META, "# [win]\n", &format!("# [win]\n{line}\n"));
     check(&project, migration).exits(0).outcomes(&["pass"]);
+}
+
+#[test]
+fn conda_forges_own_pytorch_is_built_against_and_imported() {
+    let project = small_twice();
+    let uses_torch = "#include <c10/cuda/CUDAFunctions.h>\nint cards = c10::cuda::device_count();";
+    project.write("upstream/twice.cu", &format!("{uses_torch}\n{KERNEL}"));
+    let no_card = "import torch; assert torch.ones(2).sum() == 2 and not torch.cuda.is_available()";
+    project.replace(META, "install . -vv", &format!("install . && python -c '{no_card}'"));
+    let run = check(&project, "--python 3.11").exits(0).outcomes(&["pass"]);
+    run.says("PyTorch is conda-forge's own: libtorch 2.5.1 cuda");
 }
 
 #[test]
@@ -119,6 +129,7 @@ fn architectures_are_judged_as_on_a_machine_without_a_card() {
     check(&project, "").exits(1).outcomes(&["fail:setup"]).says("Unknown CUDA arch");
     project.replace(META, "- TORCH_CUDA_ARCH_LIST=12.0", "- OTHER=1");
     check(&project, "").exits(1).outcomes(&["fail:setup"]).says("CI has no GPU");
+    project.replace(META, "script: ", "script: export TORCH_CUDA_ARCH_LIST=3.5; ");
     let run =
         check(&project, "--arch sm_90").exits(0).says("the recipe's own list was not checked");
     assert_eq!(run.cells()[0]["arch"], json!(["sm_90"]));
@@ -167,41 +178,19 @@ fn pins_that_cannot_be_solved_fail_and_a_flag_that_asks_for_the_same_does_not() 
 }
 
 #[test]
-fn a_script_that_cannot_be_followed_is_never_green() {
+fn the_script_runs_to_its_end_and_its_exit_code_is_the_verdict() {
     for (script, outcome, cause) in [
-        ("echo nothing", "error:setup", "it starts no build"),
-        ("cmake -B build", "error:setup", "it runs cmake"),
+        ("echo nothing", "error:setup", "the build compiled nothing"),
+        ("no-such-program", "error:setup", "no-such-program: command not found"),
+        ("echo $FEEDSTOCK_ROOT", "error:setup", "CI may set that variable"),
+        ("echo edit this script; exit 1", "fail:setup", "edit this script"),
+        (&format!("{INSTALL}\nrm -r $SP_DIR/tests"), "fail:setup", "rm: cannot remove"),
+        (&format!("{INSTALL}\n$CXX missing.cpp"), "fail:compile", "missing.cpp"),
+        (&format!("{INSTALL} -C--build-option=--gpu"), "fail:setup", "--gpu not recognized"),
         (
-            &format!("no-such-program\n{INSTALL}"),
-            "error:setup",
-            "`no-such-program` failed before the build",
-        ),
-        (
-            "echo edit this script; exit 1",
-            "fail:setup",
-            "gives up before the build: edit this script",
-        ),
-        (&format!("{INSTALL}\nmeson setup more || true"), "error:setup", "it runs meson"),
-        (&format!("{INSTALL}\n$CXX missing.cpp"), "error:setup", "`$CXX missing.cpp` failed after"),
-        (
-            &format!("{INSTALL} -C--build-option=--gpu"),
-            "error:setup",
-            "options of the build were not followed",
-        ),
-        (
-            &format!("{INSTALL}\nsleep 0.1; echo >> count.h"),
-            "error:setup",
-            "it changes count.h after",
-        ),
-        (
-            &format!("{INSTALL}\nrm -r $SP_DIR/tests\nFILL_FLAGS=-g pip install ."),
+            &format!("{INSTALL}\nrm -r build $SP_DIR/fill.*.so\nFILL_FLAGS=-g pip install ."),
             "fail:compile",
             "FROM_ENV",
-        ),
-        (
-            "python -m build -wn .\npip install dist/*.whl\nrm -r $SP_DIR/tests",
-            "pass",
-            "`rm -r $SP_DIR/tests` was not followed",
         ),
     ] {
         let project = fill();
@@ -210,16 +199,72 @@ fn a_script_that_cannot_be_followed_is_never_green() {
     }
     let project = fill();
     project.replace(SCRIPT, "FORCE_CUDA=1", "FORCE_CUDA=0");
-    check(&project, "--variant cuda").exits(3).says("builds only CPU extensions");
+    check(&project, "--variant cuda").exits(3).says("only CPU extensions");
+}
+
+#[test]
+fn build_and_uv_install_into_the_prefix() {
+    let project = fill();
+    project.replace(V1, "    - pip\n", "    - pip\n    - python-build\n    - uv\n");
+    let script = [
+        "pyproject-build -wnx .",
+        "uv pip install --no-deps dist/*.whl",
+        "rm $SP_DIR/fill.*.so",
+        "pip install dist/*.whl",
+        "cd /; python -c 'import fill'",
+    ];
+    project.replace(SCRIPT, INSTALL, &script.join("\n"));
+    check(&project, CPU).exits(0).outcomes(&["pass"]);
+}
+
+#[test]
+fn what_the_script_linked_has_to_load() {
+    let project = fill();
+    project.replace("upstream/fill.cpp", "static Py", "int gone();\nint at = gone();\nstatic Py");
+    check(&project, CPU).exits(1).outcomes(&["fail:import"]).says("gone()");
+    project.replace(SCRIPT, INSTALL, "python setup.py build");
+    check(&project, CPU).outcomes(&["fail:import"]).says("installed nothing that it linked");
+}
+
+#[test]
+fn cmake_and_make_come_from_the_store_and_a_library_in_the_prefix_is_loaded() {
+    let project = fill();
+    project.replace(V1, "  host:\n", "    - cmake\n    - make\n  host:\n");
+    project.write("upstream/k.cu", &format!("{KERNEL}int gone();\nint at = gone();\n"));
+    project.write(
+        "upstream/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.24)\nproject(k CUDA)\n\
+         add_library(k SHARED k.cu)\ninstall(TARGETS k)\n",
+    );
+    let script = [
+        "test $(command -v make) = $BUILD_PREFIX/bin/make",
+        "cmake $CMAKE_ARGS -DCMAKE_CUDA_ARCHITECTURES=80 -B tree",
+        "make -C tree -j$CPU_COUNT install",
+    ];
+    project.replace(SCRIPT, INSTALL, &script.join("\n"));
+    let run = check(&project, "--variant cuda --arch sm_90").outcomes(&["fail:import"]);
+    assert_eq!(run.says("gone()").cells()[0]["arch"], json!(["sm_90"]));
+}
+
+#[test]
+fn a_script_edits_its_prefixes_and_never_the_store() {
+    let project = fill();
+    let script = [
+        "grep -q edited $PREFIX/include/python3.12/Python.h && exit 1",
+        "echo '// edited' >> $PREFIX/include/python3.12/Python.h",
+        ": >> $CONDA_BUILD_SYSROOT/lib64/libc.so.6",
+    ];
+    project.replace(SCRIPT, INSTALL, &script.join("\n"));
+    for _ in 0..2 {
+        check(&project, CPU).outcomes(&["error:setup"]).says("libc.so.6: Permission denied");
+    }
 }
 
 #[test]
 fn a_recipe_that_compiles_nothing_or_cannot_be_read_says_why() {
     let project = fill();
     project.replace("upstream/setup.py", ", ext_modules=[fill]", ", py_modules=[]");
-    check(&project, CPU)
-        .exits(3)
-        .says("the recipe compiles nothing: its setup.py builds no extension");
+    check(&project, CPU).exits(3).says("the build compiled nothing: it builds no extension");
     project.replace(V1, "${{ compiler('cxx') }}", "make");
     let run = check(&project, CPU)
         .exits(3)

@@ -13,4 +13,6 @@ static_assert(RUNTIME, "the patch for CUDA");
 #endif
 static_assert(COUNT == 2 && EDITED && FROM_ENV == 110, "the recipe");
 
-PyObject* count() { return PyLong_FromLong(COUNT); }
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "fill"};
+
+PyMODINIT_FUNC PyInit_fill() { return PyModule_Create(&module); }
