@@ -12,7 +12,6 @@ use crate::{
     cell::Findings,
     compile::Builder,
     frontends::{Built, binaries, pip},
-    sys::files::normalize,
     toolchain::conda_build::Prefixes,
 };
 
@@ -45,12 +44,7 @@ pub(super) fn since(
         return Ok(built);
     }
 
-    let records = builder.records();
-    let links = records.iter().filter(|record| record.succeeded() && record.command.links());
-    let linked: HashSet<_> =
-        links.filter_map(|record| Some(normalize(&record.command.output()?))).collect();
-    built.binaries = binaries::below(&builder.workspace.sources());
-    built.binaries.retain(|binary| linked.contains(binary));
+    built.binaries = binaries::linked(builder, &[]);
     if built.binaries.is_empty() {
         built.no_links = Some("the script left no shared library or program, so none was loaded");
     } else {

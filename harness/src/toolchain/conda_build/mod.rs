@@ -123,6 +123,10 @@ impl CondaBuildEnv {
             let bundled = format!(":{}", text(&prefixes.site.join("torch/lib")));
             environment.entry("LD_LIBRARY_PATH".to_owned()).and_modify(|path| *path += &bundled);
         }
+        if toolchain.requirements.is_some() {
+            // What `--requires` names wins over the packages of `host`.
+            environment.insert("PYTHONPATH".to_owned(), text(&toolchain.site_packages()[0]));
+        }
         let variables = self.variables.iter();
         environment.extend(variables.map(|(name, value)| ((*name).to_owned(), value.clone())));
         environment
