@@ -60,7 +60,8 @@ impl OffloadBundle {
         let file = object::File::parse(object).map_err(|error| error.to_string())?;
         let Some(section) = file.section_by_name(".hip_fatbin") else { return Ok(None) };
         let image = section.data().map_err(|error| error.to_string())?;
-        let entries = entries(image).ok_or("its device code is compressed or relocatable")?;
+        let entries =
+            bundle_entries(image).ok_or("its device code is compressed or relocatable")?;
         let mut kernels = Vec::new();
         for (target, code) in entries {
             // Such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+`.
@@ -74,7 +75,7 @@ impl OffloadBundle {
 }
 
 /// Each target of a bundle, with its code.
-fn entries(bundle: &[u8]) -> Option<Vec<(&str, &[u8])>> {
+pub fn bundle_entries(bundle: &[u8]) -> Option<Vec<(&str, &[u8])>> {
     fn number(bytes: &mut &[u8]) -> Option<usize> {
         let word = bytes.split_off(..8)?.try_into().ok()?;
         usize::try_from(u64::from_le_bytes(word)).ok()

@@ -38,6 +38,11 @@ impl CompilerCommand {
         self.values(&OPTIONS).flat_map(|value| names.find_iter(value)).map(|name| name.as_str())
     }
 
+    /// The values of its options that choose architectures.
+    pub(crate) fn architecture_values(&self) -> impl Iterator<Item = &str> {
+        self.values(&OPTIONS)
+    }
+
     /// `native` means the cards of the machine, and those of a cell are its architectures.
     pub(super) fn resolve_native(&mut self, cards: &[Arch]) {
         let is_native = |one: &Argument| one.is(&OPTIONS) && one.value == "native";

@@ -7,7 +7,7 @@ use kernel_matrix_cells::{
     Version,
     results::{Module, ModuleCheck},
 };
-use lazy_regex::{regex_captures, regex_is_match};
+use lazy_regex::{regex_captures, regex_is_match, regex_replace};
 use object::{
     Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadCache, SymbolKind, elf,
     read::elf::ElfFile64,
@@ -124,6 +124,11 @@ impl Binary {
 
     pub(super) fn file_name(&self) -> String {
         self.path.file_name().unwrap_or_default().display().to_string()
+    }
+
+    /// Its file's name without Python's tag, so that a message is the same in every cell.
+    pub(super) fn label(&self) -> String {
+        regex_replace!(r"\.cpython-[\w-]+", &self.file_name(), "").into_owned()
     }
 
     /// Whether `other` links to it.

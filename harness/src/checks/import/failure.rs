@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
 use kernel_matrix_cells::results::{Diagnostic, Severity};
-use lazy_regex::{regex_captures, regex_find, regex_is_match, regex_replace_all};
+use lazy_regex::{regex_captures, regex_find, regex_is_match};
 use rustix::process::Signal;
 use serde::Deserialize;
 
@@ -121,9 +121,7 @@ impl<'a> Judge<'a> {
 
     pub(super) fn fail_to_load(&mut self, binary: &Binary, why: &str) {
         let verb = if binary.is_program { "start" } else { "load" };
-        // Without Python's tag, the message is the same in every cell.
-        let file = binary.file_name();
-        let file = regex_replace_all!(r"\.cpython-[\w-]+", &file, "");
+        let file = binary.label();
         self.fail(Diagnostic::new(Severity::Error, format!("{file} would not {verb}: {why}")));
     }
 
@@ -142,7 +140,7 @@ impl<'a> Judge<'a> {
 
     /// A library that did not load, or a program that would not start.
     pub(super) fn binary(&mut self, binary: &Binary, failure: &Failure) -> Result<()> {
-        let (file, summary) = (binary.file_name(), self.summary(failure));
+        let (file, summary) = (binary.label(), self.summary(failure));
         let absent = regex_captures!(r"(\S+): cannot open shared object file", &failure.message);
         if failure.is_machines() {
             self.error(format!("this machine cannot load {file}: {summary}"));
@@ -207,7 +205,7 @@ impl<'a> Judge<'a> {
             self.error(format!(
                 "{} needs {library}, which this cell lacks; if conda-forge has it, name its \
                  package with --package",
-                binary.file_name()
+                binary.label()
             ));
         }
         Ok(())

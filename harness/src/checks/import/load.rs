@@ -88,10 +88,10 @@ impl Results {
         let (workspace, built) = (judge.builder.workspace, judge.built);
         for binary in judge.binaries.iter().filter(|binary| !binary.is_program) {
             let Some(load) = self.libraries.get(&binary.path) else {
-                judge.error(format!("{} was not tried", binary.file_name()));
+                judge.error(format!("{} was not tried", binary.label()));
                 continue;
             };
-            let (name, file) = (load.name.as_deref(), binary.file_name());
+            let (name, file) = (load.name.as_deref(), binary.label());
             let mut check = if name.is_some() { ModuleCheck::Import } else { ModuleCheck::Load };
             match &load.failure {
                 // It may take symbols from that program.

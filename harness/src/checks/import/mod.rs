@@ -1,10 +1,15 @@
-//! The import stage: what a build made has to load as it would for a user.
+//! The import stage: what a build made has to load as it would for a user, with code for the
+//! user's cards.
 
 mod binary;
 mod failure;
+mod fat_binary;
+mod kernel_images;
 mod load;
 mod program;
 mod symbols;
+
+use std::path::PathBuf;
 
 use kernel_matrix_cells::{Stage, results::ModuleCheck};
 
@@ -14,7 +19,7 @@ use crate::{
     cell::{Findings, Outcome, Workspace},
     compile::Builder,
     frontends::Built,
-    sys::stop::Stop,
+    sys::{elf, stop::Stop},
 };
 
 pub(crate) struct Import;
@@ -35,7 +40,7 @@ impl Check for Import {
 
 fn check(builder: &Builder<'_>, built: &Built, findings: &mut Findings) -> Result<(), Stop> {
     let workspace = builder.workspace;
-    let read = |file: &std::path::PathBuf| Binary::read(file, built);
+    let read = |file: &PathBuf| Binary::read(file, built);
     let mut binaries = built.binaries.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     if !workspace.toolchain.can_load() {
         for binary in &binaries {
@@ -43,13 +48,14 @@ fn check(builder: &Builder<'_>, built: &Built, findings: &mut Findings) -> Resul
         }
         let mut judge = Judge::new(builder, built, &binaries, findings);
         symbols::check(&mut judge)?;
+        kernel_images::check(&mut judge)?;
         return judge.verdict();
     }
 
     let results = load::run(builder, built, &binaries, findings)?;
     // An import may have compiled more.
     for file in results.libraries.keys() {
-        if !binaries.iter().any(|binary| binary.path == *file) && crate::sys::elf::is_elf(file) {
+        if !binaries.iter().any(|binary| binary.path == *file) && elf::is_elf(file) {
             binaries.push(read(file)?);
         }
     }
@@ -59,5 +65,6 @@ fn check(builder: &Builder<'_>, built: &Built, findings: &mut Findings) -> Resul
         started.extend(program::check(&mut judge, binary)?);
     }
     results.judge(&mut judge, &started)?;
+    kernel_images::check(&mut judge)?;
     judge.verdict()
 }

@@ -1,0 +1,226 @@
+//! The GPU code in a library or a program: one fat binary for each source, with an image for each
+//! architecture.
+
+use std::{borrow::Cow, fmt, io::Read};
+
+use kernel_matrix_cells::Arch;
+use kernel_matrix_numerics::code_object::bundle_entries;
+use kernel_matrix_scan::contains;
+use lazy_regex::regex_captures;
+use object::{LittleEndian, Object, ObjectSymbol, read::elf::ElfFile64};
+
+const NVIDIA_MAGIC: &[u8] = &0xBA55_ED50_u32.to_le_bytes();
+const PTX: u64 = 1;
+const CUBIN: u64 = 2;
+/// The flags of an image.
+const LZ4: u64 = 0x2000;
+const ZSTD: u64 = 0x8000;
+const SUFFIXES: [(u64, &str); 2] = [(0x10_0000, "a"), (0x20_0000, "f")];
+/// Marks a kernel's symbol in a cubin.
+const STO_CUDA_ENTRY: u8 = 0x10;
+/// Fat binaries start at multiples of this, with padding between them.
+const ALIGNMENT: usize = 8;
+/// No image unpacks to more bytes.
+const LARGEST_IMAGE: u64 = 1 << 31;
+
+/// What an image was made for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Target {
+    Nvidia { number: u32, suffix: &'static str, is_ptx: bool },
+    Amd(String),
+}
+
+pub(super) struct FatBinary {
+    pub(super) targets: Vec<Target>,
+    /// A source without kernels has a fat binary too, and so has a device link.
+    pub(super) has_kernels: bool,
+}
+
+impl Target {
+    /// Whether it runs on a card of that architecture, whose own suffix changes nothing.
+    pub(super) fn runs_on(&self, card: &Arch) -> bool {
+        match (self, card) {
+            (Self::Nvidia { number, suffix, is_ptx }, Arch::Nvidia { major, minor, .. }) => {
+                let card = major * 10 + minor;
+                match *suffix {
+                    "a" => *number == card,
+                    "" if *is_ptx => *number <= card,
+                    _ => *number <= card && number / 10 == *major,
+                }
+            }
+            (Self::Amd(target), Arch::Amd(card)) => {
+                // `gfx10-3-generic` serves gfx1030 to gfx1036, and SPIR-V is compiled for any card.
+                let family = target.strip_suffix("-generic").map(|name| name.replace('-', ""));
+                match family.as_deref() {
+                    Some("gfx9") => card.starts_with("gfx90") && !card.ends_with(['8', 'a']),
+                    Some("gfx94") => card.starts_with("gfx94") || card.starts_with("gfx95"),
+                    Some(family) => card.starts_with(family),
+                    None => target == card || target == "amdgcnspirv",
+                }
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nvidia { number, suffix, is_ptx: true } => write!(f, "compute_{number}{suffix}"),
+            Self::Nvidia { number, suffix, is_ptx: false } => write!(f, "sm_{number}{suffix}"),
+            Self::Amd(name) => f.write_str(name),
+        }
+    }
+}
+
+impl FatBinary {
+    pub(super) fn runs_on(&self, card: &Arch) -> bool {
+        self.targets.iter().any(|target| target.runs_on(card))
+    }
+
+    /// Those of a section, or nothing if it is in a format that is not known.
+    pub(super) fn all_in(mut section: &[u8]) -> Option<Vec<Self>> {
+        let mut all = Vec::new();
+        while let Some(start) =
+            section.chunks(ALIGNMENT).position(|word| word.iter().any(|b| *b != 0))
+        {
+            let bytes = &section[start * ALIGNMENT..];
+            let read = if bytes.starts_with(NVIDIA_MAGIC) { Self::nvidia } else { Self::amd };
+            let (one, length) = read(bytes)?;
+            all.push(one);
+            section = bytes.get(length.max(1).next_multiple_of(ALIGNMENT)..).unwrap_or_default();
+        }
+        Some(all)
+    }
+
+    /// The one that `bytes` start with, and its length.
+    fn nvidia(bytes: &[u8]) -> Option<(Self, usize)> {
+        let (mut images, length) = body(bytes, number::<2>(bytes, 6)?, number::<8>(bytes, 8)?)?;
+        let mut fat = Self { targets: Vec::new(), has_kernels: false };
+        while !images.is_empty() {
+            let (kind, flags) = (number::<2>(images, 0)?, number::<8>(images, 40)?);
+            let (code, end) = body(images, number::<4>(images, 4)?, number::<8>(images, 8)?)?;
+            if kind == PTX || kind == CUBIN {
+                let suffix = SUFFIXES.iter().find(|(flag, _)| flags & flag != 0);
+                fat.targets.push(Target::Nvidia {
+                    number: number::<4>(images, 28)? as u32,
+                    suffix: suffix.map_or("", |(_, suffix)| suffix),
+                    is_ptx: kind == PTX,
+                });
+                if !fat.has_kernels {
+                    fat.has_kernels =
+                        has_nvidia_kernel(kind, &unpack_nvidia(images, code, flags)?)?;
+                }
+            }
+            images = &images[end..];
+        }
+        Some((fat, length))
+    }
+
+    fn amd(bytes: &[u8]) -> Option<(Self, usize)> {
+        if bytes.starts_with(b"CCOB") {
+            let (length, header) = match number::<2>(bytes, 4)? {
+                2 => (number::<4>(bytes, 8)? as usize, 24),
+                3 => (number::<8>(bytes, 8)? as usize, 32),
+                _ => return None,
+            };
+            let packed = bytes.get(header..length)?;
+            let bundle = match number::<2>(bytes, 6)? {
+                0 => read_all(flate2::read::ZlibDecoder::new(packed))?,
+                _ => read_all(zstd::Decoder::new(packed).ok()?)?,
+            };
+            return Some((Self::bundle(&bundle)?.0, length));
+        }
+        Self::bundle(bytes)
+    }
+
+    fn bundle(bytes: &[u8]) -> Option<(Self, usize)> {
+        let (mut fat, mut length) = (Self { targets: Vec::new(), has_kernels: false }, 0);
+        for (name, code) in bundle_entries(bytes)? {
+            length = length.max(code.as_ptr_range().end.addr() - bytes.as_ptr().addr());
+            // Such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+`.
+            if let Some((_, target)) = regex_captures!(r"-(gfx[\w-]+|amdgcnspirv)", name) {
+                fat.targets.push(Target::Amd(target.to_owned()));
+                fat.has_kernels |= !code.starts_with(b"\x7fELF") || contains(code, b".kd\0");
+            }
+        }
+        Some((fat, length))
+    }
+}
+
+/// The little-endian number of `N` bytes at an offset.
+fn number<const N: usize>(bytes: &[u8], at: usize) -> Option<u64> {
+    let mut word = [0; 8];
+    word[..N].copy_from_slice(bytes.get(at..at + N)?);
+    Some(u64::from_le_bytes(word))
+}
+
+/// What follows a header, and where that ends.
+fn body(bytes: &[u8], header: u64, size: u64) -> Option<(&[u8], usize)> {
+    let end = header.checked_add(size)? as usize;
+    if header == 0 { None } else { Some((bytes.get(header as usize..end)?, end)) }
+}
+
+fn read_all(reader: impl Read) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(LARGEST_IMAGE).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+fn unpack_nvidia<'a>(header: &[u8], code: &'a [u8], flags: u64) -> Option<Cow<'a, [u8]>> {
+    if flags & (LZ4 | ZSTD) == 0 {
+        return Some(code.into());
+    }
+    let packed = code.get(..number::<4>(header, 16)? as usize)?;
+    if flags & ZSTD != 0 {
+        return Some(read_all(zstd::Decoder::new(packed).ok()?)?.into());
+    }
+    let size = number::<8>(header, 56)?.min(LARGEST_IMAGE) as usize;
+    Some(lz4_flex::block::decompress(packed, size).ok()?.into())
+}
+
+fn has_nvidia_kernel(kind: u64, code: &[u8]) -> Option<bool> {
+    if kind == PTX {
+        return Some(contains(code, b".entry"));
+    }
+    // The reader needs its tables aligned, and a section's bytes may lie anywhere.
+    let code = code.to_vec();
+    let cubin = ElfFile64::<LittleEndian>::parse(code.as_slice()).ok()?;
+    Some(cubin.symbols().any(|symbol| {
+        !symbol.is_undefined() && symbol.elf_symbol().st_other.0 & STO_CUDA_ENTRY != 0
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_runs_on_the_cards_that_its_vendor_says() {
+        let nvidia = |number, suffix, is_ptx| Target::Nvidia { number, suffix, is_ptx };
+        let amd = |name: &str| Target::Amd(name.to_owned());
+        for (target, runs, does_not) in [
+            (nvidia(86, "", false), "sm_86 sm_89", "sm_80 sm_90 gfx942"),
+            (nvidia(86, "", true), "sm_86 sm_90a sm_120", "sm_80"),
+            (nvidia(100, "a", false), "sm_100 sm_100a", "sm_103 sm_120"),
+            (nvidia(90, "a", true), "sm_90", "sm_100"),
+            (nvidia(100, "f", true), "sm_100 sm_103", "sm_90 sm_120"),
+            (amd("gfx90a"), "gfx90a", "gfx942"),
+            (amd("gfx9-generic"), "gfx906", "gfx90a gfx942"),
+            (amd("gfx9-4-generic"), "gfx942 gfx950", "gfx90a"),
+            (amd("gfx11-generic"), "gfx1100 gfx1151", "gfx1200"),
+        ] {
+            let runs_on = |card: &str| target.runs_on(&card.parse().unwrap());
+            assert!(runs.split(' ').all(runs_on), "{target}");
+            assert!(!does_not.split(' ').any(runs_on), "{target}");
+        }
+    }
+
+    #[test]
+    fn padding_holds_nothing_and_other_bytes_are_not_guessed_at() {
+        assert_eq!(FatBinary::all_in(&[0; 100]).map(|all| all.len()), Some(0));
+        for bytes in [&b"something else"[..], &[NVIDIA_MAGIC, &[0; 12]].concat(), b"CCOB\x03\0"] {
+            assert!(FatBinary::all_in(bytes).is_none());
+        }
+    }
+}
