@@ -1,7 +1,7 @@
 """Imports a build's packages and loads its libraries, as a user would.
 
-Its arguments are the file of a plan and the file for the results. It imports PyTorch once, and makes
-each trial in a fork, which may crash. `checks/import` decides what a failure means.
+Its arguments are the file of a plan and the file for the results. It imports PyTorch once, and
+makes each trial in a fork, which may crash. `checks/import` decides what a failure means.
 """
 
 from __future__ import annotations
@@ -28,7 +28,9 @@ from typing import Any, Callable  # noqa: UP035
 
 LOADS_BY_PATH = re.compile(r"load_library|CDLL|LoadLibrary|cdll")
 # Importing one of these may run a program.
-SCRIPT = re.compile(r"(^|\.)(__main__|setup|conftest|(test|example|bench(mark)?|script)s?(_\w*)?)(\.|$)")
+SCRIPT = re.compile(
+    r"(^|\.)(__main__|setup|conftest|(test|example|bench(mark)?|script)s?(_\w*)?)(\.|$)"
+)
 MISSING_OPERATOR = re.compile(
     r"'_OpNamespace' '(\w+)' object has no|operator (\w+)::\S+ does not exist"
     r"|(?:No such operator|Could not find schema for) (\w+)::|Tried to instantiate class '(\w+)\."
@@ -98,7 +100,7 @@ class Subject:
 
     @functools.cached_property
     def modules(self) -> dict[str, str]:
-        """The text of each installed module, the shallowest first. A package's ends in `__init__`."""
+        """The text of each installed module, such as `pkg.__init__`, the shallowest first."""
         if not self.site:
             return {}
         texts = {}
@@ -148,7 +150,9 @@ class Subject:
     def is_missing_extension(self, name: str) -> bool:
         """Whether a module that was not found is one that the build should have put there."""
         top, stem = name.partition(".")[0], name.rpartition(".")[2]
-        if any(stem in (library.stem, *library.inits) for library in self.libraries):
+        is_built = any(stem in (library.stem, *library.inits) for library in self.libraries)
+        # A library may be named after the third party's package that it wraps, as `pkg.yaml` is.
+        if is_built and (top in self.packages or "_" in top):
             return True
         if not self.site or not (self.site / top / "__init__.py").exists():
             return False
@@ -161,10 +165,12 @@ class Subject:
             chain.append(cause)
         lines = [f"{type(one).__name__}: {one}".strip() for one in chain]
         frames = traceback.extract_tb(error.__traceback__)
+        # A fallback that lacks a module might have made up for what went wrong before it.
+        suspects = [error] if isinstance(error, ModuleNotFoundError) else chain
         return Failure(
             message="\n".join(lines),
             places=[(frame.filename, frame.lineno or 0) for frame in frames],
-            blames_library=any(map(self.blames_library, chain)),
+            blames_library=any(map(self.blames_library, suspects)),
         )
 
 

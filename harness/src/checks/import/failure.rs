@@ -73,6 +73,7 @@ impl Failure {
             .into_iter()
             .any(|signal| self.ended_by(signal))
             || failure_classifier::sign_of_fault(&self.summary()).is_some()
+            || self.output.contains("ASan runtime does not come first")
             || regex_is_match!(
                 r"(?m)^MemoryError|std::bad_alloc|failed to map segment|cannot map zero-fill|can't start new thread|version `(GLIBC|GLIBCXX|CXXABI|GCC|GOMP|OMP)_[\w.]+' not found",
                 &self.message
