@@ -1,7 +1,7 @@
 """Writes down what a Python of a build looked at. A cell's environment imports it at start-up.
 
-It changes nothing that the build does. Beside it, `settings.json` names the cell's folders, and
-`seen/` gets one file a process, which stays empty if the process does not end in order.
+It changes only how a download that is not allowed fails. Beside it, `settings.json` names the cell's
+folders, and `seen/` gets one file a process, which stays empty unless the process ends in order.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ OPAQUE = ("os.system", "os.exec", "os.spawn", "os.fork", "socket.connect", "sqli
 
 
 class Watch:
-    def __init__(self, subject: str, cell: str, toolchains: list[str]) -> None:
+    def __init__(self, subject: str, cell: str, toolchains: list[str], network: bool) -> None:
+        self.network = network
         self.subject, self.cell = os.path.join(subject, ""), os.path.join(cell, "")
         self.toolchains = tuple(os.path.join(folder, "") for folder in toolchains)
         # Paths outside the cell and the toolchains, each with whether it was listed as a folder.
@@ -63,6 +64,8 @@ class Watch:
             self.is_whole &= not os.path.isabs(arguments[0])
         elif event in ("os.kill", "os.killpg") and arguments[1]:
             self.stopped.add(abs(arguments[0]))
+        elif event == "urllib.Request" and not self.network:
+            refuse_download(arguments[0])
         elif event.startswith(OPAQUE):
             self.is_whole = False
 
@@ -111,9 +114,10 @@ class Watch:
                 frame: Any = sys._getframe(1)
                 while frame.f_globals.get("__name__") in ("os", "collections.abc") and frame.f_back:
                     frame = frame.f_back
-                file = frame.f_code.co_filename
-                is_own = file == "<string>" or os.path.abspath(file).startswith(self.subject)
-                if is_own and isinstance(name, str) and not file.startswith("<frozen"):
+                # setuptools runs setup.py as a string, so its code names no file.
+                file = frame.f_globals.get("__file__")
+                is_own = isinstance(file, str) and os.path.abspath(file).startswith(self.subject)
+                if is_own and isinstance(name, str):
                     self.unset.add(name)
                 raise
 
@@ -174,6 +178,15 @@ class Watch:
         }
         with open(out, "w") as file:
             json.dump(seen, file)
+
+
+def refuse_download(url: str) -> None:
+    """A script that looks for a ready-made wheel may compile only after an error of HTTP."""
+    if url.startswith(("http:", "https:")):
+        from email.message import Message
+        from urllib.error import HTTPError
+
+        raise HTTPError(url, 403, "the cell refuses downloads", Message(), None)
 
 
 def is_text(path: str) -> bool:

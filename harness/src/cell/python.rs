@@ -33,6 +33,7 @@ pub(crate) fn create_environment(workspace: &Workspace<'_>) -> Result<()> {
     let toolchains: Vec<_> = workspace.toolchain.folders().into_iter().map(|(_, at)| at).collect();
     let settings = serde_json::json!({
         "subject": workspace.sources(), "cell": workspace.folder, "toolchains": toolchains,
+        "network": workspace.subject.config.build.network,
     });
     files::create(&watch.join("settings.json"), settings.to_string())?;
     files::create(&watch.join("_kernel_matrix_watch.py"), WATCH)?;

@@ -27,7 +27,7 @@ pub(super) fn undeclared_imports(workspace: &Workspace<'_>) -> Result<Option<Str
     }
     let imports = found.iter().map(|(module, line)| format!("{module} (line {line})"));
     Ok(Some(format!(
-        "warning: {} imports {}, which `requires` in pyproject.toml's [build-system] does not name; \
+        "{} imports {}, which `requires` in pyproject.toml's [build-system] does not name; \
          pip's build isolation breaks on that, so users need --no-build-isolation",
         workspace.paths.name(&script),
         Vec::from_iter(imports).join(", ")

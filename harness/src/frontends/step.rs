@@ -82,19 +82,18 @@ fn explain(
         workspace.paths.locate(&mut diagnostic, &file, Some(*line));
     }
     findings.diagnose(diagnostic);
-    let hint = match message.contains("No module named 'pkg_resources'") {
-        true => pkg_resources_hint(workspace),
-        false => "",
-    };
-    Err(Stop::Fail(format!("{what} stopped with {shown}{hint}")))
+    if message.contains("No module named 'pkg_resources'") {
+        findings.notes.push(pkg_resources_hint(workspace).to_owned());
+    }
+    Err(Stop::Fail(format!("{what} stopped with {shown}")))
 }
 
 fn pkg_resources_hint(workspace: &Workspace<'_>) -> &'static str {
     let allows = |version| workspace.subject.allows_setuptools(workspace.cell, &version);
     if "80.10".parse().is_ok_and(allows) {
-        "; setuptools 82 dropped it, and --setuptools 80 takes a release that has it"
+        "setuptools 82 dropped pkg_resources, and --setuptools 80 takes a release that has it"
     } else {
-        "; setuptools 82 dropped it"
+        "setuptools 82 dropped pkg_resources"
     }
 }
 
@@ -169,7 +168,7 @@ fn complaint(output: &str) -> Option<Complaint> {
 /// How to supply what a build misses, if a user's machine may well have it.
 fn lack(message: &str, output: &str) -> Option<String> {
     let offline = regex_is_match!(
-        r"(?i)urlopen error|Could(n't| not) (resolve|connect)|Failed to (connect|establish)|Name or service not known|name resolution|Network is unreachable|Failed to clone|(download|connection) (failed|refused)|NewConnectionError",
+        r"(?i)urlopen error|the cell refuses downloads|Could(n't| not) (resolve|connect)|Failed to (connect|establish)|Name or service not known|name resolution|Network is unreachable|Failed to clone|(download|connection) (failed|refused)|NewConnectionError",
         message
     ) || regex_is_match!(
         r"(?i)Could(n't| not) (resolve host|connect to server)|Failed to connect to",

@@ -9,6 +9,7 @@ use std::{
 use kernel_matrix_cells::{Stage, results::Severity};
 use lazy_regex::{Regex, regex_captures, regex_is_match};
 
+use super::progress::Progress;
 use crate::{
     cell::{Findings, Workspace},
     compile::{Builder, Record},
@@ -30,11 +31,12 @@ pub(super) fn with_hints(workspace: &Workspace<'_>, why: &str, findings: &Findin
 }
 
 /// A build that stopped for want of a submodule's files says nothing of the subject.
-pub(super) fn explain(builder: &Builder<'_>, stop: Stop, findings: &mut Findings) -> Stop {
+pub(super) fn explain(builder: &Builder<'_>, stop: Stop, progress: &mut Progress) -> Stop {
     let (workspace, records) = (builder.workspace, builder.records());
+    let findings = &mut progress.findings;
     let (Stop::Fail(reason) | Stop::Error(reason)) = &stop else { return stop };
     // The package was imported only because its installation had compiled nothing.
-    if records.is_empty() && findings.stopped_at == Some(Stage::Import) {
+    if progress.stage == Some(Stage::Import) && records.iter().all(|record| record.is_probe) {
         let why = format!("the build compiled nothing, and {reason}");
         match (&stop, with_hints(workspace, &why, findings)) {
             (Stop::Error(_), error) => return error,
@@ -127,12 +129,19 @@ fn variables_hint(unset: &BTreeSet<String>, script: &str) -> Option<String> {
 /// Whether a name is of none of the kinds that only tune a build, or switch a part of it off.
 fn may_be_switch(name: &str) -> bool {
     !regex_is_match!(
-        r"(?i)(^|_)(SKIP|NO|DISABLE|WITHOUT|DEBUG|VERBOSE|VERSION|SUFFIX|NIGHTLY|ABI|JOBS|THREADS|PARALLEL|ARGS|\w*FLAGS|ARCH\w*|STRING|NAME|CI|CC|CXX)(_|$)",
+        r"(?i)(^|_)(SKIP|NO|DISABLE|WITHOUT|DEBUG|VERBOSE|VERSION|SUFFIX|NIGHTLY|ABI|JOBS|THREADS|PARALLEL|ARGS|\w*FLAGS|ARCH\w*|STRING|NAME|DEVICES|CI|CC|CXX)(_|$)",
         name
     )
 }
 
+fn is_folder(name: &str) -> bool {
+    regex_is_match!(r"_(HOME|PATH|DIR|ROOT)$", name)
+}
+
 fn likelihood(name: &str) -> u8 {
+    if is_folder(name) {
+        return 0;
+    }
     let is_gpus = regex_is_match!(r"(?i)CUDA|GPU|HIP|ROCM|NVCC", name);
     let is_of_code =
         regex_is_match!(r"(?i)(^|_)(EXT|EXTENSIONS?|OPS|KERNELS?|CPP|NATIVE)(_|$)", name);
@@ -142,7 +151,7 @@ fn likelihood(name: &str) -> u8 {
 
 /// What the script compares the variable with, if that is one of the words for yes.
 fn value_that_enables<'a>(name: &str, script: &'a str) -> &'a str {
-    if regex_is_match!(r"_(HOME|PATH|DIR|ROOT)$", name) {
+    if is_folder(name) {
         return "FOLDER";
     }
     let name = lazy_regex::regex::escape(name);

@@ -58,8 +58,7 @@ impl Stages<'_> {
         let builder = Builder::new(workspace, guard, options)?;
         let built = self.progress.take(self.frontend.build(&builder));
         self.note_commands(&builder);
-        let built =
-            built.map_err(|stop| dead_ends::explain(&builder, stop, &mut self.progress.findings));
+        let built = built.map_err(|stop| dead_ends::explain(&builder, stop, self.progress));
         if self.options.scope != Scope::Whole {
             return self.finish_in_part(&builder, built);
         }

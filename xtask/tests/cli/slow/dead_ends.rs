@@ -1,5 +1,7 @@
 //! What the tool says when a build gets nowhere, and what a build is given: git and setuptools.
 
+use std::{env, net::TcpListener};
+
 use crate::project::{Project, Run};
 
 const CPU: &str = "--torch none --cuda none --gcc 12";
@@ -34,7 +36,7 @@ fn a_build_of_nothing_names_its_switch_and_the_projects_below() {
     project.write("ops/setup.py", "");
     project.write("ops/k.cu", "");
     let run = matrix(&project, "").outcomes(&["error:setup"]);
-    run.says("--env M_BUILD_OPS=TRUE").says("#subdirectory=ops");
+    run.says("a variable that is not set, so try --env M_BUILD_OPS=TRUE").says("#subdirectory=ops");
     matrix(&project, "--env M_BUILD_OPS=TRUE").outcomes(&["pass"]);
 
     project.shell("rm setup.py");
@@ -64,11 +66,30 @@ fn a_build_gets_its_version_from_git_and_sees_a_new_tag() {
     let run = matrix(&project, "").outcomes(&["pass"]);
     assert_eq!(run.cells()[0]["notes"], serde_json::json!([]));
     matrix(&project, &url).outcomes(&["pass"]);
+    // The sandbox hides this home, which has the objects of the worktree.
+    project.shell("git worktree add -q ../worktree");
+    let cache = env::var("XDG_CACHE_HOME").unwrap_or(env::var("HOME").unwrap() + "/.cache");
+    let home = [("HOME", project.root.to_str().unwrap()), ("XDG_CACHE_HOME", &cache)];
+    project.run_with(&format!("matrix {CPU} ../worktree --sandbox"), &home).outcomes(&["pass"]);
 
     project.shell(&format!("{COMMIT} --allow-empty -m two; git tag v1.3"));
     for subject in ["", &url] {
         matrix(&project, subject).outcomes(&["fail:setup"]).says("AssertionError: 1.3");
     }
+}
+
+#[test]
+fn a_script_that_looks_for_a_ready_made_wheel_goes_on_to_compile() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let project = extension(&format!(
+        "import urllib.error, urllib.request\n\
+         try: urllib.request.urlopen('http://{address}/m.whl', timeout=5)\n\
+         except urllib.error.HTTPError: pass"
+    ));
+    matrix(&project, "").outcomes(&["pass"]);
+    project.replace("setup.py", "HTTPError: pass", "HTTPError: raise");
+    matrix(&project, "").outcomes(&["error:setup"]).says("--allow-network");
 }
 
 #[test]
@@ -87,11 +108,10 @@ fn the_loss_of_pkg_resources_is_blamed_on_setuptools_and_a_pin_wins() {
     assert_eq!(run.report["causes"][0]["axes"][0]["last_good"], "81.0.0");
     let first = &run.cells()[0];
     assert_eq!(first["setuptools"], "82.0.0");
-    assert!(first["reason"].as_str().unwrap().contains("--setuptools 80 "));
     assert!(!format!("{} {}", first["id"], first["reproduce"]).contains("setuptools"));
 
     let run = matrix(&project, "--setuptools 81.0.0,83").outcomes(&["pass", "fail:setup"]);
     assert!(run.cells()[0]["reproduce"].as_str().unwrap().contains("--setuptools 81.0.0"));
     assert_eq!(run.cells()[1]["setuptools"], "82.0.0");
-    run.says("wins over setuptools 83");
+    run.says("wins over setuptools 83").says("--setuptools 80 takes");
 }
