@@ -57,5 +57,10 @@ pub(super) fn placeholder(command: &CompilerCommand, workspace: &Workspace<'_>) 
         kind.iter().chain(&["-x", "assembler", "/dev/null", "-o"]).map(ToString::to_string),
     );
     argv.push(output);
+    // CMake rewrites the run path that it asked for when it installs, and stops without it.
+    if !is_object {
+        let run_paths = command.all_argv().filter(|one| one.starts_with("-Wl,-rpath,"));
+        argv.extend(run_paths.map(str::to_owned));
+    }
     CompilerCommand::parse(argv, command.cwd.clone(), command.env.clone())
 }

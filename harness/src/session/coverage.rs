@@ -31,6 +31,15 @@ pub(super) fn require_code(
     }
 }
 
+/// Nor is one that stopped for want of what was left out, before it came to any GPU code.
+pub(super) fn require_gpu_command(builder: &Builder<'_>, findings: &Findings) -> Result<(), Stop> {
+    let has_one = builder.records().iter().any(|record| record.command.uses_gpu());
+    match &builder.workspace.toolchain.gpu {
+        Some(gpu) if !has_one => Err(only_cpu(builder.workspace, gpu.axis, findings)),
+        _ => Ok(()),
+    }
+}
+
 /// A build may have given up on its GPU code and made a CPU extension, and then its binaries tell.
 fn has_gpu_code(records: &[Record], built: &Built) -> bool {
     let on_gpu: Vec<_> = records.iter().filter(|record| record.command.uses_gpu()).collect();

@@ -115,6 +115,7 @@ impl Stages<'_> {
                 self.progress.findings.notes.push(format!(
                     "the build may have more sources, as it could not go on without what was left out: {reason}"
                 ));
+                coverage::require_gpu_command(builder, &self.progress.findings)?;
             }
             Err(stop) => return Err(stop),
         }

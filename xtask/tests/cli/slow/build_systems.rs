@@ -8,6 +8,9 @@ fn cmake_finds_the_cells_card_and_nothing_of_the_machine() {
 project(k LANGUAGES CXX)
 option(WITH_CUDA "" OFF)
 add_library(host SHARED host.cpp)
+set_target_properties(host PROPERTIES BUILD_RPATH /a INSTALL_RPATH /b)
+install(TARGETS host)
+add_custom_command(TARGET host POST_BUILD COMMAND cmake --install . --prefix installed)
 find_library(FROM_MACHINE NAMES z libz.so.1)
 if(FROM_MACHINE)
   message(FATAL_ERROR "found ${FROM_MACHINE}")
@@ -32,7 +35,8 @@ endif()
     project.make_new("host.cpp k.cu other.cu");
     let matrix = format!("matrix {PLAIN_CELL} --arch sm_86");
     let flag = "--build-option=-DWITH_CUDA=ON";
-    project.run(&format!("{matrix} --until setup")).outcomes(&["error:setup"]).says(flag);
+    let run = project.run(&format!("{matrix} --until setup")).outcomes(&["error:setup"]).says(flag);
+    assert!(!run.stdout.contains("may have more sources"), "{}", run.stdout);
     let run = project.run(&format!("{matrix} {flag}")).outcomes(&["pass"]).works(3, 0);
     assert_eq!(run.cells()[0]["arch"], serde_json::json!(["sm_86"]));
 }
