@@ -79,20 +79,15 @@ impl Built {
     /// What a build has installed into the cell's Python, and what else it has linked.
     fn linked(builder: &Builder<'_>) -> Result<Self> {
         let workspace = builder.workspace;
-        let mut built =
-            pip::installed(workspace, &python::site_packages(workspace, &workspace.venv()))?;
+        let site = python::site_packages(workspace, &workspace.venv());
+        let mut built = pip::installed(workspace, &site)?;
+        if built.packages.is_empty() && built.binaries.is_empty() {
+            built.site = None;
+        }
         built.binaries.extend(binaries::linked(builder, &built.binaries));
         if built.binaries.is_empty() {
             built.no_links =
                 Some("the build made no shared library and no program, so nothing was loaded");
-        }
-        if built.packages.is_empty()
-            && !built
-                .binaries
-                .iter()
-                .any(|file| built.site.as_ref().is_some_and(|site| file.starts_with(site)))
-        {
-            built.site = None;
         }
         Ok(built)
     }

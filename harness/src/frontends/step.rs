@@ -206,6 +206,9 @@ fn lack(message: &str, output: &str) -> Option<String> {
             name.to_lowercase()
         ));
     }
+    if message.contains("but they are set to NOTFOUND") {
+        return Some("if conda-forge has the library, name its package with --package".to_owned());
+    }
     // Python could not have a thread or a file, or met a part of the machine that is damaged.
     let is_machines = regex_is_match!(
         r"^(MemoryError|OSError: \[Errno|PermissionError|BlockingIOError|\S*BrokenProcessPool|EOFError: (marshal|EOF read))|can't start new thread|can(not|'t) allocate (read )?lock|bad marshal data|surrogates not allowed",

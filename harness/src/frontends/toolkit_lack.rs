@@ -1,7 +1,10 @@
-//! A build system that stops because it looks for a toolkit that is not the cell's.
+//! A build system that stops because it looks for a toolkit that is not the cell's, or for a part
+//! that the store's lacks.
+
+use std::collections::BTreeSet;
 
 use kernel_matrix_cells::Axis;
-use lazy_regex::{regex_captures, regex_is_match};
+use lazy_regex::{regex, regex_captures, regex_is_match};
 
 use crate::cell::Workspace;
 
@@ -35,5 +38,47 @@ pub(super) fn advice(workspace: &Workspace<'_>, message: &str, output: &str) -> 
     if wants_cuda && !has_cuda {
         return Some("it needs CUDA, so name a release with --cuda".to_owned());
     }
-    None
+    let packages = missing_packages(output);
+    if !is_systems || !has_cuda || packages.is_empty() {
+        return None;
+    }
+    let flags = Vec::from_iter(packages.iter().map(|package| format!("--package {package}")));
+    Some(format!("a full toolkit has more libraries, which {} adds", flags.join(" ")))
+}
+
+/// conda-forge's packages for the toolkit's libraries that CMake did not find.
+fn missing_packages(output: &str) -> BTreeSet<String> {
+    let absent = regex!(
+        r"CUDA::(\w+)\s+but the target was not found|(?m)^\s*(?:CUDA_)?(\w+?)_LIB\w*(?: \(ADVANCED\))?\s+linked by target"
+    );
+    let names = absent.captures_iter(output).filter_map(|found| found.get(1).or(found.get(2)));
+    names.filter_map(|name| package(&name.as_str().to_lowercase())).collect()
+}
+
+fn package(library: &str) -> Option<String> {
+    let (_, in_lib, in_cuda) = regex_captures!(
+        r"^(?:(cublas|cufft|cufile|curand|cusolver|cusparse|npp|nvfatbin|nvjitlink|nvjpeg)|(cupti|nvml|nvrtc|opencl))",
+        library
+    )?;
+    let kind = if library.contains("static") { "static" } else { "dev" };
+    Some(if in_cuda.is_empty() {
+        format!("lib{in_lib}-{kind}")
+    } else {
+        format!("cuda-{in_cuda}-{kind}")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_library_that_cmake_missed_has_its_package() {
+        let target =
+            |name| format!("  links to:\n\n    CUDA::{name}\n\n  but the target was not found.\n");
+        let output = ["nppc", "nppif", "cufft_static", "typo"].map(target).concat()
+            + "NVJITLINK_LIB\n    linked by target \"a\"\nOWN_LIB\n    linked by target \"a\"\n";
+        let found = Vec::from_iter(missing_packages(&output));
+        assert_eq!(found, ["libcufft-static", "libnpp-dev", "libnvjitlink-dev"]);
+    }
 }

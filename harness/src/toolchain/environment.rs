@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kernel_matrix_cells::Axis;
+use kernel_matrix_cells::{Axis, Platform};
 
 use super::{Toolchain, needs, stand_ins, torch};
 use crate::sys::{files::text, process::shell_line};
@@ -52,6 +52,10 @@ impl Toolchain {
         let prefixes: Vec<_> = libraries.chain(&self.packages).cloned().collect();
         let below = |name: &str| Vec::from_iter(prefixes.iter().map(|root| root.join(name)));
         let is_cuda = self.gpu.as_ref().is_some_and(|gpu| gpu.axis == Axis::Cuda);
+        // conda-forge keeps the headers of CUDA's libraries apart.
+        let targets = self.packages.iter().map(|root| root.join(Platform::TARGET.cuda_targets));
+        let mut headers = below("include");
+        headers.extend(targets.map(|root| root.join("include")).filter(|folder| folder.is_dir()));
         let mut driver = Vec::new();
         if is_cuda {
             driver.extend(self.stand_ins.iter().map(|root| root.join("link")));
@@ -59,8 +63,8 @@ impl Toolchain {
         [
             ("PATH", self.program_folders()),
             ("LD_LIBRARY_PATH", self.loader_folders()),
-            ("C_INCLUDE_PATH", below("include")),
-            ("CPLUS_INCLUDE_PATH", below("include")),
+            ("C_INCLUDE_PATH", headers.clone()),
+            ("CPLUS_INCLUDE_PATH", headers),
             ("LIBRARY_PATH", [below("lib"), driver.clone()].concat()),
             ("CMAKE_LIBRARY_PATH", driver),
             ("PKG_CONFIG_PATH", [below("lib/pkgconfig"), below("share/pkgconfig")].concat()),

@@ -138,7 +138,8 @@ impl Toolchain {
         }
         let mut packages = None;
         if !needs.packages.is_empty() {
-            packages = Some(needs::packages(store, &needs.packages)?);
+            packages =
+                Some(needs::packages(store, &needs.packages, cuda.map(|cuda| &cuda.version))?);
         }
         let (mut stand_ins, cuda_torch) = (None, torch.as_ref().filter(|t| t.cuda.is_some()));
         if cuda.is_some() || cuda_torch.is_some() {

@@ -151,8 +151,16 @@ fn from_wheel(store: &Store, project: &str, release: Option<&str>, stem: &str) -
 }
 
 /// A prefix with these packages of conda-forge.
-pub(super) fn packages(store: &Store, specs: &[String]) -> Result<PathBuf> {
-    let mut request = CondaRequest::of(specs);
+pub(super) fn packages(store: &Store, specs: &[String], cuda: Option<&Version>) -> Result<PathBuf> {
+    let mut specs = specs.to_vec();
+    // A part of CUDA has to be of the cell's release.
+    if specs
+        .iter()
+        .any(|spec| regex_is_match!(r"^(cuda-|lib(cu(blas|fft|file|rand|s)|npp|nv))", spec))
+    {
+        specs.extend(cuda.map(|cuda| format!("cuda-version={}", cuda.truncated(2))));
+    }
+    let mut request = CondaRequest::of(&specs);
     // The cell's gcc brings its own.
     request.except =
         Some(|name| regex_is_match!(r"^(lib(gcc|stdcxx|gomp)(-ng)?|_openmp_mutex)$", name));
