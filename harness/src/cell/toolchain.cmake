@@ -1,5 +1,7 @@
 # The system of a cell is its compiler's sysroot. Programs such as git are still found on PATH.
-set(CMAKE_SYSTEM_IGNORE_PREFIX_PATH / /usr /usr/local /usr/X11R6 /usr/pkg /opt /opt/local)
+get_filename_component(KERNEL_MATRIX_CMAKE "${CMAKE_ROOT}/../.." ABSOLUTE)
+set(CMAKE_SYSTEM_IGNORE_PREFIX_PATH
+  / /usr /usr/local /usr/X11R6 /usr/pkg /opt /opt/local "${KERNEL_MATRIX_CMAKE}")
 file(GLOB KERNEL_MATRIX_FOREIGN
   /usr/include /usr/lib /usr/lib64 /usr/lib/*-linux-gnu /usr/local/include /usr/local/lib
   /usr/local/cuda* /usr/local/cuda*/bin /usr/local/cuda*/include /usr/local/cuda*/lib64

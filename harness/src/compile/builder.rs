@@ -288,11 +288,14 @@ impl<'a> Builder<'a> {
         let result = contain(|| {
             let streams;
             (streams, provenance) = run(&mut command)?;
-            if let Some(output) =
-                command.output().filter(|_| streams.1.succeeded() && command.makes_object())
+            // A probe may only ask for the compiler's folders, with the flags of a compile.
+            if !is_probe
+                && streams.1.succeeded()
+                && command.makes_object()
+                && let Some(output) = command.output()
             {
                 ensure!(output.metadata().is_ok_and(|file| file.len() > 0), "it wrote nothing");
-                object = self.keep_object(&output, started, is_probe)?;
+                object = self.keep_object(&output, started)?;
             }
             Ok(streams)
         });
@@ -320,11 +323,9 @@ impl<'a> Builder<'a> {
         result
     }
 
-    fn keep_object(&self, output: &Path, number: usize, is_probe: bool) -> Result<Option<PathBuf>> {
+    fn keep_object(&self, output: &Path, number: usize) -> Result<Option<PathBuf>> {
         let config = &self.workspace.subject.config;
-        if is_probe
-            || (config.numerics.is_none() && config.codegen.is_none() && config.cases().is_empty())
-        {
+        if config.numerics.is_none() && config.codegen.is_none() && config.cases().is_empty() {
             return Ok(None);
         }
         let kept = self.workspace.kept().join(format!("{number}.o"));
