@@ -36,7 +36,7 @@ class Watch:
         self.stopped: set[int] = set()
 
     def note(self, name: object, listed: bool = False) -> None:
-        if not isinstance(name, (str, bytes, os.PathLike)):  # noqa: UP038
+        if not isinstance(name, (str, bytes, os.PathLike)):
             return
         path = os.fsdecode(name)
         if path.startswith((*self.toolchains, "/proc/", "/sys/", "/dev/")):

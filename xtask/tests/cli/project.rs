@@ -69,6 +69,11 @@ impl Project {
         self.shell(&format!("for f in {names}; do [ ! -f $f ] || echo \"// $PWD\" >>$f; done"));
     }
 
+    /// Makes the next run do the whole build, though it may still reuse each compile.
+    pub(crate) fn build_again(&self) {
+        self.shell("echo \"$PWD\" >>runs.txt");
+    }
+
     /// As [`Self::replace`], and the file keeps its size and its modification time.
     #[track_caller]
     pub(crate) fn replace_unseen(&self, name: &str, old: &str, new: &str) {

@@ -181,12 +181,12 @@ fn a_changed_compiler_counts() {
 }
 
 #[test]
-fn a_hit_starts_no_compiler_and_a_damaged_entry_is_a_miss() {
+fn a_hit_only_preprocesses_and_a_damaged_entry_is_a_miss() {
     let mock = Mock::new();
     // This compiler is the machine's, and would read the machine's own headers.
     mock.project.replace("compile_commands.json", "g++", "g++ -nostdinc");
     mock.run(MATRIX).exits(0).works(1, 0);
-    mock.before_compiling("echo >>\"$top/starts\"");
+    mock.before_compiling("case $* in *' -E '*) ;; *) echo >>\"$top/starts\" ;; esac");
     mock.run(MATRIX).exits(0).works(0, 1);
     assert!(!mock.project.root.with_file_name("starts").exists());
 
@@ -207,7 +207,7 @@ fn a_hit_starts_no_compiler_and_a_damaged_entry_is_a_miss() {
 fn a_fault_of_the_machine_is_not_kept() {
     let mock = Mock::new();
     for fault in ["kill -9 $$", "echo 'cc1plus: out of memory'; exit 1"] {
-        mock.before_compiling(&format!("case $* in *'-c '*) {fault} ;; esac"));
+        mock.before_compiling(&format!("case $* in *' -E '*) ;; *) {fault} ;; esac"));
         mock.run(MATRIX).outcomes(&["error:compile"]);
     }
     mock.before_compiling("");

@@ -10,15 +10,17 @@ fn expected() -> toml::Table {
 
 fn check(name: &str, flags: &str) {
     let project = Project::case(name);
-    // No earlier run has this text, so it is compiled: trimmed, where its headers are known.
-    project.make_new("*.cu *.cpp");
     for cell in expected()[name]["cells"].as_array().unwrap() {
         let [torch, cuda, gcc, outcome] = [0, 1, 2, 3].map(|i| cell[i].as_str().unwrap());
-        let run = project.run(&format!("matrix --torch {torch} --cuda {cuda} --gcc {gcc} {flags}"));
-        match outcome {
-            "pass" => run.outcomes(&["pass"]).exits(0),
-            stage => run.outcomes(&[&format!("fail:{stage}")]).exits(1).says("error: "),
-        };
+        for jobs in [1, 2] {
+            project.build_again();
+            let cell = format!("--torch {torch} --cuda {cuda} --gcc {gcc}");
+            let run = project.run(&format!("matrix {cell} --jobs {jobs} {flags}"));
+            match outcome {
+                "pass" => run.outcomes(&["pass"]).exits(0),
+                stage => run.outcomes(&[&format!("fail:{stage}")]).exits(1).says("error: "),
+            };
+        }
     }
 }
 
@@ -47,12 +49,11 @@ cases!(
     template_stub
 );
 
-/// The first run of each shows the compilers its headers, so the second takes the shortcuts.
 #[test]
-#[ignore = "builds every case three times"]
+#[ignore = "compiles every case twice more"]
 fn every_case_agrees_with_its_exact_build() {
     for name in expected().keys() {
-        ["", "", "--exact"].iter().for_each(|flags| check(name, flags));
+        check(name, "--exact");
     }
 }
 

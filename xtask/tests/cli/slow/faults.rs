@@ -233,7 +233,7 @@ fn a_folder_or_a_toolchain_that_changes_under_a_compiler_is_an_error_that_is_not
         (format!(": >{header}"), "mock.h has changed"),
     ] {
         mock.project.write("k.cpp", &format!("{SOURCE}char fault[] = \"{words}\";\n"));
-        mock.before_compiling(&format!("case $* in *'-c '*) {fault} ;; esac"));
+        mock.before_compiling(&format!("case $* in *' -E '*) ;; *) {fault} ;; esac"));
         mock.run(MATRIX).outcomes(&["error:compile"]).says(words);
         mock.before_compiling("");
         mock.run(MATRIX).outcomes(&["pass"]);

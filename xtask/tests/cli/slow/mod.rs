@@ -3,6 +3,7 @@
 mod archives;
 mod blame;
 mod build_systems;
+mod builds;
 mod builtin;
 mod cache;
 mod cases;
@@ -27,7 +28,7 @@ mod review;
 mod sandbox;
 mod setup_py;
 mod shards;
-mod shortcuts;
+mod shims;
 mod streams;
 mod subjects;
 mod targets;

@@ -16,6 +16,7 @@ fn it_sees_the_cells_machine_and_nothing_of_the_users() {
         assert torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)\n\
         assert torch.__version__ >= '2.10' and torch.__version__ < (2, 11)\n\
         assert torch.version.cuda.startswith('12.') and torch.version.hip is None\n\
+        assert torch.ones(3).sum() == 3\n\
         assert b'release 12.9' in subprocess.check_output(['nvcc', '-V'])\n\
         subprocess.check_call([sys.executable, '-c', 'import torch'])\n\
         assert 'A_SECRET' not in os.environ and os.environ['MODE'] == 'a=b'";
@@ -63,17 +64,15 @@ fn a_compiler_of_the_machine_is_never_a_pass() {
         "import os; os.environ['CXX'] = '/usr/bin/c++'",
         "extensions[0].extra_compile_args = {'cxx': [], 'nvcc': ['-ccbin=/usr/bin/cc']}",
     ] {
-        run(pick, "").outcomes(&["error:setup"]).says("not this cell's compiler");
+        run(pick, "").exits(3).says("not this cell's compiler");
     }
 }
 
 #[test]
 fn its_own_refusal_is_a_failure_and_a_gap_of_ours_is_not() {
     run("raise RuntimeError('too new')", "").outcomes(&["fail:setup"]).says("--> setup.py:4");
-    run("", "--arch sm_31").outcomes(&["fail:setup"]).says("Unknown CUDA arch");
-    run("import torch; torch.zeros(1)", "")
-        .outcomes(&["error:setup"])
-        .says("torch.zeros needs a real PyTorch");
+    run("", "--arch sm_31").outcomes(&["unsupported"]).says("sm_31");
+    run("import torch.utils.ffi", "").outcomes(&["fail:setup"]).says("torch.utils.ffi");
     run("import six", "").outcomes(&["error:setup"]).says("--requires");
     run("import six", "--requires six==1.16.0").outcomes(&["pass"]);
 }
@@ -91,8 +90,8 @@ fn one_source_under_two_sets_of_flags_is_checked_under_both() {
 #[test]
 fn what_the_store_lacks_and_a_hang_are_errors() {
     let project = project("");
-    project.write("k.cu", "#include <cudnn.h>\n");
-    project.run(&format!("matrix {CELL}")).outcomes(&["error:compile"]).says("cudnn.h");
+    project.write("k.cu", "#include <cutensor.h>\n");
+    project.run(&format!("matrix {CELL}")).outcomes(&["error:compile"]).says("cutensor.h");
     project.write("k.cu", "#include <cublas_v2.h>\nvoid f() { cublasDestroy(nullptr); }\n");
     project
         .run("matrix --torch 2.10.0 --cuda 12.9 --rocm 7.1")

@@ -1,0 +1,1 @@
+int f() { return nope; }

@@ -1,0 +1,5 @@
+#include <Python.h>
+#include <torch/library.h>
+TORCH_LIBRARY(myops, m) { m.def("twice(Tensr x) -> Tensor"); }
+static PyModuleDef def = {PyModuleDef_HEAD_INIT, "ext", 0, -1, 0};
+PyMODINIT_FUNC PyInit_ext(void) { return PyModule_Create(&def); }

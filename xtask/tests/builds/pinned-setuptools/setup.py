@@ -1,0 +1,3 @@
+from setuptools import Extension, setup
+
+setup(name="a", ext_modules=[Extension("right", ["m.c"])])

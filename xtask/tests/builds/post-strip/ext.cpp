@@ -1,0 +1,4 @@
+#include <Python.h>
+
+static PyModuleDef def = {PyModuleDef_HEAD_INIT, "ext", 0, -1, 0};
+PyMODINIT_FUNC PyInit_ext(void) { return PyModule_Create(&def); }

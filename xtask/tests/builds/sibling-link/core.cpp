@@ -1,0 +1,1 @@
+extern "C" int foo() { return 1; }
