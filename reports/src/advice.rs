@@ -43,7 +43,7 @@ fn about_a_cell(report: &Report) -> Option<(String, &'static str)> {
         Some((cell, explained.cause))
     });
     if let Some((cell, cause)) = failure {
-        let again = cell.reproduce.clone()?;
+        let again = whole(cell)?;
         let (command, why) = match is_named(cause) && cell.stage != Some(Stage::Numerics) {
             true => ("fix", "look for a patch"),
             false => ("blame", "search the releases for the one at fault"),
@@ -52,6 +52,9 @@ fn about_a_cell(report: &Report) -> Option<(String, &'static str)> {
             Some((program, arguments)) => (format!("{program} {command} {arguments}"), why),
             None => (again, "check a failing cell again"),
         });
+    }
+    if let Some(cell) = report.cells.iter().find(|cell| cell.stopped_early) {
+        return Some((whole(cell)?, "check one cell to the end"));
     }
     let again = |cell: Option<&CellReport>, why| Some((cell?.reproduce.clone()?, why));
     let find = |test: &dyn Fn(&CellReport) -> bool| report.cells.iter().find(|cell| test(cell));
@@ -65,6 +68,13 @@ fn about_a_cell(report: &Report) -> Option<(String, &'static str)> {
         .or_else(|| {
             again(find(&|cell| cell.status == Status::Error), "check a cell that was not run")
         })
+}
+
+/// The command that checks a cell, without the closing flags that would leave sources out.
+fn whole(cell: &CellReport) -> Option<String> {
+    let command = cell.reproduce.as_deref()?;
+    let end = [" --until ", " --only "].iter().find_map(|flag| command.find(flag));
+    Some(command[..end.unwrap_or(command.len())].to_owned())
 }
 
 /// Whether the run's own cells show a release that brought the failure in.

@@ -97,6 +97,7 @@ fn of_cell(report: &Report, cell: &CellReport) -> Case {
     let reason = cell.reason.as_deref().unwrap_or(cell.outcome().label());
     let expected = cell.expected_failure.as_deref().unwrap_or_default();
     let outcome = match (cell.outcome(), report.breaks(cell)) {
+        _ if cell.stopped_early => Some(("skipped", "built only in part".to_owned())),
         (CellOutcome::Pass, _) | (CellOutcome::Xpass, false) => None,
         (CellOutcome::Fail, true) => Some(("failure", reason.to_owned())),
         (CellOutcome::Fail, false) => {

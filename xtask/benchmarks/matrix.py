@@ -1,11 +1,10 @@
-"""Times `matrix` beside what users do without it, and prints the ratios.
+"""Measures `matrix` beside what users do without it, and prints the ratios.
 
-The baseline is an environment with `pip install torch` and then `setup.py build_ext`, for each
-cell. Its time is its CPU time shared among all the cores, which no real schedule beats.
+The baseline is an environment with `pip install torch`, and then `pip install` of the subject, for
+each cell. Both sides use the same compilers, and have all the machine's cores to themselves.
 """
 
 import argparse
-import itertools
 import json
 import os
 import resource
@@ -14,15 +13,8 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-
-CORES = len(os.sched_getaffinity(0))
-ONE_FILE = {
-    "kernel-matrix.toml": '[[target]]\nname = "fill"\nsources = ["fill.cu"]\n',
-    "fill.cu": "__global__ void fill(float* out) { out[threadIdx.x] = 1; }\n",
-}
 
 
 @dataclass
@@ -38,32 +30,28 @@ class Subject:
 
 
 @dataclass
-class Run:
+class Time:
     seconds: float
     cpu: float
-    compiled: int
-    reused: int
 
     def __str__(self) -> str:
-        times = f"{self.seconds:.2f} s, {self.cpu:.1f} CPU-s"
-        return f"{times}, compiled {self.compiled}, reused {self.reused}"
+        return f"{self.seconds:.2f} s, {self.cpu:.1f} CPU-s"
 
 
-def run(*words: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
-    command = [str(word) for word in words]
+def run(*argv: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
+    command = [str(argument) for argument in argv]
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
     return done.stdout
 
 
-def timed(work: Callable[[], object]) -> tuple[float, float]:
-    """The seconds that it took, and those that its children computed."""
+def timed(work: Callable[[], object]) -> Time:
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
     work()
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return time.monotonic() - started, cpu
+    return Time(time.monotonic() - started, cpu)
 
 
 def gigabytes(*folders: Path) -> float:
@@ -71,11 +59,11 @@ def gigabytes(*folders: Path) -> float:
 
 
 class Benchmark:
-    def __init__(self, program: Path, work: Path, gcc: str) -> None:
-        self.program, self.work, self.home, self.gcc = program, work, work / "home", gcc
+    def __init__(self, program: Path, work: Path, gcc: str, subject: Subject) -> None:
+        self.program, self.work, self.gcc, self.subject = program, work, gcc, subject
+        self.home, self.out = work / "home", work / "out"
         work.mkdir(parents=True, exist_ok=True)
-        for folder in ("sources", "one-file"):
-            shutil.rmtree(work / folder, ignore_errors=True)
+        shutil.rmtree(work / "sources", ignore_errors=True)
         os.environ["KERNEL_MATRIX_HOME"] = str(self.home)
 
     def toolchain(self, axis: str, version: str) -> Path:
@@ -85,126 +73,104 @@ class Benchmark:
         folder = self.work / f"torch-{torch}"
         if not (folder / "whole").exists():
             run(self.toolchain("python", "3.12") / "bin/python", "-m", "venv", "--clear", folder)
-            packages = [f"torch=={torch}", "ninja", "setuptools"]
+            packages = [f"torch=={torch}", "ninja", "numpy", "setuptools"]
             run(folder / "bin/pip", "install", "--no-cache-dir", *packages)
             (folder / "whole").touch()
         return folder
 
-    def sources(self, subject: str, name: str) -> Path:
-        """A new copy of a subject."""
-        original = self.work / "sources" / subject / "original"
+    def sources(self, name: str) -> Path:
+        """A new copy of the subject."""
+        original = self.work / "sources/original"
         if not original.exists():
-            self.empty("builds")
-            run(self.program, "plan", f"pypi:{subject}")
+            shutil.rmtree(self.home / "builds", ignore_errors=True)
+            run(self.program, "plan", f"pypi:{self.subject.name}")
             (setup,) = self.home.glob("builds/subjects/*/*/setup.py")
             shutil.copytree(setup.parent, original)
         return Path(shutil.copytree(original, original.with_name(name)))
 
-    def baseline(self, subject: Subject) -> float:
-        builds = []
-        for torch, cuda in itertools.product(subject.torch, subject.cuda):
-            toolkit, programs = self.toolchain("cuda", cuda), self.environment(torch) / "bin"
-            path = [programs, self.toolchain("gcc", self.gcc) / "programs", toolkit / "bin"]
-            variables = {
-                "PATH": ":".join(map(str, [*path, "/usr/bin", "/bin"])),
-                "CUDA_HOME": str(toolkit),
-                "CC": "gcc",
-                "CXX": "g++",
-                "FORCE_CUDA": "1",
-                "TORCH_CUDA_ARCH_LIST": "8.0",
-            }
-            builds.append((self.sources(subject.name, f"{torch}-{cuda}"), variables))
-
-        def build(folder: Path, variables: dict[str, str]) -> str:
-            return run("python", "setup.py", "build_ext", cwd=folder, env=variables)
-
-        with ThreadPoolExecutor(CORES) as pool:
-            _, cpu = timed(lambda: list(pool.map(build, *zip(*builds, strict=True))))
-        print(f"{subject.name}: baseline {cpu / CORES:.0f} s, {cpu:.0f} CPU-s, {len(builds)} cells")
-        return cpu / CORES
-
-    def matrix(self, subject: object, torches: list[str], cuda: list[str]) -> Run:
+    def matrix(self, folder: Path, torch: list[str], cuda: list[str], *flags: str) -> Time:
         """Every cell must pass."""
-        out = self.work / "out"
-        axes = ["--torch", ",".join(torches), "--cuda", ",".join(cuda), "--gcc", self.gcc]
-        seconds, cpu = timed(lambda: run(self.program, "matrix", subject, *axes, "--out", out))
-        cells = json.loads((out / "report.json").read_text())["cells"]
-        if [cell["status"] for cell in cells] != ["pass"] * len(torches) * len(cuda):
-            raise SystemExit(f"not every cell of {subject} was checked")
-        compiled, reused = (sum(c["work"][key] for c in cells) for key in ("compiled", "reused"))
-        return Run(seconds, cpu, compiled, reused)
+        axes = ["--torch", ",".join(torch), "--cuda", ",".join(cuda), "--gcc", self.gcc]
+        argv = ["matrix", folder, *axes, "--arch", "sm_80", "--out", self.out, *flags]
+        taken = timed(lambda: run(self.program, *argv))
+        cells = json.loads((self.out / "report.json").read_text())["cells"]
+        if [cell["status"] for cell in cells] != ["pass"] * len(torch) * len(cuda):
+            raise SystemExit(f"not every cell of {folder} was checked")
+        return taken
 
-    def empty(self, *folders: str) -> None:
-        for folder in folders:
-            shutil.rmtree(self.home / folder, ignore_errors=True)
+    def work_done(self) -> str:
+        (cell,) = json.loads((self.out / "report.json").read_text())["cells"]
+        return f"compiled {cell['work']['compiled']}, reused {cell['work']['reused']}"
 
-    def unchanged(self, first: Run, again: Callable[[], Run]) -> None:
-        runs = [again() for _ in range(9)]
-        seconds = statistics.median(each.seconds for each in runs)
-        compiled = sum(each.compiled for each in runs)
-        ratio = first.seconds / seconds
-        print(
-            f"  nothing changed: {ratio:.0f} times the last; {seconds:.3f} s, compiled {compiled}"
-        )
+    def install(self) -> None:
+        """Fetches what every cell needs, on both sides."""
+        for torch in self.subject.torch:
+            self.environment(torch)
+        subject = self.subject
+        self.matrix(self.sources("listed"), subject.torch, subject.cuda, "--until", "setup")
 
-    def compare(self, subject: Subject, baseline: float) -> None:
-        def check(what: object = f"pypi:{subject.name}") -> Run:
-            return self.matrix(what, subject.torch, subject.cuda)
+    def pip(self, torch: str, cuda: str) -> Time:
+        toolkit, programs = self.toolchain("cuda", cuda), self.environment(torch) / "bin"
+        path = [programs, self.toolchain("gcc", self.gcc) / "programs", toolkit / "bin"]
+        variables = {
+            "PATH": ":".join(map(str, [*path, "/usr/bin", "/bin"])),
+            "CUDA_HOME": str(toolkit),
+            "CC": "gcc",
+            "CXX": "g++",
+            "FORCE_CUDA": "1",
+            "TORCH_CUDA_ARCH_LIST": "8.0",
+        }
+        folder = self.sources("pip")
+        argv = ["install", "--no-build-isolation", "--no-deps", "--target", folder / "site", "."]
+        return timed(lambda: run(programs / "pip", *argv, cwd=folder, env=variables))
 
-        print(subject.name)
-        for state, folders in (("new", ["builds", "index/accepted"]), ("used", ["builds"])):
-            self.empty(*folders)
-            run(self.program, "plan", f"pypi:{subject.name}")
-            cold = check()
-            ratio = baseline / cold.seconds
-            print(f"  empty cache, {state} toolchains: {ratio:.2f} times the baseline; {cold}")
-        self.unchanged(cold, check)
+    def times(self) -> None:
+        """Of the first cell."""
+        torch, cuda = self.subject.torch[0], self.subject.cuda[0]
+        baseline = self.pip(torch, cuda)
+        print(f"{self.subject.name} on torch {torch} and CUDA {cuda}\n  pip: {baseline}")
 
-        checkout = self.sources(subject.name, "edited")
+        checkout = self.sources("checked")
+        shutil.rmtree(self.home / "builds")
+        cold = self.matrix(checkout, [torch], [cuda])
+        ratio = cold.seconds / baseline.seconds
+        print(f"  empty build cache: {ratio:.2f} times pip's; {cold}, {self.work_done()}")
+
+        again = statistics.median(self.matrix(checkout, [torch], [cuda]).seconds for _ in range(9))
+        print(f"  nothing changed: {baseline.seconds / again:.0f} times as fast; {again:.3f} s")
+
         edited = min(checkout.rglob("*.cpp"), key=lambda file: file.stat().st_size)
         edited.write_text(edited.read_text() + "\nint edited() { return 1; }\n")
-        print(f"  another checkout, {edited.name} edited: {check(checkout)}")
+        print(
+            f"  {edited.name} edited: {self.matrix(checkout, [torch], [cuda])}, {self.work_done()}"
+        )
 
-    def disk(self, subject: Subject) -> None:
-        environments = [self.environment(torch) for torch in subject.torch]
+    def disk(self) -> None:
+        """Of all the cells."""
+        environments = [self.environment(torch) for torch in self.subject.torch]
         compilers = [self.toolchain("gcc", self.gcc), self.toolchain("python", "3.12")]
-        compilers += [self.toolchain("cuda", cuda) for cuda in subject.cuda]
+        compilers += [self.toolchain("cuda", cuda) for cuda in self.subject.cuda]
         shared = gigabytes(*environments, *compilers)
-        each = shared + (len(subject.cuda) - 1) * gigabytes(*environments)
+        each = shared + (len(self.subject.cuda) - 1) * gigabytes(*environments)
         ours = gigabytes(self.home)
         print(f"  disk: {ours:.2f} GB; 1/{each / ours:.1f} of the baseline's {each:.1f} GB", end="")
         print(f", and 1/{shared / ours:.1f} with one environment for each PyTorch")
 
-    def one_file(self, cuda: str) -> None:
-        folder = self.work / "one-file"
-        folder.mkdir()
-        for name, text in ONE_FILE.items():
-            (folder / name).write_text(text)
-        # This one fetches the toolchains, and reads them for their digests.
-        self.matrix(folder, ["none"], [cuda])
-        self.empty("builds")
-        first = self.matrix(folder, ["none"], [cuda])
-        print(f"one file without PyTorch\n  empty cache: {first}")
-        self.unchanged(first, lambda: self.matrix(folder, ["none"], [cuda]))
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subjects", nargs="*", type=Subject.parse, help="NAME==VERSION/TORCH/CUDA")
+    parser.add_argument("subject", type=Subject.parse, help="NAME==VERSION/TORCH,.../CUDA,...")
     parser.add_argument("--program", type=Path, default=Path("target/debug/kernel-matrix"))
     parser.add_argument("--work", type=Path, required=True, help="a folder; 6 GB for each PyTorch")
     parser.add_argument("--gcc", required=True)
-    parser.add_argument("--cuda", default="12.4", help="for the subject of one file")
+    parser.add_argument("--only-install", action="store_true", help="fetch, and measure nothing")
     options = parser.parse_args()
-    benchmark = Benchmark(options.program.resolve(), options.work.resolve(), options.gcc)
-    baselines = [benchmark.baseline(subject) for subject in options.subjects]
-    for subject, baseline in zip(options.subjects, baselines, strict=True):
-        benchmark.toolchain("torch", ",".join(subject.torch))
-        benchmark.compare(subject, baseline)
-        # Later subjects find toolchains that they did not need.
-        if subject is options.subjects[0]:
-            benchmark.disk(subject)
-    benchmark.one_file(options.cuda)
+    program, work = options.program.resolve(), options.work.resolve()
+    benchmark = Benchmark(program, work, options.gcc, options.subject)
+    benchmark.install()
+    if not options.only_install:
+        benchmark.times()
+        benchmark.disk()
 
 
 if __name__ == "__main__":

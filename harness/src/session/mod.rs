@@ -177,7 +177,8 @@ impl<'a> Session<'a> {
             }
         }
         report.settle_numerics();
-        if matches!(report.status, Status::Pass | Status::Fail) {
+        report.stopped_early = report.status == Status::Pass && self.options.scope != Scope::Whole;
+        if report.has_verdict() {
             let mut at = report.coordinates();
             at.extend(report.setuptools.clone().map(|used| (Axis::Setuptools, used)));
             let expected = subject.subject().config.expected_failure(&at, report.stage);

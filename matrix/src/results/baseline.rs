@@ -65,15 +65,15 @@ impl Report {
     /// Marks each cell and deprecation with how it compares with `earlier`.
     pub fn compare(&mut self, earlier: &Self, fail_on: FailOn) {
         let mut by_series: HashMap<_, Vec<_>> = HashMap::new();
-        for cell in earlier.cells.iter().filter(|cell| has_verdict(cell)) {
+        for cell in earlier.cells.iter().filter(|cell| cell.has_verdict()) {
             by_series.entry(series(cell)).or_default().push(cell);
         }
-        let judged = || earlier.cells.iter().filter(|cell| has_verdict(cell));
+        let judged = || earlier.cells.iter().filter(|cell| cell.has_verdict());
         let by_id: HashMap<_, _> = judged().rev().map(|c| ((c.id.clone(), series(c)), c)).collect();
         let mut matched = HashSet::new();
         for cell in &mut self.cells {
             let before = match by_id.get(&(cell.id.clone(), series(cell))) {
-                _ if !has_verdict(cell) => Vec::new(),
+                _ if !cell.has_verdict() => Vec::new(),
                 Some(same) if !cell.id.is_empty() => vec![*same],
                 _ => counterparts(cell, by_series.get(&series(cell)).map_or(&[], Vec::as_slice)),
             };
@@ -135,10 +135,6 @@ impl Report {
         }
         lines
     }
-}
-
-fn has_verdict(cell: &CellReport) -> bool {
-    matches!(cell.status, Status::Pass | Status::Fail)
 }
 
 /// What stays the same when a patch release takes the place of another.

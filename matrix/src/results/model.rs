@@ -99,6 +99,9 @@ pub struct CellReport {
     pub trend: Option<Trend>,
     /// The stages that ran, and whether each checked all that a real build would.
     pub stages: BTreeMap<Stage, Coverage>,
+    /// Whether `--until` or `--only` left sources out, so that a `pass` is only of what ran.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopped_early: bool,
     /// Where this cell differs from a real installation, and what it left unchecked.
     pub notes: Vec<String>,
     pub diagnostics: Vec<Diagnostic>,
@@ -271,6 +274,16 @@ impl CellReport {
         [self.torch, self.cuda, self.rocm, self.gcc, self.python, self.glibc, self.setuptools] =
             Axis::ALL.map(|axis| at.get(&axis).cloned());
         self.setuptools_named = self.setuptools.is_some();
+    }
+
+    /// Whether it passed, and was built to the end.
+    pub fn works(&self) -> bool {
+        self.status == Status::Pass && !self.stopped_early
+    }
+
+    /// Whether it is known to work or known to fail.
+    pub fn has_verdict(&self) -> bool {
+        self.works() || self.status == Status::Fail
     }
 
     /// Whether it failed unexpectedly, or passed when it was expected to fail.

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
-use super::{CellReport, Status};
+use super::CellReport;
 use crate::{Axis, Version};
 
 /// Some axes, as a bit for each of [`Axis::ALL`].
@@ -40,7 +40,7 @@ pub(super) struct Passing<'a> {
 
 impl<'a> Passing<'a> {
     pub(super) fn of(cells: &'a [CellReport]) -> Self {
-        let cells: Vec<_> = cells.iter().filter(|cell| cell.status == Status::Pass).collect();
+        let cells: Vec<_> = cells.iter().filter(|cell| cell.works()).collect();
         let releases = Axis::ALL.map(|axis| cells.iter().filter_map(|c| c.version(axis)).collect());
         Self { cells, lines: std::array::from_fn(|_| OnceCell::new()), releases }
     }

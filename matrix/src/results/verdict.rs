@@ -130,7 +130,8 @@ impl Report {
         let tried = count(self.cells.len() - those(CellOutcome::Unsupported).count(), "cell");
         let (failed, surprises) = (breaking(CellOutcome::Fail), breaking(CellOutcome::Xpass));
         let (errors, denied) = (those(CellOutcome::Error).count(), self.denied().count());
-        let passed = self.cells.iter().filter(|cell| cell.status == Status::Pass).count();
+        let passed = self.cells.iter().filter(|cell| cell.works()).count();
+        let in_part = self.cells.iter().filter(|cell| cell.stopped_early).count();
         let (known, foreseen) =
             (those(CellOutcome::Fail).count(), those(CellOutcome::Xfail).count());
         let (not_run, left_out) = (those(CellOutcome::NotRun).count(), self.left_out());
@@ -152,6 +153,7 @@ impl Report {
         let good = || {
             said(&[
                 (passed, format!("{passed} of {tried} passed")),
+                (in_part, format!("{in_part} of {tried} built only in part")),
                 (foreseen, format!("{foreseen} failed as expected")),
                 (known, format!("{known} failed as in the baseline")),
             ])

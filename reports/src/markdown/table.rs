@@ -44,6 +44,7 @@ pub(super) fn outcome(cells: &[&CellReport]) -> String {
         CellOutcome::Error => format!("⚠️ error{stage}"),
         CellOutcome::NotRun => "⏭️ not run".to_owned(),
         CellOutcome::Xfail => format!("✖️ expected{stage}"),
+        CellOutcome::Pass if tried.iter().any(|cell| cell.stopped_early) => "❔ partial".to_owned(),
         CellOutcome::Pass | CellOutcome::Unsupported => format!("✅ pass{}", dagger(&tried)),
     };
     match tried.iter().filter(|cell| cell.outcome() == worst.outcome()).count() {
@@ -77,7 +78,7 @@ pub(crate) fn support_table(report: &Report) -> String {
 fn support(cells: &[&CellReport]) -> String {
     let tried = tried(cells);
     let (good, bad): (Vec<&CellReport>, Vec<&CellReport>) =
-        tried.iter().partition(|cell| cell.status == Status::Pass);
+        tried.iter().partition(|cell| cell.works());
     if good.is_empty() {
         let failed = bad.iter().any(|cell| cell.status == Status::Fail);
         return String::from(if failed {

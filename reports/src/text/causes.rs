@@ -76,8 +76,7 @@ pub(super) fn write_supported(out: &mut String, cells: &[CellReport]) -> fmt::Re
     let mut columns: BTreeMap<_, BTreeMap<&Version, bool>> = BTreeMap::new();
     for cell in cells.iter().filter(|cell| cell.status != Status::Unsupported) {
         if let Some(torch) = cell.version(Axis::Torch) {
-            *columns.entry(toolkit(cell)).or_default().entry(torch).or_insert(true) &=
-                cell.status == Status::Pass;
+            *columns.entry(toolkit(cell)).or_default().entry(torch).or_insert(true) &= cell.works();
         }
     }
     let stretches = |column: &BTreeMap<&Version, bool>| {

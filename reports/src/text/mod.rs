@@ -72,11 +72,7 @@ fn write_work(out: &mut String, cells: &[CellReport]) -> fmt::Result {
     if compiled + reused == 0 {
         return Ok(());
     }
-    write!(out, "compiled {}, reused {reused}", count(compiled, "file"))?;
-    match sum(|work| work.confirmed) {
-        0 => writeln!(out),
-        again => writeln!(out, ", built {} again exactly", count(again, "failure")),
-    }
+    writeln!(out, "compiled {}, reused {reused}", count(compiled, "file"))
 }
 
 fn write_errors(out: &mut String, errors: &[&Finding<'_>]) -> fmt::Result {
@@ -163,6 +159,7 @@ fn write_remarks(out: &mut String, report: &Report) -> fmt::Result {
 fn outcome(cell: &CellReport) -> String {
     let stage = cell.stage.map(|stage| format!(":{stage}")).unwrap_or_default();
     match cell.outcome() {
+        CellOutcome::Pass if cell.stopped_early => "partial".to_owned(),
         CellOutcome::Pass => "pass".to_owned(),
         CellOutcome::Xpass => "XPASS".to_owned(),
         CellOutcome::Xfail => format!("xfail{stage}"),

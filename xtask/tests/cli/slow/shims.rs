@@ -85,11 +85,15 @@ fn until_setup_lists_the_sources_and_only_compiles_some() {
     let project = project("", "['a.c', 'src/b.c']");
     project.write("a.c", "broken\n");
     let run = project.run(&format!("{HOST} --until setup")).exits(0).works(0, 0);
-    assert_eq!(run.says("a.c, src/b.c").cells()[0]["stages"], json!({"setup": "partial"}));
+    assert_eq!(
+        run.says("a.c, src/b.c").says("1 of 1 cell built only in part").cells()[0]["stages"],
+        json!({"setup": "partial"})
+    );
     for pattern in ["src", "b.c", "src/*.c"] {
         let run = project.run(&format!("{HOST} --only {pattern}")).exits(0).says("1 of 2 sources");
         assert_eq!(run.cells()[0]["stages"], json!({"setup": "partial", "compile": "partial"}));
     }
+    assert!(!project.read("../out/support.md").contains("| ✅"));
     project.run(&format!("{HOST} --only a.*")).outcomes(&["fail:compile"]);
     project.run(&format!("{HOST} --only c.c")).outcomes(&["error:setup"]).says("a.c, src/b.c");
     project.run("fix --only a.c").exits(2);
