@@ -146,7 +146,7 @@ fn a_compiler_that_hangs_crashes_or_runs_out_is_an_error() {
     mock.project.write("k.cpp", "char table[8 << 20] = {1};\n");
     for (fault, words) in [
         ("kill -s SEGV $$", "compiling k.cpp"),
-        (r#"exec c++ -wrapper 'sh,-c,kill -9 $$' "$@""#, "Killed"),
+        (r#"exec /usr/bin/c++ -wrapper 'sh,-c,kill -9 $$' "$@""#, "Killed"),
         ("ulimit -v 20000", "compiling k.cpp"),
         ("ulimit -f 1000", "File size limit exceeded"),
         ("exit 1", "printed nothing"),
