@@ -2,6 +2,7 @@
 
 use std::{fs, num::NonZero, path::Path, thread};
 
+use kernel_matrix_scan::contains;
 use procfs_core::{FromRead, process::Stat};
 use rustix::process::Pid;
 
@@ -19,14 +20,18 @@ pub(crate) fn jobs_within(memory: Option<u64>) -> usize {
 
 /// The bytes that a process group holds in memory, and those that this process holds.
 pub(crate) fn resident(group: Pid) -> (u64, u64) {
-    let stat = |process: &Path| Stat::from_file(process.join("stat")).ok();
+    let read = |process: &Path| fs::read(process.join("stat")).ok();
+    let parse = |stat: Vec<u8>| Stat::from_read(stat.as_slice()).ok();
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
     let processes = processes.filter(|entry| entry.file_name().as_encoded_bytes()[0] <= b'9');
-    let stats = processes.filter_map(|entry| stat(&entry.path()));
+    // Parsing every process's record ten times a second would take a share of a core.
+    let number = format!(" {} ", group.as_raw_nonzero());
+    let records = processes.filter_map(|entry| read(&entry.path()));
+    let stats = records.filter(|record| contains(record, number.as_bytes())).filter_map(parse);
     // Theirs is no `Pid`: it is 0 for a kernel thread and -1 for a process that is being reaped.
     let members = stats.filter(|stat| stat.pgrp == group.as_raw_nonzero().get());
     let held: u64 = members.map(|stat| stat.rss).sum();
-    let own = stat("/proc/self".as_ref()).map_or(0, |stat| stat.rss);
+    let own = read("/proc/self".as_ref()).and_then(parse).map_or(0, |stat| stat.rss);
     let page = rustix::param::page_size() as u64;
     (held * page, own * page)
 }
