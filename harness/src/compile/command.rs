@@ -154,11 +154,10 @@ impl CompilerCommand {
         self.all_argv().any(|argument| pattern.is_match(argument))
     }
 
-    /// Whether it compiles with a GPU's compiler, or links a GPU's runtime.
+    /// Whether it runs a GPU's compiler, or links a GPU's runtime.
     pub(crate) fn uses_gpu(&self) -> bool {
-        let compiles = self.driver != Driver::Gcc && !self.sources.is_empty();
         let runtime = regex!(r"(^-l|/lib)(cudart|amdhip64)");
-        compiles || (self.links() && self.matches(runtime))
+        self.driver != Driver::Gcc || (self.links() && self.matches(runtime))
     }
 
     /// The files that it names as inputs.

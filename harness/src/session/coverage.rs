@@ -26,6 +26,8 @@ pub(super) fn require_code(
         return Err(dead_ends::with_hints(workspace, &why, findings));
     }
     match &workspace.toolchain.gpu {
+        // A compilation database gets a GPU cell only if it reads that toolkit's headers.
+        _ if built.no_links.is_some() => Ok(()),
         Some(gpu) if !has_gpu_code(&records, built) => Err(only_cpu(workspace, gpu.axis, findings)),
         _ => Ok(()),
     }

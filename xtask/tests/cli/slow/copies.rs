@@ -43,7 +43,7 @@ fn a_link_that_leads_nowhere_is_still_a_source() {
     for subject in [".", "../with.tgz"] {
         matrix(&project, subject).outcomes(&["fail:compile"]).says("b.c: No such file");
     }
-    let makes = "pathlib.Path('module').mkdir(); pathlib.Path('module/b.c').touch()";
+    let makes = "pathlib.Path('module').mkdir(exist_ok=True); pathlib.Path('module/b.c').touch()";
     project.write("setup.py", &setup_py(makes, "glob.glob('*.c')"));
     matrix(&project, "").exits(0);
 
