@@ -14,11 +14,28 @@ pub fn contains(text: &[u8], wanted: &[u8]) -> bool {
 
 /// `text` with `new` for each `old`.
 pub fn replaced(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    replaced_where(text, old, new, |_| true)
+}
+
+/// The same, only in the lines of C or PTX that say which file the code is from.
+pub fn replaced_in_line_markers(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    replaced_where(text, old, new, |at| {
+        let line = &text[memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1)..];
+        [&b"# "[..], b"#line ", b"\t.file"].iter().any(|start| line.starts_with(start))
+    })
+}
+
+fn replaced_where(
+    text: &[u8],
+    old: &[u8],
+    new: &[u8],
+    is_wanted: impl Fn(usize) -> bool,
+) -> Vec<u8> {
     if old.is_empty() {
         return text.to_vec();
     }
     let (mut result, mut copied) = (Vec::with_capacity(text.len()), 0);
-    for at in memmem::find_iter(text, old) {
+    for at in memmem::find_iter(text, old).filter(|at| is_wanted(*at)) {
         result.extend_from_slice(&text[copied..at]);
         result.extend_from_slice(new);
         copied = at + old.len();
@@ -72,6 +89,12 @@ mod tests {
 puts("# 1 \"no.h\" 1");"##;
         let expected = ["a \"b\".h", "caf\u{e9}.h"].map(|name| name.as_bytes().to_vec());
         assert_eq!(included_files(text), expected.into());
+    }
+
+    #[test]
+    fn a_string_is_no_line_marker() {
+        let replaced = replaced_in_line_markers(b"# 1 \"/a/k\"\nf(\"/a/k\");", b"/a", b"/bc");
+        assert_eq!(replaced, b"# 1 \"/bc/k\"\nf(\"/a/k\");");
     }
 
     #[test]

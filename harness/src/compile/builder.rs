@@ -168,11 +168,8 @@ impl<'a> Builder<'a> {
         command: &CompilerCommand,
         findings: &mut Findings,
     ) -> Result<()> {
-        let executor = Executor {
-            workspace: self.workspace,
-            rank: URGENT,
-            is_abandoned: &AtomicBool::new(false),
-        };
+        let executor =
+            Executor { workspace: self.workspace, rank: URGENT, is_abandoned: &|| false };
         let (_, finished) = executor.run(command)?;
         findings.write_log(&format!("$ {}", shell_line(&command.argv)), &finished.output);
         finished.checked().map(drop)
@@ -238,8 +235,11 @@ impl<'a> Builder<'a> {
             let workspace = self.workspace;
             command.resolve_native(&workspace.cell.architectures());
             foreign::reject_foreign_tools(workspace, command)?;
-            let executor =
-                Executor { workspace, rank: self.rank(command), is_abandoned: &self.is_abandoned };
+            let executor = Executor {
+                workspace,
+                rank: self.rank(command),
+                is_abandoned: &|| self.is_abandoned.load(SeqCst),
+            };
             if is_probe {
                 let streams = probes::run(executor.urgent(), command)?;
                 return Ok((streams, CompileProvenance::default()));

@@ -13,6 +13,7 @@ use super::{
     command::{Action, Argument},
     execute::{Executor, Streams},
     inputs::Inputs,
+    nvcc::{self, PassCache, Ran},
     preprocess::{Preprocessed, preprocess},
     record::CompileProvenance,
 };
@@ -80,7 +81,7 @@ impl<'a> CachedCompile<'a> {
         command: &'a CompilerCommand,
     ) -> Option<Self> {
         let hides = regex!(
-            r"(^|[ ,=])(@|-B|-Wp,-M|-P\b|-S\b|-C+\b|-+(f(plugin|profile|auto-profile|module|pch|directives|preprocessed|syntax|sanitize-\w*list|dump|stack-usage|test-coverage|time-trace)|gsplit-dwarf|save-temps|specs|wrapper|coverage|options-file|optf|include-pch|mlink|dryrun|v$|verbose))"
+            r"(^|[ ,=])(@|-B|-Wp,-M|-P\b|-S\b|-C+\b|-+(f(plugin|profile|auto-profile|module|pch|directives|preprocessed|syntax|sanitize-\w*list|dump|stack-usage|test-coverage|time-trace)|gsplit-dwarf|save-temps|specs|wrapper|coverage|options-file|optf|include-pch|mlink|dryrun|time$|time=|fdevice-time-trace|src-in-ptx|source-in-ptx|v$|verbose))"
         );
         let kept = command.values(&["--keep-dir"]).last().map(|folder| command.cwd.join(folder));
         let keeps_more = command.has(&["--keep", "-keep", "-keep-dir"])
@@ -107,14 +108,17 @@ impl<'a> CachedCompile<'a> {
         let (workspace, command) = (self.executor.workspace, self.command);
         let uncached = || Ok((self.executor.run(command)?, CompileProvenance::default()));
         let argv = self.argv(|_| true);
-        let Some(preprocessed) = preprocess(self.executor, command, &argv)? else {
+        let Some(preprocessed) =
+            preprocess(self.executor, command, &argv, &self.output_name(), self.kept.as_deref())?
+        else {
             return uncached();
         };
-        let found = workspace.pool.install(|| {
-            let read = || Inputs::of(workspace, command, &preprocessed.texts);
-            let inputs = workspace.sandbox().within(read).ok()?;
-            Some((self.result_key(preprocessed, &inputs), inputs))
-        });
+        let read = || {
+            let texts = preprocessed.texts(command.driver)?;
+            let inputs = Inputs::of(workspace, command, &texts)?;
+            Ok((self.result_key(&texts, &preprocessed.printed, &inputs), inputs))
+        };
+        let found = workspace.pool.install(|| workspace.sandbox().within(read)).ok();
         let Some((key, inputs)) = found.filter(|(_, inputs)| !inputs.embeds) else {
             return uncached();
         };
@@ -128,13 +132,29 @@ impl<'a> CachedCompile<'a> {
                 CompileProvenance { is_reused: true, ..provenance },
             ));
         }
-        let (stdout, finished) = self.executor.run(command)?;
+        let Ran { streams: (stdout, finished), passes, entries } =
+            self.compile(&preprocessed, &inputs)?;
         // Nothing is kept if the folder or a toolchain has changed meanwhile.
         guard.reject_if_changed()?;
+        entries.iter().for_each(|entry| entry.store(self.cache.cache));
         if stdout.is_empty() && inputs.are_unchanged() {
             self.store(&key, &finished);
         }
-        Ok(((stdout, finished), provenance))
+        Ok(((stdout, finished), CompileProvenance { passes, ..provenance }))
+    }
+
+    fn compile(&self, preprocessed: &Preprocessed, inputs: &Inputs) -> Result<Ran> {
+        let (workspace, cwd) = (self.executor.workspace, &self.command.cwd);
+        let Some(plan) = &preprocessed.plan else {
+            return Ok(Ran::of(self.executor.run(self.command)?));
+        };
+        // Where that cannot be written, nvcc says so in its own words.
+        if workspace.sandbox().within(|| self.write_dependencies(inputs)).is_err() {
+            return Ok(Ran::of(self.executor.run(self.command)?));
+        }
+        let context = Key::of("passes", (self.context(false), self.portable.describe(cwd)));
+        let cache = PassCache { cache: self.cache.cache, workspace, context };
+        nvcc::run(plan, &preprocessed.printed, cwd, self.executor, &cache)
     }
 
     /// The compiler and the arguments that are `wanted`, without the files that it writes.
@@ -149,7 +169,7 @@ impl<'a> CachedCompile<'a> {
     }
 
     /// The same for every compile whose compiler, options and input are really the same.
-    fn result_key(&self, preprocessed: Preprocessed, inputs: &Inputs) -> Key {
+    fn result_key(&self, texts: &[Vec<u8>], printed: &[String], inputs: &Inputs) -> Key {
         let command = self.command;
         // Where a warning can fail it, comments and macros matter too.
         let is_strict = command.driver == Driver::Hipcc
@@ -161,10 +181,20 @@ impl<'a> CachedCompile<'a> {
             // nvcc's last pass includes headers of its own.
             Driver::Nvcc | Driver::Hipcc => &["-D", "-U"],
         };
+        let argv = self.argv(|one| !one.is(only_preprocessor));
+        let own = (argv, command.host_compiler(), &inputs.digests, printed);
+        let texts = texts.iter().map(|text| files::sha256(self.portable.hide(text)));
+        let all = (self.portable.describe(own), Vec::from_iter(texts), self.kept.is_some());
+        Key::of("compile", (self.context(is_strict), all, self.processor()))
+    }
+
+    /// The compiler's toolchains, or all of them, and the variables that it reads. What a sandboxed
+    /// build has made is for no other.
+    fn context(&self, has_all_parts: bool) -> Key {
         let is_used = |part: &&Part| match part.label.as_str() {
             "<gcc>" => true,
-            "<cuda>" | "<rocm>" if command.driver != Driver::Gcc => true,
-            _ => is_strict,
+            "<cuda>" | "<rocm>" if self.command.driver != Driver::Gcc => true,
+            _ => has_all_parts,
         };
         let parts: Vec<_> =
             self.cache.parts.iter().filter(is_used).map(|p| &p.fingerprint).collect();
@@ -174,12 +204,18 @@ impl<'a> CachedCompile<'a> {
                 name
             )
         };
-        let variables: Vec<_> = command.env.iter().filter(is_read).collect();
-        let argv = self.argv(|one| !one.is(only_preprocessor));
-        let own = (argv, command.host_compiler(), variables, &inputs.digests, preprocessed.printed);
-        let texts = preprocessed.texts.iter().map(|text| files::sha256(self.portable.hide(text)));
-        let all = (parts, self.portable.describe(own), Vec::from_iter(texts), self.kept.is_some());
-        Key::of("compile", (all, self.executor.workspace.is_sandboxed, self.processor()))
+        let variables: Vec<_> = self.command.env.iter().filter(is_read).collect();
+        let is_sandboxed = self.executor.workspace.is_sandboxed;
+        Key::of("context", (parts, self.portable.describe(variables), is_sandboxed))
+    }
+
+    /// The output, as the command names it.
+    fn output_name(&self) -> String {
+        let named = self.command.values(&["-o", "--output-file"]).last();
+        named.map_or_else(
+            || text(self.output.file_name().unwrap_or_default().as_ref()),
+            str::to_owned,
+        )
     }
 
     /// The processor, for a command that compiles for this one.
@@ -224,12 +260,15 @@ impl<'a> CachedCompile<'a> {
         }
         let named = command.values(&DEPENDENCY_FILE).last().map(|name| command.cwd.join(name));
         let escape = |name: &str| name.replace(' ', "\\ ").replace('#', "\\#").replace('$', "$$");
-        let output =
-            command.values(&["-o", "--output-file"]).last().map_or(text(&self.output), escape);
+        let output = escape(&self.output_name());
         let target = command.values(&DEPENDENCY_TARGET).last().unwrap_or(&output);
         let read: Vec<_> = inputs.digests.keys().map(|file| escape(&text(file))).collect();
         let file = named.unwrap_or_else(|| self.output.with_extension("d"));
-        files::create(&file, format!("{target}: {}\n", read.join(" ")))
+        let mut rules = format!("{target}: {}\n", read.join(" "));
+        if command.has(&["-MP"]) {
+            rules.extend(read.iter().map(|file| format!("{file}:\n")));
+        }
+        Ok(fs::write(file, rules)?)
     }
 
     /// Keeps a pass or a failure, and never a fault of the machine.

@@ -1,10 +1,6 @@
 //! Runs a compiler in a slot of the pool.
 
-use std::{
-    io::Read,
-    path::Path,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::{io::Read, path::Path};
 
 use anyhow::Result;
 
@@ -25,8 +21,8 @@ pub(super) struct Executor<'a> {
     pub(super) workspace: &'a Workspace<'a>,
     /// An estimate of the command's time, as the longest goes first.
     pub(super) rank: u64,
-    /// Set once the result is of no more use.
-    pub(super) is_abandoned: &'a AtomicBool,
+    /// Whether the result is of no more use.
+    pub(super) is_abandoned: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// What a command wrote to standard output, which is seldom anything, and how it ended.
@@ -35,20 +31,12 @@ pub(super) type Streams = (Vec<u8>, Finished);
 impl Executor<'_> {
     /// Runs a command as it is.
     pub(super) fn run(&self, command: &CompilerCommand) -> Result<Streams> {
-        let stdout = tempfile::NamedTempFile::new_in(self.workspace.scratch())?;
-        let redirect = shell_line([text(stdout.path())]);
-        let script = ["-c".to_owned(), format!("exec \"$0\" \"$@\" >{redirect}")];
-        let argv: Vec<_> =
-            ["/bin/sh".to_owned()].into_iter().chain(script).chain(command.argv.clone()).collect();
-        let finished = self.start(&argv, &command.cwd, &command.env)?;
-        let mut bytes = Vec::new();
-        stdout.as_file().read_to_end(&mut bytes)?;
-        Ok((bytes, finished))
+        self.start("exec \"$0\" \"$@\"", &command.argv, &command.cwd, &command.env)
     }
 
-    /// Runs a line of the shell.
-    pub(super) fn shell(&self, line: &str, cwd: &Path, env: &Environment) -> Result<Finished> {
-        self.start(&["/bin/sh", "-c", line].map(String::from), cwd, env)
+    /// Runs one command, as a line of the shell gives it.
+    pub(super) fn shell(&self, line: &str, cwd: &Path, env: &Environment) -> Result<Streams> {
+        self.start(&format!("exec {line}"), &[], cwd, env)
     }
 
     /// The same for work that others wait for.
@@ -56,13 +44,28 @@ impl Executor<'_> {
         Self { rank: URGENT, ..self }
     }
 
-    fn start(&self, argv: &[String], cwd: &Path, env: &Environment) -> Result<Finished> {
-        let mut command = self.workspace.command(&argv[0])?;
+    fn start(
+        &self,
+        script: &str,
+        argv: &[String],
+        cwd: &Path,
+        env: &Environment,
+    ) -> Result<Streams> {
+        let stdout = tempfile::NamedTempFile::new_in(self.workspace.scratch())?;
+        let mut command = self.workspace.command("/bin/sh")?;
+        command.arg("-c").arg(format!("{script} >{}", shell_line([text(stdout.path())])));
         // Huge pages for `malloc` save a compiler a tenth of its time, and change nothing else.
         command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
-        command.args(&argv[1..]).current_dir(cwd).envs(env).env(IN_COMPILER, "1");
-        let is_abandoned = || self.is_abandoned.load(Ordering::SeqCst);
-        self.workspace.pool.run(self.rank, &mut command, self.workspace.limit(), &is_abandoned)
+        command.args(argv).current_dir(cwd).envs(env).env(IN_COMPILER, "1");
+        let finished = self.workspace.pool.run(
+            self.rank,
+            &mut command,
+            self.workspace.limit(),
+            self.is_abandoned,
+        )?;
+        let mut bytes = Vec::new();
+        stdout.as_file().read_to_end(&mut bytes)?;
+        Ok((bytes, finished))
     }
 }
 

@@ -97,7 +97,7 @@ impl<'a> Judge<'a> {
     }
 
     fn count(&mut self, record: &Record) {
-        let provenance = record.provenance;
+        let provenance = &record.provenance;
         let remark = match record.command.source() {
             _ if provenance.is_skipped => "# left out\n",
             _ if record.is_probe => "# a probe\n",
@@ -112,7 +112,10 @@ impl<'a> Judge<'a> {
             None => "",
         };
         self.findings.external.is_incomplete |= !provenance.is_closed;
-        let heading = format!("{remark}$ {}", shell_line(&record.command.argv));
+        let mut heading = format!("{remark}$ {}", shell_line(&record.command.argv));
+        if !provenance.passes.is_empty() {
+            heading = format!("# passes: {}\n{heading}", provenance.passes.join(", "));
+        }
         self.findings.write_log(&heading, record.printed());
     }
 

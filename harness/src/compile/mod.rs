@@ -10,6 +10,7 @@ mod execute;
 mod foreign;
 mod inputs;
 mod judge;
+mod nvcc;
 mod preprocess;
 mod probes;
 mod record;

@@ -1,75 +1,79 @@
 //! What the preprocessor makes of a source, which is all that the rest of a compile reads.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use lazy_regex::{bytes_regex, regex_captures};
+use anyhow::{Result, ensure};
+use lazy_regex::bytes_regex;
+use tempfile::TempDir;
 
-use super::{CompilerCommand, Driver, execute::Executor};
-use crate::{
-    sys::{
-        files::text,
-        process::{Finished, shell_line},
-    },
-    toolchain::Environment,
-};
+use super::{CompilerCommand, Driver, execute::Executor, nvcc::Plan};
+use crate::sys::{files::text, pool::parallel_map, process::shell_line};
 
 pub(super) struct Preprocessed {
-    /// One text, or for nvcc one for the host and one for each architecture.
-    pub(super) texts: Vec<Vec<u8>>,
-    pub(super) printed: String,
+    /// One file, or for nvcc one for the host and one for each architecture.
+    files: Vec<PathBuf>,
+    /// What was printed for each.
+    pub(super) printed: Vec<String>,
+    /// nvcc's steps, which go on from those files.
+    pub(super) plan: Option<Plan>,
+    _folder: TempDir,
 }
 
-/// None if the preprocessor fails. `argv` is the command's without the files that it writes.
+/// None if the preprocessor fails. `argv` is the command's without the files that it writes, which
+/// are `output` and, for nvcc, those in the folder `kept`.
 pub(super) fn preprocess(
     executor: Executor<'_>,
     command: &CompilerCommand,
     argv: &[String],
+    output: &str,
+    kept: Option<&Path>,
 ) -> Result<Option<Preprocessed>> {
-    let (executor, mut env) = (executor.urgent(), command.env.clone());
-    let folder = tempfile::tempdir_in(executor.workspace.scratch())?;
+    let (executor, cwd) = (executor.urgent(), &command.cwd);
+    // A message may name a file in it, as it would one of nvcc's own.
+    let folder = TempDir::with_prefix_in("tmpxft_", executor.workspace.scratch())?;
     let (line, file) = (shell_line(argv), folder.path().join("source.ii"));
     let name = shell_line([text(&file)]);
-    let (files, script) = match command.driver {
+    let mut plan = None;
+    let steps = match command.driver {
         Driver::Nvcc => {
-            let keep = shell_line(["--keep", "--keep-dir", &text(folder.path())]);
-            let list = format!("{line} --dryrun {keep} -o {name}.o");
-            let listed = executor.shell(&list, &command.cwd, &env)?;
-            let Some(found) = nvcc_preprocessors(&listed, &mut env) else { return Ok(None) };
-            found
+            let kept = kept.unwrap_or(folder.path());
+            let more = shell_line(["--dryrun", "--keep", "--keep-dir", &text(kept), "-o", output]);
+            let (stdout, listed) = executor.shell(&format!("{line} {more}"), cwd, &command.env)?;
+            if listed.succeeded() && stdout.is_empty() {
+                plan = Plan::parse(&listed.output, kept, &command.env);
+            }
+            let Some(Plan { steps, .. }) = &plan else { return Ok(None) };
+            steps
+                .iter()
+                .filter_map(|step| Some((step.preprocessed()?.clone(), step.line.clone())))
+                .collect()
         }
         // With this, the text names a precompiled header that gcc would take.
-        Driver::Gcc => (vec![file], format!("{line} -E -fpch-preprocess -o {name}")),
-        Driver::Hipcc => (vec![file], format!("{line} -E -o {name}")),
+        Driver::Gcc => vec![(file, format!("{line} -E -fpch-preprocess -o {name}"))],
+        Driver::Hipcc => vec![(file, format!("{line} -E -o {name}"))],
     };
-    let finished = executor.shell(&script, &command.cwd, &env)?;
-    let read = || files.iter().map(|file| Ok(std::fs::read(file)?)).collect();
-    let texts: Option<Vec<_>> = executor.workspace.sandbox().within(read).ok();
-    let (Some(texts), true) = (texts, finished.succeeded()) else { return Ok(None) };
-    // hipcc bundles the host's text and each architecture's in one file.
-    let is_bundle =
-        |text: &Vec<u8>| bytes_regex!(r"(?-u)BUNDLE____START__ hip\w*-amdgcn").is_match(text);
-    if command.driver == Driver::Hipcc && !texts.iter().all(is_bundle) {
-        return Ok(None);
+    let env = plan.as_ref().map_or(&command.env, |plan| &plan.env);
+    let mut printed = Vec::new();
+    let threads = executor.workspace.pool.size;
+    for result in parallel_map(&steps, threads, |_| 0, |(_, line)| executor.shell(line, cwd, env)) {
+        let (stdout, finished) = result?;
+        if !finished.succeeded() || !stdout.is_empty() {
+            return Ok(None);
+        }
+        printed.push(finished.output);
     }
-    Ok(Some(Preprocessed { texts, printed: finished.output }))
+    let files = steps.into_iter().map(|(file, _)| file).collect();
+    Ok(Some(Preprocessed { files, printed, plan, _folder: folder }))
 }
 
-/// The files and the script of the preprocessors that `nvcc --dryrun` lists. `env` gets the
-/// variables that it sets.
-fn nvcc_preprocessors(listed: &Finished, env: &mut Environment) -> Option<(Vec<PathBuf>, String)> {
-    let (mut files, mut lines) = (Vec::new(), Vec::new());
-    for line in listed.output.lines().filter_map(|line| line.strip_prefix("#$ ")) {
-        if let Some((_, name, value)) = regex_captures!(r"^(\w+)=(.*)", line) {
-            env.insert(name.to_owned(), value.to_owned());
-        } else if line.contains(" -E ") {
-            let [.., option, file] = &shlex::split(line)?[..] else { return None };
-            if option != "-o" {
-                return None;
-            }
-            files.push(PathBuf::from(file));
-            lines.push(line);
-        }
+impl Preprocessed {
+    /// An error unless they cover all that `driver` compiles.
+    pub(super) fn texts(&self, driver: Driver) -> Result<Vec<Vec<u8>>> {
+        let texts = self.files.iter().map(fs_err::read).collect::<Result<Vec<_>, _>>()?;
+        // hipcc bundles the host's text and each architecture's in one file.
+        let is_bundle =
+            |text: &Vec<u8>| bytes_regex!(r"(?-u)BUNDLE____START__ hip\w*-amdgcn").is_match(text);
+        ensure!(driver != Driver::Hipcc || texts.iter().all(is_bundle), "it has no device code");
+        Ok(texts)
     }
-    (listed.succeeded() && !files.is_empty()).then(|| (files, lines.join(" &&\n")))
 }

@@ -26,13 +26,15 @@ pub(crate) struct Record {
 }
 
 /// How a command's result came about.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct CompileProvenance {
     pub(super) is_reused: bool,
     /// Whether the run's scope left it out, so that its output is an empty one.
     pub(super) is_skipped: bool,
     /// Whether it depends on nothing but the subject and the toolchains.
     pub(super) is_closed: bool,
+    /// Each of nvcc's passes, and whether it ran or was reused.
+    pub(super) passes: Vec<String>,
 }
 
 impl Record {

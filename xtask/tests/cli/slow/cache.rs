@@ -294,3 +294,17 @@ fn a_cells_log_has_a_limit() {
     let log = mock.project.read(&format!("../out/{}", run.cells()[0]["log"].as_str().unwrap()));
     assert!(log.len() < 41_000_000 && log.contains("-DN=6"), "{}", log.len());
 }
+
+#[test]
+fn a_cached_failure_ends_when_the_missing_header_appears() {
+    let project = Project::new(&[("k.cpp", "#include <late.h>\n"), ("../headers/other.h", "")]);
+    let outside = project.root.with_file_name("headers");
+    let target = "[[target]]\nname = 'k'\nsources = ['k.cpp']";
+    project.write("kernel-matrix.toml", target);
+    let matrix = format!("matrix --cuda none --gcc 13 --env CPATH={}", outside.display());
+    for _ in 0..2 {
+        project.run(&matrix).outcomes(&["fail:compile"]).says("late.h");
+    }
+    project.write("../headers/late.h", "int late;");
+    project.run(&matrix).outcomes(&["pass"]);
+}

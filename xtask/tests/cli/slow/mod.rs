@@ -18,6 +18,8 @@ mod feedstock;
 mod fix;
 mod gpu_answers;
 mod import;
+mod long_output;
+mod nvcc_passes;
 mod odd_input;
 mod own_cases;
 mod pip;
