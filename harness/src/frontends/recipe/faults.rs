@@ -24,6 +24,9 @@ pub(super) fn of_script(conda: &CondaBuildEnv, stop: Stop, findings: &mut Findin
         }
         return Stop::Fail(format!("{reason}; {cause}"));
     }
+    if reason.contains("--setuptools 80") {
+        return Stop::Fail(reason.replace("--setuptools 80", "`setuptools <82` in `host`"));
+    }
     let left_out = [&conda.left_out[..], &conda.tools_left_out].concat().join(" or ");
     let misses_something =
         regex_is_match!(r"(?i)not found|No such file|No module|(not|n't) find", reason);
