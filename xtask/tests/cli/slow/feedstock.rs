@@ -159,7 +159,7 @@ fn pypi_stands_in_for_a_build_that_conda_forge_lacks_behind_a_recipes_own_wrappe
     );
 
     project.replace(SCRIPT, "exec $GCC", "exec /usr/bin/cc");
-    check(&project, flags).exits(3).outcomes(&["error:setup"]);
+    check(&project, flags).exits(3).outcomes(&["error:link"]).says("not this cell's compiler");
 }
 
 #[test]
