@@ -153,7 +153,7 @@ fn complaint(output: &str) -> Option<Complaint> {
         }
     }
     let start =
-        lines.iter().rposition(|line| line.starts_with("Traceback (most recent call last)"))?;
+        lines.iter().rposition(|line| line.ends_with("Traceback (most recent call last):"))?;
     let (frames, rest) = lines[start + 1..]
         .split_at(lines[start + 1..].iter().position(|line| !line.starts_with(' '))?);
     let places = frames.iter().filter_map(|line| {

@@ -129,7 +129,7 @@ fn variables_hint(unset: &BTreeSet<String>, script: &str) -> Option<String> {
 /// Whether a name is of none of the kinds that only tune a build, or switch a part of it off.
 fn may_be_switch(name: &str) -> bool {
     !regex_is_match!(
-        r"(?i)(^|_)(SKIP|NO|DISABLE|WITHOUT|DEBUG|VERBOSE|VERSION|SUFFIX|NIGHTLY|ABI|JOBS|THREADS|PARALLEL|ARGS|\w*FLAGS|ARCH\w*|STRING|NAME|DEVICES|CI|CC|CXX)(_|$)",
+        r"(?i)(^|_)(SETUPTOOLS|SKIP|NO|DISABLE|WITHOUT|DEBUG|VERBOSE|VERSION|SUFFIX|NIGHTLY|ABI|JOBS|THREADS|PARALLEL|ARGS|\w*FLAGS|ARCH\w*|STRING|NAME|DEVICES|CI|CC|CXX)(_|$)",
         name
     )
 }

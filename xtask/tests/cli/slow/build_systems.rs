@@ -55,13 +55,15 @@ fn meson_takes_options_and_its_errors_are_placed() {
 
 #[test]
 fn a_makefile_needs_a_command_and_what_that_links_is_loaded() {
-    let makefile = "libk.so:\n\t$(CC) -shared -fPIC k.c -o new.so\n\tmv new.so $@\n";
+    let makefile = "libk.so: k.c\n\t$(CC) -shared -fPIC k.c -o new.so\n\tmv new.so $@\n";
     let project = Project::new(&[("Makefile", makefile), ("k.c", "int k(void) { return 1; }\n")]);
     project.run("matrix").exits(2).says("--build-command make");
     let matrix = "matrix --cuda none --gcc 13 --build-command make";
     project.run(&format!("{matrix} --build-option=-j")).exits(2).says("not for a build command");
     project.run(matrix).outcomes(&["pass"]);
     project.write("k.c", "int absent(void);\nint k(void) { return absent(); }\n");
+    // make would take this one for done.
+    project.shell("cp /bin/true libk.so");
     project.run(matrix).outcomes(&["fail:import"]).says("absent");
 }
 
