@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lazy_regex::regex_is_match;
+use lazy_regex::{regex, regex_is_match};
 
 use super::CompilerCommand;
 use crate::{
@@ -95,16 +95,30 @@ pub(super) fn is_probe(command: &CompilerCommand, workspace: &Workspace<'_>) -> 
     };
     let output = command.output();
     let mut files = command.inputs().chain(output.clone()).chain([command.cwd.join("_")]);
-    files.any(|file| is_trial(&file, workspace))
+    asks_for_version(command)
+        || files.any(|file| is_trial(&file, workspace))
         || match command.source() {
             Some(source) => is_temporary(source),
             None => output.is_some_and(|file| is_temporary(&file) && !text(&file).contains(".so")),
         }
 }
 
+/// nvcc passes such a question on to its host compiler only if it is given a source.
+fn asks_for_version(command: &CompilerCommand) -> bool {
+    command.matches(regex!(r"^(-Xcompiler=|-Wl,)?-(-version|dump(full)?version|dumpmachine)( |$)"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compile::command::tests::parse;
+
+    #[test]
+    fn a_question_is_no_compile_though_it_names_a_source() {
+        assert!(asks_for_version(&parse("nvcc .c -Xcompiler --version")));
+        assert!(asks_for_version(&parse("nvcc .c -Xcompiler '-dumpfullversion -dumpversion'")));
+        assert!(!asks_for_version(&parse("g++ a.c -Wl,--version-script=a.map")));
+    }
 
     #[test]
     fn a_target_is_no_trial_whatever_its_name() {
