@@ -53,7 +53,10 @@ def extension(part: dict[str, Any]) -> Any:
         include_dirs=[os.path.abspath(folder) for folder in part["include"]],
         extra_compile_args={
             "cxx": KERNEL["defines"] + part["cxx_flags"],
-            "nvcc": KERNEL["defines"] + DEVICE_FLAGS + part["device_flags"] + architecture_flags(part),
+            "nvcc": KERNEL["defines"]
+            + DEVICE_FLAGS
+            + part["device_flags"]
+            + architecture_flags(part),
         },
         py_limited_api=True,
     )

@@ -200,6 +200,8 @@ fn lack(message: &str, output: &str) -> Option<String> {
     );
     let library =
         library.and_then(|(_, a, b, c, d)| [a, b, c, d].into_iter().find(|name| !name.is_empty()));
+    // These come with a compiler, and their trials fail with its flags.
+    let library = library.filter(|name| !regex_is_match!(r"^(OpenMP|Threads$)", name));
     if let Some(name) = program.or(spawned.map(|found| found.1)).or(library) {
         return Some(format!(
             "if conda-forge has it, name its package, as in --package {}",
@@ -254,6 +256,7 @@ mod tests {
             ("CMake Error: Could NOT find ZLIB (missing)", Some("--package zlib")),
             ("URLError: <urlopen error [Errno 13] Permission denied>", Some("--allow-network")),
             ("FileNotFoundError: [Errno 2] No such file or directory: 'README.md'", None),
+            ("CMake Error: Could NOT find OpenMP_CUDA (missing)", None),
             ("RuntimeError: too new", None),
         ] {
             let found = lack(message, message);
