@@ -21,7 +21,18 @@ HALF = ["HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPE
 DEVICE_FLAGS = ["-DENABLE_FP8"] + [
     f"-U__{'HIP' if torch.version.hip else 'CUDA'}_NO_{name}__" for name in HALF
 ]
-AMD_TARGETS = "gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201".split()
+AMD_TARGETS = [
+    "gfx906",
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1030",
+    "gfx1100",
+    "gfx1101",
+    "gfx1200",
+    "gfx1201",
+]
 
 
 def known_architectures() -> list[str]:
