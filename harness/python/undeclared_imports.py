@@ -39,7 +39,9 @@ def imports(node: ast.AST, is_deferred: bool = False) -> Iterator[tuple[str, int
 
 def is_installed(module: str) -> bool:
     is_own = os.path.isdir(module) or os.path.isfile(module + ".py")
-    return not is_own and module not in sys.stdlib_module_names and bool(PathFinder.find_spec(module))
+    return (
+        not is_own and module not in sys.stdlib_module_names and bool(PathFinder.find_spec(module))
+    )
 
 
 def is_provided(module: str, requirements: list[str]) -> bool:

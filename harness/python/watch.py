@@ -1,7 +1,7 @@
 """Writes down what a Python of a build looked at. A cell's environment imports it at start-up.
 
-It changes only how a download that is not allowed fails. Beside it, `settings.json` names the cell's
-folders, and `seen/` gets one file a process, which stays empty unless the process ends in order.
+It changes only how a download that is not allowed fails. Beside it, `settings.json` names the
+cell's folders, and `seen/` gets one file a process, which stays empty unless that ends in order.
 """
 
 from __future__ import annotations

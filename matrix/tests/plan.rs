@@ -10,6 +10,7 @@ fn catalog() -> Catalog {
         (Axis::Gcc, "12.4.0 13.4.0 15.2.0"),
         (Axis::Python, "3.11.9 3.12.8 3.13.1"),
         (Axis::Glibc, "2.17 2.28"),
+        (Axis::Setuptools, "80.9.0 80.10.2 81.0.0 82.0.1"),
     ];
     let parse = |list: &str| list.split(' ').map(|v| v.parse().unwrap()).collect();
     Catalog {
@@ -78,6 +79,17 @@ fn excludes_drop_cells_and_steer_the_choice_of_gcc() {
                 [[exclude]]\ntorch = '2.6'\ncuda = '..12.4'\n\
                 [[exclude]]\ntorch = '2.5'\ngcc = '14..'";
     check(text, "quick", "", "2.5.1/12.1.105/13 2.5.1/12.9.86/13 2.6.0/12.9.86/15");
+}
+
+#[test]
+fn setuptools_multiplies_cells_only_when_it_is_named() {
+    let text = "axes = { torch = '2.10', cuda = '12.9' }\nexclude = [{ setuptools = '81' }]";
+    let releases = |flags| {
+        let cells = cells(text, "quick", flags).unwrap().into_iter();
+        Vec::from_iter(cells.map(|cell| cell.setuptools.map(String::from).unwrap_or_default()))
+    };
+    assert_eq!(releases(""), [""]);
+    assert_eq!(releases("setuptools = '80..'"), ["80.10.2", "82.0.1"]);
 }
 
 #[test]

@@ -198,9 +198,10 @@ impl Toolchain {
                  torch.version.cuda set to {}",
                 gpu.version.truncated(2)
             ));
-        } else {
+        } else if torch.cuda.as_ref().is_some_and(|own| gpu.version.is_in(&own.truncated(2))) {
             return Ok(());
         }
+        // Some scripts refuse a PyTorch that was built with another minor release of their nvcc.
         self.torch_build = Some(format!("{} {}", gpu.axis, gpu.version));
         Ok(())
     }

@@ -31,7 +31,7 @@ fn pytorch_is_the_build_for_the_cells_toolkit_and_sees_its_cards() {
                  [f'{c.gcnArchName} {c.major}.{c.minor}' for c in cards], int(torch.ones(3).numpy().sum()))\n\
         found = ' '.join(map(str, found))";
     for (toolkit, printed) in [
-        ("--cuda 12.9 --arch sm_75,sm_90", "2.10.0+cu128 12.8 None ['sm_75 7.5', 'sm_90 9.0'] 3"),
+        ("--cuda 12.9 --arch sm_75,sm_90", "2.10.0+cu129 12.9 None ['sm_75 7.5', 'sm_90 9.0'] 3"),
         ("--cuda 13.0", "2.10.0+cu130 13.0 None ['sm_80 8.0'] 3"),
         ("--cuda none", "2.10.0+cpu None None [] 3"),
         ("--rocm 7.1 --arch gfx1100", "2.10.0+rocm7.1 None 7.1.25424 ['gfx1100 11.0'] 3"),
