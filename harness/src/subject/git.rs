@@ -50,9 +50,15 @@ pub(super) fn clone(store: &Store, url: &str, revision: Option<&str>, into: &Pat
     let revision = revision.unwrap_or("HEAD");
     git(&["init", "--quiet"])?;
     git(&["remote", "add", "--", "origin", url])?;
-    let fetch = ["fetch", "--quiet", "--tags", "--filter=blob:none", "--", "origin", revision];
-    let commit = match git(&fetch) {
-        Ok(_) => "FETCH_HEAD".to_owned(),
+    let commit = match git(&["fetch", "--quiet", "--depth=1", "--", "origin", revision]) {
+        // Only now is a filter safe: over the plain protocol, which has no depth, it never ends.
+        Ok(_) => {
+            let commit = git(&["rev-parse", "FETCH_HEAD"])?;
+            let history = ["--tags", "--depth=2147483647", "--filter=tree:0"];
+            git(&[&["fetch", "--quiet"], &history[..], &["--", "origin", revision]].concat())
+                .context("cannot fetch the repository's history")?;
+            commit
+        }
         // An abbreviated commit cannot be asked for by name.
         Err(_) => {
             git(&["fetch", "--quiet", "--tags", "origin"])
