@@ -157,6 +157,8 @@ impl Workspace<'_> {
             ("TORCH_EXTENSIONS_DIR", text(&self.jit())),
             ("PIP_CONFIG_FILE", "/dev/null".to_owned()),
             ("GIT_CEILING_DIRECTORIES", text(self.folder.parent().unwrap_or(&self.folder))),
+            // Otherwise numpy starts a thread for each core, which spins while PyTorch is imported.
+            ("OPENBLAS_NUM_THREADS", "1".to_owned()),
             // The order of a set of sources decides the order of a link.
             ("PYTHONHASHSEED", "0".to_owned()),
         ];
