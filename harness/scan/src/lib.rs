@@ -4,12 +4,30 @@
 //! This crate is a part of the `kernel-matrix` binary and has no stable Rust interface.
 #![doc(hidden)]
 
-use std::collections::BTreeSet;
-
-use memchr::memmem;
+use std::{collections::BTreeSet, iter::successors};
 
 pub fn contains(text: &[u8], wanted: &[u8]) -> bool {
-    memmem::find(text, wanted).is_some()
+    find(text, wanted).is_some()
+}
+
+/// Where `wanted` first starts. `memchr` would do, but the dev build does not optimise that crate.
+fn find(text: &[u8], wanted: &[u8]) -> Option<usize> {
+    const BLOCK: usize = 64;
+    let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Some(0) };
+    let ends = text.get(wanted.len() - 1..)?;
+    for (index, (starts, ends)) in text.chunks(BLOCK).zip(ends.chunks(BLOCK)).enumerate() {
+        // With no early exit, this compares a whole block at once.
+        let may_start =
+            starts.iter().zip(ends).fold(false, |any, (a, b)| any | ((a == first) & (b == last)));
+        let mut places = index * BLOCK..index * BLOCK + ends.len();
+        if may_start
+            && let Some(at) =
+                places.find(|at| text[*at] == *first && text[*at..].starts_with(wanted))
+        {
+            return Some(at);
+        }
+    }
+    None
 }
 
 /// `text` with `new` for each `old`.
@@ -20,7 +38,8 @@ pub fn replaced(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
 /// The same, only in the lines of C or PTX that say which file the code is from.
 pub fn replaced_in_line_markers(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
     replaced_where(text, old, new, |at| {
-        let line = &text[memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1)..];
+        let line =
+            &text[text[..at].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)..];
         [&b"# "[..], b"#line ", b"\t.file"].iter().any(|start| line.starts_with(start))
     })
 }
@@ -35,7 +54,8 @@ fn replaced_where(
         return text.to_vec();
     }
     let (mut result, mut copied) = (Vec::with_capacity(text.len()), 0);
-    for at in memmem::find_iter(text, old).filter(|at| is_wanted(*at)) {
+    let after = |from: usize| Some(from + find(&text[from..], old)?);
+    for at in successors(after(0), |at| after(at + old.len())).filter(|at| is_wanted(*at)) {
         result.extend_from_slice(&text[copied..at]);
         result.extend_from_slice(new);
         copied = at + old.len();
@@ -54,7 +74,7 @@ pub fn included_files(text: &[u8]) -> BTreeSet<Vec<u8>> {
 /// The file of a line marker such as `# 1 "a.h" 1 3`. One without the flag 1 enters no file.
 fn entered_file(line: &[u8]) -> Option<Vec<u8>> {
     let line = line.strip_prefix(b"# ")?;
-    let mut rest = &line[memchr::memchr(b'"', line)? + 1..];
+    let mut rest = &line[line.iter().position(|byte| *byte == b'"')? + 1..];
     let mut file = Vec::new();
     loop {
         let (byte, length) = match *rest {
@@ -95,6 +115,15 @@ puts("# 1 \"no.h\" 1");"##;
     fn a_string_is_no_line_marker() {
         let replaced = replaced_in_line_markers(b"# 1 \"/a/k\"\nf(\"/a/k\");", b"/a", b"/bc");
         assert_eq!(replaced, b"# 1 \"/bc/k\"\nf(\"/a/k\");");
+    }
+
+    #[test]
+    fn a_match_is_found_wherever_it_lies() {
+        for (at, after) in (0..200).flat_map(|at| [(at, 0), (at, 70)]) {
+            let text = [&b"a-c".repeat(70)[..at], b"abc", &b"c".repeat(after)].concat();
+            assert_eq!((find(&text, b"abc"), find(&text, b"abd")), (Some(at), None));
+        }
+        assert_eq!(find(b"ab", b"abc"), None);
     }
 
     #[test]
