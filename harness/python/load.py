@@ -35,6 +35,8 @@ MISSING_OPERATOR = re.compile(
     r"'_OpNamespace' '(\w+)' object has no|operator (\w+)::\S+ does not exist"
     r"|(?:No such operator|Could not find schema for) (\w+)::|Tried to instantiate class '(\w+)\."
 )
+# What Python 3.12 and 3.13 took out of the standard library, and no package is meant to supply.
+REMOVED = {"asynchat", "asyncore", "audioop", "cgi", "crypt", "imghdr", "imp", "lib2to3", "pipes"}
 # How many of the modules that name a library are imported for its sake.
 MOST_USERS = 2
 
@@ -49,6 +51,8 @@ class Failure:
     places: list[tuple[str, int]] = field(default_factory=list)
     # Whether it missed something that a library should have given it.
     blames_library: bool = False
+    # Whether the package is at fault, whatever else a user's machine has.
+    is_broken: bool = False
 
 
 @dataclass
@@ -159,6 +163,30 @@ class Subject:
         is_python = any(self.sources.rglob(f"{stem}.py")) or any(self.sources.rglob(f"{stem}/*.py"))
         return not is_python and "version" not in stem
 
+    def is_broken(self, chain: list[BaseException]) -> bool:
+        """Whether an exception, with its causes, owes nothing to what only the cell lacks."""
+        error, ours = chain[0], {*self.packages, *REMOVED, *sys.modules.keys() & {"torch"}}
+        missed = [one for one in chain if isinstance(one, ImportError)]
+        if any(one.name and one.name.partition(".")[0] not in ours for one in missed):
+            return False
+        if isinstance(error, SyntaxError):
+            return (error.filename or "").startswith(self.cell)
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if self.site and self.site in Path(frame.filename).parents]
+        # A package that gives up in its own words may be asking for a program or a setting.
+        if not own or re.match(r"raise\b|assert\b|sys\.exit", own[-1].line or ""):
+            return False
+        if isinstance(error, FileNotFoundError):
+            return str(error.filename).startswith(str(self.site))
+        if isinstance(error, (AttributeError, TypeError)):
+            return own[-1] is frames[-1] and not re.search("numpy|NoneType", str(error))
+        return isinstance(error, (ImportError, NameError, json.JSONDecodeError))
+
+    def has_library(self, package: str) -> bool:
+        """Whether a top-level package holds or uses one. Others may be installed by accident."""
+        names = [name for one in self.libraries for name in (one.name, *self.users(one))]
+        return any(name.partition(".")[0] == package for name in names)
+
     def describe(self, error: BaseException) -> Failure:
         chain = [error]
         while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
@@ -171,6 +199,7 @@ class Subject:
             message="\n".join(lines),
             places=[(frame.filename, frame.lineno or 0) for frame in frames],
             blames_library=any(map(self.blames_library, suspects)),
+            is_broken=self.is_broken(chain),
         )
 
 
@@ -352,6 +381,7 @@ class Survey:
         self.mapped.update(trial.mapped)
         if trial.failure and not is_explained:
             trial.failure.blames_library &= not is_optional
+            trial.failure.is_broken &= not is_optional and self.subject.has_library(module)
             self.imports[module] = trial.failure
 
     def check(self, library: Library) -> None:

@@ -30,6 +30,8 @@ pub(super) struct Failure {
     places: Vec<(PathBuf, u32)>,
     /// Whether it missed something that a library should have given it.
     blames_library: bool,
+    /// Whether the package is at fault, whatever else a user's machine has.
+    is_broken: bool,
 }
 
 impl Failure {
@@ -73,7 +75,6 @@ impl Failure {
             .into_iter()
             .any(|signal| self.ended_by(signal))
             || failure_classifier::sign_of_fault(&self.summary()).is_some()
-            || self.output.contains("ASan runtime does not come first")
             || regex_is_match!(
                 r"(?m)^MemoryError|std::bad_alloc|failed to map segment|cannot map zero-fill|can't start new thread|version `(GLIBC|GLIBCXX|CXXABI|GCC|GOMP|OMP)_[\w.]+' not found",
                 &self.message
@@ -143,7 +144,11 @@ impl<'a> Judge<'a> {
     pub(super) fn binary(&mut self, binary: &Binary, failure: &Failure) -> Result<()> {
         let (file, summary) = (binary.label(), self.summary(failure));
         let absent = regex_captures!(r"(\S+): cannot open shared object file", &failure.message);
-        if failure.is_machines() {
+        if failure.output.contains("ASan runtime does not come first") {
+            self.findings.partial(format!(
+                "{file} loads only into a program that has ASan, so it was not loaded"
+            ));
+        } else if failure.is_machines() {
             self.error(format!("this machine cannot load {file}: {summary}"));
         } else if let Some(symbol) = failure.undefined_symbol() {
             self.undefined_symbol(binary, symbol)?;
@@ -170,6 +175,20 @@ impl<'a> Judge<'a> {
             for symbol in elf::read(&other.path).unwrap_or_default().exports {
                 all.remove(&symbol);
             }
+        }
+        // A plug-in takes symbols from the program that loads it.
+        let is_host = |other: &&Binary| {
+            other.is_program
+                && elf::read(&other.path).is_ok_and(|own| own.exports.iter().any(|s| s == first))
+        };
+        if let Some(host) = self.binaries.iter().find(is_host)
+            && all.is_empty()
+            && binary.inits.is_empty()
+        {
+            let (file, host) = (binary.label(), host.label());
+            self.findings
+                .partial(format!("{file} takes symbols from {host}, so they were only looked up"));
+            return Ok(());
         }
         if !all.contains(first) {
             all = BTreeSet::from([first.to_owned()]);
@@ -199,7 +218,13 @@ impl<'a> Judge<'a> {
                 library
             )
             || self.built.may_lack.is_some_and(|may_lack| may_lack(library));
-        if self.binaries.iter().any(is_it) || (is_linked && !is_systems) {
+        // What is not installed yet may have the run path of the place that it will go to.
+        if self.binaries.iter().any(is_it) && self.built.site.is_none() && binary.inits.is_empty() {
+            let file = binary.label();
+            self.findings.partial(format!(
+                "{file} was not loaded, as the build's own {library} is not on its run path"
+            ));
+        } else if self.binaries.iter().any(is_it) || (is_linked && !is_systems) {
             let why = format!("the loader does not find {library}, which is not on its run path");
             self.fail_to_load(binary, &why);
         } else {
@@ -218,7 +243,7 @@ impl<'a> Judge<'a> {
         if failure.is_machines() {
             return self.error(format!("this machine cannot import {module}: {summary}"));
         }
-        if !failure.blames_library || failure.needs_gpu() {
+        if !(failure.blames_library || failure.is_broken) || failure.needs_gpu() {
             let first = summary.lines().next().unwrap_or_default();
             return self.findings.partial(format!(
                 "`import {module}` stopped, so its libraries were checked without it: {first}"

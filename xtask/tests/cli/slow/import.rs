@@ -58,10 +58,34 @@ fn a_program_must_be_able_to_start_and_is_not_run() {
         ),
         ("kernel-matrix.toml", "[build]\ncommand = 'sh -e build.sh'"),
     ]);
-    let why = "tool would not start: the loader does not find libcore.so";
-    project.run(CPU).outcomes(&["fail:import"]).says(why);
+    let run = project.run(CPU).outcomes(&["pass"]).says("libcore.so is not on its run path");
+    assert_eq!(run.says("takes symbols from tool").cells()[0]["stages"]["import"], "partial");
     let run = project.run(&format!("{CPU} --env RUN_PATH=-Wl,-rpath,$ORIGIN")).outcomes(&["pass"]);
     assert_eq!(checks(&run.cells()[0]), json!({"libcore": "start", "tool": "start"}));
+
+    project.write("core.c", "int nowhere(void);\nint core(void) { return nowhere(); }");
+    let run =
+        project.run(&format!("{CPU} --env RUN_PATH=-Wl,--allow-shlib-undefined,-rpath,$ORIGIN"));
+    run.outcomes(&["fail:import"]).says("undefined symbol nowhere");
+}
+
+#[test]
+fn a_package_that_no_machine_could_import_fails() {
+    let setup = "from setuptools import Extension, setup\n\
+        setup(name='p', packages=['p', 'stray'], ext_modules=[Extension('p.core', ['core.c'])])";
+    let project =
+        Project::new(&[("setup.py", setup), ("core.c", ""), ("stray/__init__.py", "unknown")]);
+    for (text, outcome) in [
+        ("from . import renamed", "fail:import"),
+        ("import imp", "fail:import"),
+        ("def f(:", "fail:import"),
+        ("open(__file__ + '.json')", "fail:import"),
+        ("try: import a_dependency\nexcept ImportError: from . import renamed", "pass"),
+        ("raise RuntimeError('ffmpeg is not installed')", "pass"),
+    ] {
+        project.write("p/__init__.py", text);
+        project.run(CPU).outcomes(&[outcome]).says("`import p`");
+    }
 }
 
 /// A library of a kernel, and of a source that has none. Each has the flags in a file of its own.
