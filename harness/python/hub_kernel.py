@@ -74,6 +74,11 @@ def extension(part: dict[str, Any]) -> Any:
 
 
 class BuildParts(cpp_extension.BuildExtension):  # type: ignore[misc]
+    def _add_compile_flag(self, part: Any, flag: str) -> None:
+        """With this one, <torch/torch.h> brings pybind11, which the limited API cannot serve."""
+        if flag != "-DTORCH_API_INCLUDE_EXTENSION_H":
+            super()._add_compile_flag(part, flag)
+
     def build_extension(self, part: Any) -> None:
         """Compiles each kernel, and links them all with the binding, which comes last."""
         binding = self.extensions[-1]

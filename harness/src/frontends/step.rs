@@ -63,8 +63,9 @@ fn explain(
         return Err(Stop::Unsupported(format!("pip refuses this Python: {refusal}")));
     }
     ExternalPaths::new(workspace, findings).check_not_found(&message)?;
-    if let Some(advice) = super::toolkit_lack::advice(workspace, &message, &output)
-        .or_else(|| lack(&message, &output))
+    let advice = super::toolkit_lack::advice(workspace, &message, &output);
+    if let Some(advice) = advice.or_else(|| lack(&message, &output))
+        && !misses_what_it_loaded(workspace, &message)
     {
         findings.want_libraries_in(&message);
         return Err(Stop::Error(format!("{what} cannot run here: {shown}; {advice}")));
@@ -95,6 +96,15 @@ fn pkg_resources_hint(workspace: &Workspace<'_>) -> &'static str {
     } else {
         "setuptools 82 dropped pkg_resources"
     }
+}
+
+/// Whether a script imports by name what `load()` has just built, which no package would supply.
+fn misses_what_it_loaded(workspace: &Workspace<'_>, message: &str) -> bool {
+    let Some((_, module)) = regex_captures!(r"No module named '(\w+)'", message) else {
+        return false;
+    };
+    let built = super::binaries::below(&workspace.jit());
+    built.iter().any(|library| library.file_stem().is_some_and(|stem| stem == module))
 }
 
 fn is_own_file(workspace: &Workspace<'_>, file: &Path) -> bool {

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use kernel_matrix_cells::{Cell, results::CellReport};
 
-use super::{
-    Candidate, Prepared, Session, cell_cache, containment, id, progress::Progress, stages::Stages,
-};
+use super::{Candidate, Prepared, Session, cell_cache, id, progress::Progress, stages::Stages};
 use crate::{
     cell::{PathMapper, Workspace},
     compile::BuildCache,
