@@ -381,7 +381,10 @@ class Survey:
         self.mapped.update(trial.mapped)
         if trial.failure and not is_explained:
             trial.failure.blames_library &= not is_optional
-            trial.failure.is_broken &= not is_optional and self.subject.has_library(module)
+            top = module.partition(".")[0]
+            # A namespace package has no code of its own, and is there for those within it.
+            is_entry = not is_optional or f"{top}.__init__" not in self.subject.modules
+            trial.failure.is_broken &= is_entry and self.subject.has_library(top)
             self.imports[module] = trial.failure
 
     def check(self, library: Library) -> None:

@@ -51,11 +51,16 @@ fn explain(
         places: Vec::new(),
     });
     let shown = workspace.paths.shorten(&message);
-    let was_ended = matches!(finished.exit, Exit::Signal(_) | Exit::Code(129..=192))
-        || regex_is_match!(r"(?m)^\s*(│ )?exit code: -\d", &finished.output);
     if let Some(fault) = failure_classifier::sign_of_fault(&output) {
         return Err(Stop::Error(format!("{what}: {}", workspace.paths.shorten(&fault))));
-    } else if was_ended {
+    } else if let Some((_, signal)) =
+        regex_captures!(r"(?m)^\s*(?:│ )?exit code: -(\d+)", &finished.output)
+    {
+        let exit = Exit::Signal(signal.parse()?);
+        return Err(Stop::Error(format!(
+            "{what}: its back end {exit}. The last lines were:\n{shown}"
+        )));
+    } else if matches!(finished.exit, Exit::Signal(_) | Exit::Code(129..=192)) {
         return Err(Stop::Error(format!("{what} ended abruptly: {shown}")));
     } else if let Some(refusal) =
         regex_find!(r"Package '.*' requires a different Python: .*", &finished.output)
@@ -221,9 +226,12 @@ fn lack(message: &str, output: &str) -> Option<String> {
     if message.contains("but they are set to NOTFOUND") {
         return Some("if conda-forge has the library, name its package with --package".to_owned());
     }
-    // Python could not have a thread or a file, or met a part of the machine that is damaged.
+    if regex_is_match!(r"^EOFError: (marshal|EOF read)|bad marshal data", message) {
+        return Some("Python read bytecode which is damaged; delete that `__pycache__`".to_owned());
+    }
+    // Python could not have memory, a thread or a file.
     let is_machines = regex_is_match!(
-        r"^(MemoryError|OSError: \[Errno|PermissionError|BlockingIOError|\S*BrokenProcessPool|EOFError: (marshal|EOF read))|can't start new thread|can(not|'t) allocate (read )?lock|bad marshal data|surrogates not allowed",
+        r"^(MemoryError|OSError: \[Errno|PermissionError|BlockingIOError|\S*Broken(ProcessPool|Executor))|can't start new thread|can(not|'t) allocate (read )?lock|surrogates not allowed",
         message
     );
     is_machines.then(|| "this is the machine's doing, or that of the cell's limits".to_owned())

@@ -211,7 +211,7 @@ fn a_setup_py_that_is_killed_or_refused_memory_is_an_error() {
         ("import concurrent.futures as f; raise f.BrokenExecutor", "BrokenExecutor"),
         ("print('cc1plus: out of memory'); raise SystemExit('no compiler')", "out of memory"),
         (
-            "import os, py_compile; os.truncate(py_compile.compile('m.py'), 20); import m",
+            "import os, py_compile, sys; sys.path.append('.'); os.truncate(py_compile.compile('m.py'), 20); import m",
             "which is damaged",
         ),
     ] {

@@ -93,7 +93,7 @@ fn bytes_that_are_not_utf8_are_shown_and_no_source_is_passed_over() {
     check().outcomes(&["pass"]);
 
     write(b"caf\xe9.c", b"broken");
-    check().outcomes(&["error:setup"]).says("not UTF-8");
+    check().outcomes(&["error:compile"]).says("not UTF-8");
     project.write("kernel-matrix.toml", "[[target]]\nname = 'k'\nsources = ['*.c']");
     check().outcomes(&["error:setup"]).says("not UTF-8");
 }
