@@ -163,7 +163,7 @@ impl Workspace<'_> {
             ("PYTHONHASHSEED", "0".to_owned()),
         ];
         let switches = "PYTHONUTF8 PYTHONDONTWRITEBYTECODE PYTHONNOUSERSITE PIP_NO_INDEX \
-                        PIP_NO_CACHE_DIR PIP_DISABLE_PIP_VERSION_CHECK PIP_NO_INPUT";
+                        PIP_NO_DEPS PIP_NO_CACHE_DIR PIP_DISABLE_PIP_VERSION_CHECK PIP_NO_INPUT";
         variables.extend(switches.split(' ').map(|name| (name, "1".to_owned())));
         if ![".git", "PKG-INFO"].iter().any(|name| self.sources().join(name).exists()) {
             variables.push(("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0".to_owned()));

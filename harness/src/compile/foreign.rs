@@ -62,6 +62,20 @@ pub(crate) fn reject_foreign_code(workspace: &Workspace<'_>, binary: &Path) -> R
     }
 }
 
+/// An error if a build that linked nothing through the shims has a binary with another compiler's
+/// start-up code in it.
+pub(crate) fn reject_foreign_link(workspace: &Workspace<'_>, binary: &Path) -> Result<()> {
+    let version = workspace.toolchain.gcc_version.to_string();
+    let is_other = |maker: &String| maker.starts_with("GCC:") && !maker.contains(&version);
+    match compilers_of(binary).unwrap_or_default().into_iter().find(is_other) {
+        Some(maker) if !workspace.is_prebuilt(binary)? => bail!(
+            "{} was linked by `{maker}`, and not this cell's compiler",
+            binary.file_name().unwrap_or_default().display()
+        ),
+        _ => Ok(()),
+    }
+}
+
 /// The compilers that signed a binary's `.comment` section.
 fn compilers_of(binary: &Path) -> Option<Vec<String>> {
     let data = ReadCache::new(std::fs::File::open(binary).ok()?);

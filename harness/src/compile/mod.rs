@@ -24,6 +24,6 @@ pub(crate) use self::{
     builder::{BuildOptions, Builder},
     cached::{BuildCache, Part},
     command::{CompilerCommand, Driver},
-    foreign::reject_foreign_code,
+    foreign::{reject_foreign_code, reject_foreign_link},
     record::{Record, is_trial},
 };

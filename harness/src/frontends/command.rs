@@ -23,8 +23,8 @@ impl Frontend for Command {
         Outcome::of(|findings| {
             let workspace = builder.workspace;
             let mut environment = workspace.environment();
-            // A `pip install` builds against the cell's PyTorch. pip reads the first one inverted.
-            let mut defaults = vec![("PIP_NO_BUILD_ISOLATION", "0"), ("PIP_NO_DEPS", "1")];
+            // A `pip install` builds against the cell's PyTorch. pip reads this one inverted.
+            let mut defaults = vec![("PIP_NO_BUILD_ISOLATION", "0")];
             match workspace.toolchain.gpu.as_ref().map(|gpu| gpu.axis) {
                 Some(Axis::Cuda) => defaults.push(("NVCC", "nvcc")),
                 Some(_) => defaults.push(("HIPCC", "hipcc")),

@@ -116,13 +116,20 @@ fn is_own_file(workspace: &Workspace<'_>, file: &Path) -> bool {
     file.is_file() && workspace.paths.is_own(file)
 }
 
-/// The output without pip's closing remarks on a back end that failed, and without its indentation.
+/// The output without pip's own remarks around a back end that failed, and without its indentation.
 fn own_output(output: &str) -> String {
     let Some((before, _)) = output.split_once("error: subprocess-exited-with-error") else {
         return output.to_owned();
     };
+    let is_pips = |line: &&str| {
+        regex_is_match!(
+            r"^(Using pip |Processing \.|  (Preparing metadata|Running command) )",
+            line
+        )
+    };
     before
         .lines()
+        .filter(|line| !is_pips(line))
         .map(|line| line.strip_prefix("  ").unwrap_or(line))
         .collect::<Vec<_>>()
         .join("\n")

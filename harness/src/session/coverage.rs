@@ -5,7 +5,7 @@ use kernel_matrix_cells::Axis;
 use super::dead_ends;
 use crate::{
     cell::{Findings, Workspace},
-    compile::{Builder, Record, Scope, reject_foreign_code},
+    compile::{Builder, Record, Scope, reject_foreign_code, reject_foreign_link},
     frontends::Built,
     sys::{elf, stop::Stop},
 };
@@ -19,6 +19,9 @@ pub(super) fn require_code(
     let (workspace, records) = (builder.workspace, builder.records());
     for binary in &built.binaries {
         reject_foreign_code(workspace, binary)?;
+        if !records.iter().any(|record| record.command.links()) {
+            reject_foreign_link(workspace, binary)?;
+        }
     }
     if !records.iter().any(|record| record.succeeded() && record.command.source().is_some()) {
         let mut why = "the build compiled nothing: it builds no extension".to_owned();

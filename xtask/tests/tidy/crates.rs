@@ -7,7 +7,7 @@ use crate::repository;
 /// The crates' folders, from the bottom. Those of one layer know nothing of each other.
 const LAYERS: [&[&str]; 6] = [
     &["tensors"],
-    &["kernels", "harness/ptx", "harness/trim", "matrix"],
+    &["kernels", "harness/ptx", "harness/scan", "matrix"],
     &["harness/numerics"],
     &["harness"],
     &["reports"],

@@ -14,7 +14,8 @@ fn pip_takes_only_the_settings_that_say_where_and_how_to_connect() {
 os.makedirs('site/own/k')
 with zipfile.ZipFile('site/k-1.0-py3-none-any.whl', 'w') as wheel:
   wheel.writestr('k-1.0.dist-info/METADATA', 'Metadata-Version: 2.1\nName: k\nVersion: 1.0\n')
-  wheel.writestr('k-1.0.dist-info/WHEEL', 'Wheel-Version: 1.0\n')
+  wheel.writestr('k-1.0.dist-info/WHEEL', 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n')
+  wheel.writestr('k-1.0.dist-info/RECORD', '')
 with tarfile.open('site/k-1.0.tar.gz', 'w:gz') as sources: sources.add('project')
 names = ['k-1.0-py3-none-any.whl', 'k-1.0.tar.gz', 'k-2.0rc1-py3-none-any.whl', 'k-2.0rc1.tar.gz']
 open('site/own/k/index.html', 'w').writelines(f'<a href="/{name}">{name}</a>' for name in names)

@@ -50,8 +50,9 @@ fn it_can_change_neither_the_users_tree_nor_the_toolchain() {
 #[test]
 fn building_nothing_for_the_gpu_is_never_a_pass() {
     run("extensions = []", "").outcomes(&["error:setup"]).exits(3).says("builds no extension");
-    run("raise SystemExit(0)", "").outcomes(&["error:setup"]);
-    run("import os; os._exit(0)", "").outcomes(&["error:setup"]);
+    // pip itself refuses a script that ends so.
+    run("raise SystemExit(0)", "").outcomes(&["fail:setup"]);
+    run("import os; os._exit(0)", "").outcomes(&["fail:setup"]);
     let on_cpu = project("extensions = [CppExtension('k', ['k.cpp'])]");
     on_cpu.run(&format!("matrix {CELL}")).outcomes(&["error:setup"]).says("only CPU extensions");
     on_cpu.replace("setup.py", "[CUDAExtension('k', ['k.cu'])]", "[]");

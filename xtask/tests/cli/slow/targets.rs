@@ -23,7 +23,9 @@ fn init_writes_a_working_target_and_overwrites_nothing() {
     project.run("init").exits(2).says("exists");
     assert_eq!(project.read("kernel-matrix.toml"), text);
     let is_setting = |line: &&str| {
-        line.starts_with(['[', ']']) || line.contains(" = ") && !line.starts_with("compile")
+        let is_for_targets =
+            !["compile", "command", "options"].iter().any(|key| line.starts_with(key));
+        line.starts_with(['[', ']']) || line.contains(" = ") && is_for_targets
     };
     let lines = text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
     project.write("kernel-matrix.toml", &lines.collect::<Vec<_>>().join("\n"));

@@ -76,7 +76,7 @@ requires = ["setuptools==69.5.1", "pytorch-msssim", "pyflakes==3.2.0", "no-such-
     let script = "import setuptools, subprocess, pytorch_msssim, torch\n\
         script = subprocess.getoutput('pyflakes --version').split()[0]\n\
         found = f'{setuptools.__version__} {script} {torch.__version__}'";
-    prints(script, configuration, &format!("{CELL} --python 3.11"), "69.5.1 3.2.0 2.10.0+cu128");
+    prints(script, configuration, &format!("{CELL} --python 3.11"), "69.5.1 3.2.0 2.10.0+cu129");
 }
 
 #[test]
