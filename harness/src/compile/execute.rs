@@ -2,7 +2,7 @@
 
 use std::{io::Read, path::Path};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{CompilerCommand, Driver, shim::IN_COMPILER};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     sys::{
         files::text,
         pool::URGENT,
-        process::{Finished, shell_line},
+        process::{Finished, MOST_BYTES, shell_line},
     },
     toolchain::Environment,
 };
@@ -57,15 +57,14 @@ impl Executor<'_> {
         // Huge pages for `malloc` save a compiler a tenth of its time, and change nothing else.
         command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
         command.args(argv).current_dir(cwd).envs(env).env(IN_COMPILER, "1");
-        let finished = self.workspace.pool.run(
-            self.rank,
-            &mut command,
-            self.workspace.limit(),
-            self.is_abandoned,
-        )?;
+        let is_flooded = || stdout.as_file().metadata().is_ok_and(|file| file.len() > MOST_BYTES);
+        let is_stopped = || (self.is_abandoned)() || is_flooded();
+        let finished =
+            self.workspace.pool.run(self.rank, &mut command, self.workspace.limit(), &is_stopped);
+        ensure!(!is_flooded(), "it was stopped after printing more than {} MiB", MOST_BYTES >> 20);
         let mut bytes = Vec::new();
         stdout.as_file().read_to_end(&mut bytes)?;
-        Ok((bytes, finished))
+        Ok((bytes, finished?))
     }
 }
 

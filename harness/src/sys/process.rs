@@ -28,7 +28,7 @@ use crate::sys::panics::contain;
 const KEPT_BYTES: u64 = 4 << 20;
 const LONGEST_LINE: u64 = 4096;
 /// A command that prints more than this is stopped.
-const MOST_BYTES: u64 = 512 << 20;
+pub(crate) const MOST_BYTES: u64 = 512 << 20;
 /// The longest that a wait goes without looking whether it is over.
 pub(crate) const PAUSE: Duration = Duration::from_millis(15);
 /// The time limit of the harness's own helpers, such as pip.
