@@ -52,21 +52,24 @@ impl Toolchain {
         let prefixes: Vec<_> = libraries.chain(&self.packages).cloned().collect();
         let below = |name: &str| Vec::from_iter(prefixes.iter().map(|root| root.join(name)));
         let is_cuda = self.gpu.as_ref().is_some_and(|gpu| gpu.axis == Axis::Cuda);
-        // conda-forge keeps the headers of CUDA's libraries apart.
-        let targets = self.packages.iter().map(|root| root.join(Platform::TARGET.cuda_targets));
-        let mut headers = below("include");
-        headers.extend(targets.map(|root| root.join("include")).filter(|folder| folder.is_dir()));
-        let mut driver = Vec::new();
+        // conda-forge keeps the headers and the static archives of CUDA's libraries apart.
+        let in_targets = |name: &str| {
+            let targets = self.packages.iter().map(|root| root.join(Platform::TARGET.cuda_targets));
+            Vec::from_iter(targets.map(|root| root.join(name)).filter(|folder| folder.is_dir()))
+        };
+        let headers = [below("include"), in_targets("include")].concat();
+        let mut of_cuda = Vec::new();
         if is_cuda {
-            driver.extend(self.stand_ins.iter().map(|root| root.join("link")));
+            of_cuda.extend(self.stand_ins.iter().map(|root| root.join("link")));
         }
+        of_cuda.extend(in_targets("lib"));
         [
             ("PATH", self.program_folders()),
             ("LD_LIBRARY_PATH", self.loader_folders()),
             ("C_INCLUDE_PATH", headers.clone()),
             ("CPLUS_INCLUDE_PATH", headers),
-            ("LIBRARY_PATH", [below("lib"), driver.clone()].concat()),
-            ("CMAKE_LIBRARY_PATH", driver),
+            ("LIBRARY_PATH", [below("lib"), of_cuda.clone()].concat()),
+            ("CMAKE_LIBRARY_PATH", of_cuda),
             ("PKG_CONFIG_PATH", [below("lib/pkgconfig"), below("share/pkgconfig")].concat()),
             ("CMAKE_PREFIX_PATH", prefixes),
         ]
