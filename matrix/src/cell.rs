@@ -21,6 +21,7 @@ pub enum Stage {
     Link,
     Import,
     Numerics,
+    Test,
 }
 
 impl fmt::Display for Stage {
@@ -31,6 +32,7 @@ impl fmt::Display for Stage {
             Self::Link => "link",
             Self::Import => "import",
             Self::Numerics => "numerics",
+            Self::Test => "test",
         })
     }
 }

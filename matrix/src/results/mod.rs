@@ -16,6 +16,7 @@ mod numerics;
 pub mod phrases;
 pub mod review;
 mod shards;
+mod test_results;
 mod verdict;
 
 pub use baseline::{Baseline, FailOn, Trend};
@@ -32,4 +33,5 @@ pub use model::{
 pub use modules::{Module, ModuleCheck};
 pub use numerics::{CaseResult, CaseStatus, Executor};
 pub use shards::{Joined, Part, join};
+pub use test_results::{TestResult, TestStatus};
 pub use verdict::{CellOutcome, Verdict};

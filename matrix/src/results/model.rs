@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Baseline, CaseResult, CaseStatus, Deprecation, Executor, KernelResources, Module, Part, Sample,
-    Trend, causes::causes, deprecations::deprecations, json::read_versioned,
+    TestResult, Trend, causes::causes, deprecations::deprecations, json::read_versioned,
 };
 use crate::{Axis, Cause, Coordinates, InputError, Stage, Version};
 
@@ -108,6 +108,11 @@ pub struct CellReport {
     /// The libraries and programs that the build made.
     pub modules: Vec<Module>,
     pub numerics: Vec<CaseResult>,
+    pub tests: Vec<TestResult>,
+    /// What the tests ran on, such as `emulated sm_90`.
+    pub tested_on: Vec<String>,
+    /// The kernels that the build compiled and no test launched.
+    pub unlaunched_kernels: Vec<String>,
     /// What `bundle` packs for this cell.
     pub device_build: Option<DeviceBuild>,
     /// What `bundle` packs for the `[[case]]` tables of this cell.
