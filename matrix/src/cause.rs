@@ -19,6 +19,9 @@ pub struct Cause {
     pub cleared: Vec<Span>,
     /// The `id` of a cell that fails this way.
     pub cell: String,
+    /// The test whose failure this is about. A release is good only where that test passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
     /// Declarations that the errors name, which the last good release has and the first bad lacks.
     pub removed: Vec<Declaration>,
 }

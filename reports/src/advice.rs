@@ -44,9 +44,12 @@ fn about_a_cell(report: &Report) -> Option<(String, &'static str)> {
     });
     if let Some((cell, cause)) = failure {
         let again = whole(cell)?;
-        let (command, why) = match is_named(cause) && cell.stage != Some(Stage::Numerics) {
-            true => ("fix", "look for a patch"),
-            false => ("blame", "search the releases for the one at fault"),
+        let (command, why) = match (is_named(cause), cell.stage) {
+            (false, _) | (_, Some(Stage::Numerics)) => {
+                ("blame", "search the releases for the one at fault")
+            }
+            (true, Some(Stage::Test)) => ("run", "debug the test in a shell of the failing cell"),
+            (true, _) => ("fix", "look for a patch"),
         };
         return Some(match again.split_once(" matrix ") {
             Some((program, arguments)) => (format!("{program} {command} {arguments}"), why),

@@ -10,6 +10,7 @@ use kernel_matrix_cells::{
 use crate::{
     findings::{Finding, failed_cases, findings},
     phrases::{cause_headline, describe, failed_case, place},
+    test_summary::{self, NO_LAUNCH},
 };
 
 pub(crate) struct Alert<'a> {
@@ -36,12 +37,14 @@ pub(crate) struct Rule {
 
 const BUILD: Rule = Rule { id: "build-failure", title: "Does not build on some toolchains" };
 const NUMERICS: Rule = Rule { id: "numerics-failure", title: "Runs wrongly on some toolchains" };
+const TEST: Rule = Rule { id: "test-failure", title: "Fails a test on some toolchains" };
+const UNTESTED: Rule = Rule { id: "tested-in-part", title: "Was tested only in part" };
 const XPASS: Rule = Rule { id: "unexpected-pass", title: "Passes where it was expected to fail" };
 const DEPRECATED: Rule = Rule { id: "deprecated", title: "Uses something deprecated" };
 const WARNING: Rule = Rule { id: "warning", title: "Builds with a warning" };
 /// A fault of the run, and not of the subject.
 pub(crate) const UNCHECKED: Rule = Rule { id: "unchecked", title: "Could not be checked" };
-pub(crate) const RULES: [Rule; 5] = [BUILD, NUMERICS, XPASS, DEPRECATED, WARNING];
+pub(crate) const RULES: [Rule; 7] = [BUILD, NUMERICS, TEST, UNTESTED, XPASS, DEPRECATED, WARNING];
 
 /// Errors come first. Failures that were expected give none.
 pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
@@ -57,17 +60,17 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
         if !variants.is_empty() {
             message += &format!("\nVariants: {}", variants.join(", "));
         }
-        if rule != WARNING
-            && let Some(cause) = cause_of.get(&cells[0].id)
-        {
+        let is_warning = [WARNING, UNTESTED].contains(&rule);
+        if !is_warning && let Some(cause) = cause_of.get(&cells[0].id) {
             message += &format!("\nCause: {}", cause_headline(cause));
         }
-        let grave = rule == UNCHECKED || rule != WARNING && cells.iter().any(|c| report.breaks(c));
+        let grave = rule == UNCHECKED || !is_warning && cells.iter().any(|c| report.breaks(c));
         Alert { rule, severity: severity(grave), message, at }
     };
     let those = |outcome| report.cells.iter().filter(move |cell| cell.outcome() == outcome);
     let rule_of = |cell: &CellReport| match cell.stage {
         Some(Stage::Numerics) => NUMERICS,
+        Some(Stage::Test) => TEST,
         _ => BUILD,
     };
 
@@ -101,6 +104,23 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
         };
         let text = format!("{}: {}", rule.title, why.map_or("no reason was recorded", |why| why));
         all.push(alert(rule, &text, &cells, None));
+    }
+
+    let mut tested = test_summary::tested(&report.cells);
+    for not_run in test_summary::not_run(&tested) {
+        let (file, line) = (not_run.first.file.as_deref(), not_run.first.line.filter(|n| *n > 0));
+        let file = file.filter(|file| !file.starts_with(['<', '/']));
+        let at = file.map(|file| Location {
+            file: in_repository(report, file),
+            line,
+            column: None,
+            source: None,
+        });
+        all.push(alert(UNTESTED, &not_run.line(), &not_run.cells, at));
+    }
+    tested.retain(|cell| cell.launched_nothing());
+    if !tested.is_empty() {
+        all.push(alert(UNTESTED, NO_LAUNCH, &tested, None));
     }
 
     for used in &report.deprecations {

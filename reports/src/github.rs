@@ -5,6 +5,7 @@ use kernel_matrix_cells::results::{Report, Severity};
 use crate::{
     alerts::{Alert, alerts},
     phrases::{clipped, printable},
+    test_summary,
 };
 
 /// GitHub shows this many of a step's errors, and as many of its warnings.
@@ -15,7 +16,13 @@ const LONGEST_MESSAGE: usize = 4000;
 pub fn annotations(report: &Report) -> String {
     let all = alerts(report);
     let those = |severity| all.iter().filter(move |a| a.severity == severity).take(MOST_SHOWN);
-    those(Severity::Error).chain(those(Severity::Warning)).map(command).collect()
+    let mut commands: String =
+        those(Severity::Error).chain(those(Severity::Warning)).map(command).collect();
+    let tests = test_summary::lines(&report.cells).join("\n");
+    if !tests.is_empty() {
+        commands += &format!("::notice title=Tests::{}\n", data(&clipped(&tests, LONGEST_MESSAGE)));
+    }
+    commands
 }
 
 fn command(Alert { rule, severity, message, at }: &Alert<'_>) -> String {

@@ -1,14 +1,28 @@
-//! `junit.xml`: a test case for each cell, and one for each fault of the run as a whole.
+//! `junit.xml`: a suite with a test case for each cell and for each fault of the run as a whole,
+//! and then a suite for the tests of each cell.
 
 use std::io;
 
-use kernel_matrix_cells::results::{CellOutcome, CellReport, Report, Status, Verdict, group};
+use kernel_matrix_cells::results::{
+    CellOutcome, CellReport, Report, Status, TestResult, TestStatus, Verdict, group,
+};
 
-use crate::phrases::{describe, excerpt, failed_case, numerics_lines, place, printable, title};
+use crate::{
+    phrases::{describe, excerpt, failed_case, numerics_lines, place, printable, title},
+    test_summary::{self, NO_LAUNCH},
+};
 use quick_xml::{
     Writer,
     events::{BytesDecl, BytesText, Event},
 };
+
+struct Suite {
+    name: String,
+    /// The `classname` of its cases.
+    class: String,
+    cases: Vec<Case>,
+    output: Vec<String>,
+}
 
 struct Case {
     name: String,
@@ -34,39 +48,55 @@ pub(crate) fn document(report: &Report) -> String {
 fn write(writer: &mut Writer<Vec<u8>>, report: &Report) -> io::Result<()> {
     let cells = report.cells.iter().filter(|cell| cell.outcome() != CellOutcome::NotRun);
     let cells = cells.map(|cell| of_cell(report, cell));
-    let cases: Vec<_> = cells.chain(of_run(report)).collect();
+    let mut suites = vec![Suite {
+        name: title(report),
+        class: report.subject.clone(),
+        cases: cells.chain(of_run(report)).collect(),
+        output: report.notes.clone(),
+    }];
+    suites.extend(test_summary::tested(&report.cells).iter().map(|cell| of_tests(report, cell)));
+
+    // A cell's time holds that of its tests.
+    let all: Vec<_> = suites.iter().flat_map(|suite| &suite.cases).collect();
+    let totals = totals(&suites[0], &all);
+    writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    let totals = totals.iter().map(|(name, value)| (*name, value.as_str()));
+    writer.create_element("testsuites").with_attributes(totals).write_inner_content(|writer| {
+        suites.iter().try_for_each(|suite| write_suite(writer, suite))
+    })?;
+    Ok(())
+}
+
+/// The name and the time of `suite`, and the numbers of `cases`.
+fn totals(suite: &Suite, cases: &[&Case]) -> [(&'static str, String); 6] {
     let number = |element| {
         let outcomes = cases.iter().flat_map(|case| &case.outcome);
         outcomes.filter(|outcome| outcome.element == element).count().to_string()
     };
-    let totals = [
-        ("name", one_line(&title(report))),
+    [
+        ("name", one_line(&suite.name)),
         ("tests", cases.len().to_string()),
         ("failures", number("failure")),
         ("errors", number("error")),
         ("skipped", number("skipped")),
-        ("time", format!("{:.1}", cases.iter().fold(0.0, |sum, case| sum + case.seconds))),
-    ];
-    let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
-    let subject = one_line(&report.subject);
+        ("time", format!("{:.3}", suite.cases.iter().fold(0.0, |sum, case| sum + case.seconds))),
+    ]
+}
 
-    writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    writer.create_element("testsuites").with_attributes(totals()).write_inner_content(
-        |writer| {
-            let suite = writer.create_element("testsuite").with_attributes(totals());
-            suite.write_inner_content(|writer| {
-                cases.iter().try_for_each(|case| write_case(writer, &subject, case))?;
-                write_output(writer, &report.notes)
-            })?;
-            Ok(())
-        },
-    )?;
+fn write_suite(writer: &mut Writer<Vec<u8>>, suite: &Suite) -> io::Result<()> {
+    let totals = totals(suite, &Vec::from_iter(&suite.cases));
+    let totals = totals.iter().map(|(name, value)| (*name, value.as_str()));
+    let class = one_line(&suite.class);
+    writer.create_element("testsuite").with_attributes(totals).write_inner_content(|writer| {
+        suite.cases.iter().try_for_each(|case| write_case(writer, &class, case))?;
+        write_output(writer, &suite.output)
+    })?;
     Ok(())
 }
 
-fn write_case(writer: &mut Writer<Vec<u8>>, subject: &str, case: &Case) -> io::Result<()> {
-    let (name, time) = (one_line(&case.name), format!("{:.1}", case.seconds));
-    let attributes = [("classname", subject), ("name", &name), ("time", &time)];
+fn write_case(writer: &mut Writer<Vec<u8>>, class: &str, case: &Case) -> io::Result<()> {
+    let (name, time) = (one_line(&case.name), format!("{:.3}", case.seconds));
+    let attributes = [("classname", class), ("name", &name), ("time", &time)];
     writer.create_element("testcase").with_attributes(attributes).write_inner_content(
         |writer| {
             if let Some(Outcome { element, kind, message, details }) = &case.outcome {
@@ -124,8 +154,44 @@ fn of_cell(report: &Report, cell: &CellReport) -> Case {
     output.extend(cell.variants.iter().map(|variant| format!("variant: {variant}")));
     output.extend(cell.notes.iter().map(|note| format!("note: {note}")));
     output.extend(numerics_lines(&cell.numerics).iter().map(|line| format!("numerics on {line}")));
+    output.extend(test_summary::lines([cell]));
     output.extend(cell.log.iter().map(|log| format!("log: {log}")));
     Case { name: cell.id.clone(), seconds: cell.seconds, outcome, output }
+}
+
+fn of_tests(report: &Report, cell: &CellReport) -> Suite {
+    let mut cases: Vec<_> = cell.tests.iter().map(|test| of_test(report, cell, test)).collect();
+    if cell.launched_nothing() {
+        let (name, message) = ("kernel launches".to_owned(), NO_LAUNCH.to_owned());
+        let outcome =
+            Outcome { element: "skipped", kind: name.clone(), message, details: Vec::new() };
+        cases.push(Case { name, seconds: 0.0, outcome: Some(outcome), output: Vec::new() });
+    }
+    let mut output = test_summary::counts(&[cell]);
+    output.extend(cell.unlaunched_kernels.iter().map(|name| format!("never launched: {name}")));
+    Suite { name: cell.id.clone(), class: cell.id.clone(), cases, output }
+}
+
+fn of_test(report: &Report, cell: &CellReport, test: &TestResult) -> Case {
+    let reason = test_summary::brief_reason(test);
+    let outcome = match test.status {
+        TestStatus::Pass => None,
+        TestStatus::Fail if cell.outcome() == CellOutcome::Xfail => {
+            Some(("skipped", format!("failed as expected: {reason}")))
+        }
+        TestStatus::Fail if cell.status == Status::Fail && !report.breaks(cell) => {
+            Some(("skipped", format!("failed as in the baseline: {reason}")))
+        }
+        TestStatus::Fail => Some(("failure", reason.to_owned())),
+        TestStatus::NotRun => Some(("skipped", format!("not run: {reason}"))),
+        TestStatus::Skipped => Some(("skipped", reason.to_owned())),
+    };
+    let outcome = outcome.map(|(element, message)| {
+        let details = vec![test_summary::in_full(test)];
+        Outcome { element, kind: test.status.to_string(), message, details }
+    });
+    let output = vec![format!("kernel launches: {}", test.launches)];
+    Case { name: test.name.clone(), seconds: test.seconds, outcome, output }
 }
 
 /// What keeps a run from passing although no cell shows it, and the cells that have no verdict.

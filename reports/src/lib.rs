@@ -14,6 +14,7 @@ mod junit;
 mod markdown;
 mod phrases;
 mod sarif;
+mod test_summary;
 pub mod text;
 
 pub use advice::next_command;

@@ -3,7 +3,7 @@
 pub(crate) use kernel_matrix_cells::results::phrases::{count, describe, name, place};
 use kernel_matrix_cells::{
     Axis, Cause, Change, Version,
-    results::{CaseResult, CaseStatus, CellReport, Diagnostic, Report, group},
+    results::{CaseResult, CaseStatus, CellReport, Diagnostic, Report, TestResult, group},
 };
 
 /// Replaces what would act on a terminal, reorder a line, or make XML ill-formed.
@@ -97,6 +97,11 @@ pub fn numerics_lines<'a>(cases: impl IntoIterator<Item = &'a CaseResult>) -> Ve
     group(keyed).into_iter().map(line).collect()
 }
 
+/// The failed test that a cause is about, as it ended in the cause's own cell.
+pub(crate) fn cause_test<'a>(cause: &Cause, cell: &'a CellReport) -> Option<&'a TestResult> {
+    cell.test(cause.test.as_ref()?)
+}
+
 pub(crate) fn cause_headline(cause: &Cause) -> String {
     let culprit = |change: &Change| match (&change.last_good, &change.fixed_in) {
         (None, Some(fixed)) => format!("{} before {fixed}", change.axis),
@@ -115,6 +120,12 @@ pub(crate) fn cause_headline(cause: &Cause) -> String {
 }
 
 pub(crate) fn cause_details(cause: &Cause) -> Vec<String> {
+    let test = cause.test.iter().map(|test| format!("the test that fails: {test}"));
+    test.chain(cause_releases(cause)).collect()
+}
+
+/// Where the failure begins and ends on each axis, and the axes that play no part.
+pub(crate) fn cause_releases(cause: &Cause) -> Vec<String> {
     let change = |change: &Change| {
         let Change { axis, first_bad, last_bad, .. } = change;
         let mut line = match &change.last_good {

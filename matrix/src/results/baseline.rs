@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CellReport, Deprecation, Report, Status,
+    CellReport, Deprecation, Report, Status, TestResult, TestStatus,
     phrases::{count, describe, place},
 };
-use crate::{Axis, Version};
+use crate::{Axis, Stage, Version};
 
 /// The `baseline` of a report that was compared with an earlier one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +18,9 @@ pub struct Baseline {
     pub fail_on: FailOn,
     /// The `id` of each cell that passed or failed then, and has no such verdict now.
     pub no_longer_checked: Vec<String>,
+    /// The tests that passed or failed in some cell then, and are skipped or not run there now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests_no_longer_run: Vec<String>,
 }
 
 /// What makes a run a broken one.
@@ -70,7 +73,7 @@ impl Report {
         }
         let judged = || earlier.cells.iter().filter(|cell| cell.has_verdict());
         let by_id: HashMap<_, _> = judged().rev().map(|c| ((c.id.clone(), series(c)), c)).collect();
-        let mut matched = HashSet::new();
+        let (mut matched, mut no_longer_run) = (HashSet::new(), BTreeSet::new());
         for cell in &mut self.cells {
             let before = match by_id.get(&(cell.id.clone(), series(cell))) {
                 _ if !cell.has_verdict() => Vec::new(),
@@ -78,6 +81,9 @@ impl Report {
                 _ => counterparts(cell, by_series.get(&series(cell)).map_or(&[], Vec::as_slice)),
             };
             cell.trend = trend(cell, &before);
+            for old in &before {
+                no_longer_run.extend(no_longer_run_tests(cell, old).map(|test| &test.name));
+            }
             matched.extend(before.iter().map(|cell| &cell.id));
         }
 
@@ -93,7 +99,8 @@ impl Report {
         let no_longer_checked =
             if self.shard.is_some() { Vec::new() } else { gone.cloned().collect() };
         let subject = earlier.subject.clone();
-        self.baseline = Some(Baseline { subject, fail_on, no_longer_checked });
+        let tests_no_longer_run = no_longer_run.into_iter().cloned().collect();
+        self.baseline = Some(Baseline { subject, fail_on, no_longer_checked, tests_no_longer_run });
     }
 
     /// The comparison in a few lines. There are none without a baseline.
@@ -123,6 +130,7 @@ impl Report {
                 listed("newly deprecated", "line", &new),
                 of_cells(Trend::StillBroken),
                 listed("no longer checked", "cell", &baseline.no_longer_checked),
+                listed("no longer run", "test", &baseline.tests_no_longer_run),
             ]
             .into_iter()
             .flatten(),
@@ -153,23 +161,47 @@ fn counterparts<'a>(cell: &CellReport, peers: &[&'a CellReport]) -> Vec<&'a Cell
 fn trend(now: &CellReport, before: &[&CellReport]) -> Option<Trend> {
     let all_failed = before.iter().all(|cell| cell.status == Status::Fail);
     let covers = |old: &&CellReport| old.stage == now.stage && faults(now).is_subset(&faults(old));
+    let is_first_tested = now.stage == Some(Stage::Test)
+        && before.iter().all(|old| old.works() && old.tests.is_empty());
+    let hides_failure = |old: &&CellReport| {
+        no_longer_run_tests(now, old).any(|test| test.status == TestStatus::Fail)
+    };
     match now.status {
-        Status::Fail if before.is_empty() => Some(Trend::BrokenWhenFirstChecked),
+        Status::Fail if before.is_empty() || is_first_tested => Some(Trend::BrokenWhenFirstChecked),
         Status::Fail if !all_failed => Some(Trend::NewlyBroken),
         Status::Fail if before.iter().all(covers) => Some(Trend::StillBroken),
         Status::Fail => Some(Trend::BrokenDifferently),
+        Status::Pass if before.iter().any(hides_failure) => None,
         Status::Pass if all_failed && !before.is_empty() => Some(Trend::NewlyFixed),
         _ => None,
     }
 }
 
-/// A cell's errors and failed cases, without line numbers, which any edit moves.
+/// The tests that passed or failed in `old`, and that `now` skips, could not run or never tried.
+fn no_longer_run_tests<'a>(
+    now: &CellReport,
+    old: &'a CellReport,
+) -> impl Iterator<Item = &'a TestResult> {
+    let ran = |test: &&TestResult| matches!(test.status, TestStatus::Pass | TestStatus::Fail);
+    let idle: HashSet<_> = now.tests.iter().filter(|test| !ran(test)).map(|t| &t.name).collect();
+    let is_untested = now.works() && now.tests.is_empty();
+    old.tests.iter().filter(ran).filter(move |test| is_untested || idle.contains(&test.name))
+}
+
+/// A cell's errors, failed cases and failed tests, without line numbers, which any edit moves.
 fn faults(cell: &CellReport) -> BTreeSet<[String; 3]> {
     let text = |text: &Option<String>| text.as_deref().unwrap_or_default().trim().to_owned();
     let errors = cell.errors().map(|e| [text(&e.file), text(&e.source), e.message.clone()]);
     let cases =
         cell.failed_cases().map(|c| [c.kernel.clone(), c.case.clone(), c.executor.to_string()]);
-    let mut faults: BTreeSet<_> = errors.chain(cases).collect();
+    let tests = cell.tests_with(TestStatus::Fail);
+    let mut faults: BTreeSet<_> =
+        tests.map(|test| [test.name.clone(), String::new(), String::new()]).collect();
+    // A test is known by its name, since its message may hold addresses and random numbers.
+    if faults.is_empty() {
+        faults.extend(errors);
+    }
+    faults.extend(cases);
     if faults.is_empty() {
         faults.insert([text(&cell.reason), String::new(), String::new()]);
     }

@@ -107,7 +107,7 @@ fn build_of(cell: &CellReport, own_cases: bool) -> Option<&DeviceBuild> {
 }
 
 fn merge_cell(cell: &mut CellReport, ran: &BundleCell) -> Result<(), InputError> {
-    let before = cell.status;
+    let before = (cell.status, cell.stage);
     for new in &ran.numerics {
         let same = |old: &&mut CaseResult| {
             (&old.kernel, &old.case, old.executor) == (&new.kernel, &new.case, new.executor)
@@ -119,7 +119,7 @@ fn merge_cell(cell: &mut CellReport, ran: &BundleCell) -> Result<(), InputError>
             *old = new.clone();
         }
     }
-    if before == Status::Pass
+    if cell.status == Status::Pass
         && let Some(error) = &ran.error
     {
         (cell.status, cell.stage) = (Status::Error, Some(Stage::Numerics));
@@ -129,7 +129,7 @@ fn merge_cell(cell: &mut CellReport, ran: &BundleCell) -> Result<(), InputError>
         cell.stages.insert(Stage::Numerics, Coverage::Full);
     }
     cell.settle_numerics();
-    if cell.status != before {
+    if (cell.status, cell.stage) != before {
         // The expectation was matched against the earlier outcome, and must not excuse this one.
         cell.expected_failure = None;
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
-    CellReport, Diagnostic, Report, Severity, Status, group,
+    CellReport, Diagnostic, Report, Severity, Status, TestStatus, group,
     neighbours::{Passing, line},
 };
 use crate::{Axis, Cause, Change, Factor, Span, Stage, Version};
@@ -13,6 +13,7 @@ use crate::{Axis, Cause, Change, Factor, Span, Stage, Version};
 enum Sign<'a> {
     Place(&'a str, Option<u32>),
     Wording(&'a str),
+    Test(&'a str),
     NoMessage,
 }
 
@@ -54,12 +55,37 @@ fn wording(diagnostic: &Diagnostic) -> &str {
     }
 }
 
-/// The failed cells, each in the earliest group whose first cell it fails like.
+type CellsByTest<'a> = HashMap<&'a str, Vec<&'a CellReport>>;
+
+/// For each test, the cells in which it has this status.
+fn by_test(cells: &[CellReport], status: TestStatus) -> CellsByTest<'_> {
+    let mut found = CellsByTest::new();
+    for cell in cells {
+        for test in cell.tests_with(status) {
+            found.entry(&test.name).or_default().push(cell);
+        }
+    }
+    found
+}
+
+/// Of a cell's failed tests, the one that fails in the fewest cells. One that fails everywhere
+/// then does not hide one that a release broke.
+fn rarest_failed_test<'a>(cell: &'a CellReport, failing: &CellsByTest<'_>) -> Option<&'a str> {
+    let names = cell.tests_at_fault().map(|test| test.name.as_str());
+    names.min_by_key(|name| (failing[name].len(), *name))
+}
+
+/// The failed cells, each in the earliest group whose first cell it fails like, or that fails the
+/// same test.
 pub fn failure_groups(cells: &[CellReport]) -> Vec<Vec<&CellReport>> {
     let mut groups: Vec<Vec<&CellReport>> = Vec::new();
     let mut group_of: HashMap<_, usize> = HashMap::new();
+    let failing = by_test(cells, TestStatus::Fail);
     for cell in cells.iter().filter(|cell| cell.status == Status::Fail) {
-        let signs = cell.signs();
+        let signs = match rarest_failed_test(cell, &failing) {
+            Some(test) => vec![(cell.stage, Sign::Test(test))],
+            None => cell.signs(),
+        };
         match signs.iter().filter_map(|sign| group_of.get(sign)).min() {
             Some(at) => groups[*at].push(cell),
             None => {
@@ -106,9 +132,20 @@ impl Report {
 }
 
 /// A `sparse` run is one with a cover, in which few cells differ on one axis alone.
-pub(super) fn causes(cells: &[CellReport], sparse: bool) -> Vec<Cause> {
-    let passing = Passing::of(cells);
-    failure_groups(cells).iter().map(|failing| cause(failing, &passing, sparse)).collect()
+pub(super) fn causes<'a>(cells: &'a [CellReport], sparse: bool) -> Vec<Cause> {
+    let passing = Passing::of(cells.iter().filter(|cell| cell.works()).collect());
+    let (failed, passed) = (by_test(cells, TestStatus::Fail), by_test(cells, TestStatus::Pass));
+    let of_group = |group: &Vec<&'a CellReport>| {
+        let Some(test) = rarest_failed_test(group[0], &failed) else {
+            return cause(group, &passing, sparse);
+        };
+        // The test's own results decide, whatever else passed or failed in those cells.
+        let mut good = passed.get(test).cloned().unwrap_or_default();
+        good.retain(|cell| cell.test(test).is_some_and(|own| own.status == TestStatus::Pass));
+        let found = cause(&failed[test], &Passing::of(good), sparse);
+        Cause { cell: group[0].id.clone(), test: Some(test.to_owned()), ..found }
+    };
+    failure_groups(cells).iter().map(of_group).collect()
 }
 
 fn cause<'a>(failing: &[&'a CellReport], passing: &Passing<'a>, sparse: bool) -> Cause {
@@ -137,7 +174,7 @@ fn cause<'a>(failing: &[&'a CellReport], passing: &Passing<'a>, sparse: bool) ->
         Some(Span { axis: Factor::Axis(axis), from, to })
     };
     let cleared = Axis::ALL.into_iter().filter(|axis| !at_fault(axis)).filter_map(span).collect();
-    Cause { axes, confounded, cleared, cell: failing[0].id.clone(), removed: Vec::new() }
+    Cause { axes, confounded, cleared, cell: failing[0].id.clone(), ..Cause::default() }
 }
 
 /// What cells that differ on `axis` alone show, if some of them pass and some fail.

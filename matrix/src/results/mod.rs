@@ -33,5 +33,5 @@ pub use model::{
 pub use modules::{Module, ModuleCheck};
 pub use numerics::{CaseResult, CaseStatus, Executor};
 pub use shards::{Joined, Part, join};
-pub use test_results::{TestResult, TestStatus};
+pub use test_results::{TestCounts, TestResult, TestStatus};
 pub use verdict::{CellOutcome, Verdict};

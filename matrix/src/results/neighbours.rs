@@ -39,8 +39,7 @@ pub(super) struct Passing<'a> {
 }
 
 impl<'a> Passing<'a> {
-    pub(super) fn of(cells: &'a [CellReport]) -> Self {
-        let cells: Vec<_> = cells.iter().filter(|cell| cell.works()).collect();
+    pub(super) fn of(cells: Vec<&'a CellReport>) -> Self {
         let releases = Axis::ALL.map(|axis| cells.iter().filter_map(|c| c.version(axis)).collect());
         Self { cells, lines: std::array::from_fn(|_| OnceCell::new()), releases }
     }

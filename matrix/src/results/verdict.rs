@@ -1,9 +1,12 @@
 //! What a cell and a whole run come to. Every format and the exit code take it from here.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::{
-    CellReport, Coverage, Deprecation, FailOn, Report, Status, Trend, group, phrases::count,
+    CellReport, Coverage, Deprecation, FailOn, Report, Status, TestStatus, Trend, group,
+    phrases::count,
 };
 
 /// What a whole run comes to.
@@ -77,7 +80,8 @@ impl CellReport {
 
     /// Whether it passed with a part of some stage left unchecked.
     pub fn passed_in_part(&self) -> bool {
-        self.status == Status::Pass && self.stages.values().any(|stage| *stage == Coverage::Partial)
+        let has_partial_stage = self.stages.values().any(|stage| *stage == Coverage::Partial);
+        self.status == Status::Pass && (has_partial_stage || self.is_tested_in_part())
     }
 }
 
@@ -135,6 +139,9 @@ impl Report {
         let (known, foreseen) =
             (those(CellOutcome::Fail).count(), those(CellOutcome::Xfail).count());
         let (not_run, left_out) = (those(CellOutcome::NotRun).count(), self.left_out());
+        let untested = self.cells.iter().flat_map(|cell| cell.tests_with(TestStatus::NotRun));
+        let untested = untested.map(|test| &test.name).collect::<HashSet<_>>().len();
+        let idle = self.cells.iter().filter(|cell| cell.launched_nothing()).count();
         let newly = if self.regressions_only() { "newly " } else { "" };
 
         let said = |clauses: &[(usize, String)]| {
@@ -156,6 +163,8 @@ impl Report {
                 (in_part, format!("{in_part} of {tried} built only in part")),
                 (foreseen, format!("{foreseen} failed as expected")),
                 (known, format!("{known} failed as in the baseline")),
+                (untested, format!("{} not run", count(untested, "test"))),
+                (idle, format!("no test launched a kernel in {}", count(idle, "cell"))),
             ])
         };
         let text = faults.or_else(good).unwrap_or_else(|| "there was no cell to check".to_owned());

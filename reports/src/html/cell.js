@@ -65,6 +65,7 @@ function openCell(cell, back) {
     cell.more > 0 && h("p.muted", {}, `${cell.more} more are in report.json.`),
     listed("Modules", cell.modules),
     listed("Numerics", cell.numerics),
+    cell.testCounts.length > 0 && part("Tests", testsOfCell(cell)),
     listed("Snapshots to review", cell.pending),
     listed("Notes", cell.notes),
     cell.logFile && part("Log", log(cell)),

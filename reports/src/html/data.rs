@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use kernel_matrix_cells::{
     Axis,
-    results::{CellReport, Diagnostic, Report, Severity, Trend},
+    results::{CellReport, Diagnostic, Report, Severity, TestResult, Trend, group},
 };
 use serde_json::{Value, json};
 
@@ -13,13 +13,15 @@ use crate::{
     Logs,
     findings::{findings, remarks},
     phrases::{
-        cause_details, cause_headline, describe, failed_case, numerics_lines, title, toolkit,
-        toolkit_name, visible,
+        cause_details, cause_headline, cause_test, clipped, describe, failed_case, numerics_lines,
+        title, toolkit, toolkit_name, visible,
     },
+    test_summary,
 };
 
 /// The page has this many of a cell's failed cases, and of its diagnostics.
 const MOST_OF_A_CELL: usize = 50;
+const LONGEST_REASON: usize = 2000;
 
 /// Values that many cells have in common, each stored once and named by its position.
 #[derive(Default)]
@@ -56,6 +58,7 @@ pub(super) fn of(report: &Report, logs: Logs<'_>) -> Value {
             "details": cause_details(explained.cause),
             "excuse": report.excuse(&explained),
             "removed": explained.cause.removed,
+            "test": explained.cell.and_then(|cell| cause_test(explained.cause, cell)),
             "cell": explained.cell.and_then(position),
             "cells": set(&explained.cells),
         })
@@ -74,6 +77,13 @@ pub(super) fn of(report: &Report, logs: Logs<'_>) -> Value {
     let warnings = findings(&report.cells).into_iter().map(|finding| finding.diagnostic);
     let warnings = warnings.filter(|d| d.severity == Severity::Warning && !d.is_deprecation());
     let warnings: Vec<_> = warnings.map(|warning| shared.diagnostic(warning)).collect();
+    let tested = test_summary::tested(&report.cells);
+    let tests = test_rows(&tested).into_iter().map(|(test, cells)| {
+        let mut row = json!(test);
+        row["cells"] = shared.add(set(&cells)).into();
+        row
+    });
+    let tests = Value::from_iter(tests);
     let mut totals = report.totals();
     totals.sort();
     let totals = totals.into_iter().map(|(of, cells)| json!([of, of.label(), cells]));
@@ -98,14 +108,32 @@ pub(super) fn of(report: &Report, logs: Logs<'_>) -> Value {
         "deprecations": Value::from_iter(deprecations),
         "warnings": warnings,
         "numerics": numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics)),
+        "testCounts": test_summary::counts(&tested),
+        "unlaunched": test_summary::unlaunched(&tested),
         "errors": plots::errors(&report.cells),
         "registers": plots::registers(&report.cells),
         "releases": Value::from_iter(Axis::ALL.map(releases)),
         "toolkits": Value::from_iter(toolkits.into_iter().map(toolkit_name)),
     });
-    (data["cells"], data["shared"]) = (cells, shared.values.into());
+    (data["cells"], data["tests"], data["shared"]) = (cells, tests, shared.values.into());
     make_visible(&mut data);
     data
+}
+
+/// Each result once, with its longest time and the cells that have it. The worst come first.
+fn test_rows<'a>(cells: &[&'a CellReport]) -> Vec<(TestResult, Vec<&'a CellReport>)> {
+    let all = cells.iter().flat_map(|cell| cell.tests.iter().map(move |test| (test, *cell)));
+    let alike =
+        group(all.map(|(t, cell)| ((&t.name, t.status, t.launches, &t.reason, t.line), (t, cell))));
+    let row = |(_, members): (_, Vec<(&TestResult, &'a CellReport)>)| {
+        let first = members[0].0;
+        let seconds = members.iter().fold(0.0, |most, (test, _)| test.seconds.max(most));
+        let reason = first.reason.as_ref().map(|reason| clipped(reason, LONGEST_REASON));
+        (TestResult { seconds, reason, ..first.clone() }, members.iter().map(|m| m.1).collect())
+    };
+    let mut rows: Vec<_> = alike.into_iter().map(row).collect();
+    rows.sort_by_key(|(test, _): &(TestResult, _)| test.status);
+    rows
 }
 
 fn of_cell(cell: &CellReport, log: Option<String>, shared: &mut Shared) -> Value {
@@ -122,6 +150,9 @@ fn of_cell(cell: &CellReport, log: Option<String>, shared: &mut Shared) -> Value
         "notes": cell.notes,
         "modules": Vec::from_iter(cell.modules.iter().map(ToString::to_string)),
         "numerics": numerics_lines(&cell.numerics),
+        "testCounts": test_summary::counts(&test_summary::tested([cell])),
+        "launchedNothing": cell.launched_nothing(),
+        "unlaunched": shared.add(json!(cell.unlaunched_kernels)),
         "pending": cell.pending_snapshots,
         "more": diagnostics.len() - shown.len() + cell.failed_cases().count() - failed.len(),
         "diagnostics": shown,

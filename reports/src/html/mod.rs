@@ -14,11 +14,12 @@ use crate::{
 };
 
 const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     include_str!("parts.js"),
     include_str!("cell.js"),
     include_str!("map.js"),
     include_str!("plots.js"),
+    include_str!("tests.js"),
     include_str!("page.js"),
 ];
 

@@ -26,9 +26,10 @@ function verdict() {
   );
 }
 
-function cause({ headline, details, excuse, removed, cell, cells: members }) {
+function cause({ headline, details, excuse, removed, test, cell, cells: members }) {
   const example = cells[cell];
-  const errors = example ? faults(example).slice(0, 2) : [];
+  let errors = example ? faults(example).slice(0, 2) : [];
+  if (test) errors = [{ ...test, severity: "error", message: test.reason ?? "it failed" }];
   const gone = ({ file, line, text }) =>
     diagnostic({ severity: "note", message: "this declaration went away", file, line, source: text });
   return h(
@@ -81,6 +82,7 @@ function page() {
     list("baseline", "Since the baseline", "ul.remarks", run.changes, 10, remark),
     list("causes", "Causes", "div", run.causes, 3, cause),
     cells.length > 0 && heatMap(),
+    run.tests.length > 0 && testsOfRun(),
     list("notes", "Notes", "ul.remarks", remarks, 8, remark),
     list("deprecations", "Deprecations", "div", run.deprecations, 5, deprecation),
     list("warnings", "Warnings", "div", run.warnings, 5, (at) => diagnostic(run.shared[at])),

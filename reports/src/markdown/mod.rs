@@ -15,9 +15,10 @@ use kernel_matrix_cells::results::{
 use crate::{
     findings::{findings, remarks},
     phrases::{
-        cause_details, cause_headline, describe, excerpt, failed_case, name, numerics_lines, place,
-        title, totals,
+        cause_details, cause_headline, cause_test, count, describe, excerpt, failed_case, name,
+        numerics_lines, place, title, totals,
     },
+    test_summary,
 };
 
 /// GitHub takes 65,536 characters in a comment. The sections' shares add up to less, in bytes.
@@ -58,6 +59,7 @@ pub(crate) fn comment(report: &Report) -> String {
         headed("Matrix", grid(report)),
         headed("Variants", within(SMALL, variants)),
         headed("Numerics", within(SMALL / 2, numerics.iter().map(item))),
+        headed("Tests", tests(report)),
         headed("Notes", within(SMALL, report.all_notes().iter().map(item))),
         folded("Deprecated uses", report.denied().next().is_some(), deprecations(report)),
         folded("Warnings", false, within(SMALL / 2, warnings.map(|d| block(&excerpt(d)) + "\n"))),
@@ -105,7 +107,9 @@ fn cause(report: &Report, explained: &Explained<'_>) -> String {
     if let Some(cell) = cell {
         let errors = cell.errors().map(excerpt).chain(cell.failed_cases().map(failed_case));
         let mut errors: Vec<_> = errors.take(3).collect();
-        if errors.is_empty() {
+        if let Some(test) = cause_test(cause, cell) {
+            errors = vec![test_summary::in_full(test)];
+        } else if errors.is_empty() {
             errors.extend(cell.reason.clone());
         }
         text += &format!("- It fails in {}\n\n", describe(cells));
@@ -115,6 +119,16 @@ fn cause(report: &Report, explained: &Explained<'_>) -> String {
         }
     }
     text + "\n"
+}
+
+fn tests(report: &Report) -> String {
+    let lines = test_summary::lines(&report.cells);
+    let lines = within(SMALL, lines.iter().map(|line| format!("- {}\n", prose(line))));
+    let failed = test_summary::failed(&report.cells).into_iter().map(|(test, cells)| {
+        let (name, reason) = (prose(&test.name), prose(test_summary::brief_reason(test)));
+        format!("- **failed**: {name} in {}: {reason}\n", count(cells.len(), "cell"))
+    });
+    lines + &within(SMALL, failed)
 }
 
 fn grid(report: &Report) -> String {

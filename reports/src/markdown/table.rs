@@ -8,7 +8,10 @@ use kernel_matrix_cells::{
 };
 
 use super::prose;
-use crate::phrases::{toolkit, toolkit_name};
+use crate::{
+    phrases::{toolkit, toolkit_name},
+    test_summary,
+};
 
 pub(super) const IN_PART: &str = "† a part of the check was not run";
 
@@ -71,7 +74,14 @@ pub(crate) fn support_table(report: &Report) -> String {
     let partial = if partial { " Only a part of the run is shown." } else { "" };
     let cover = report.cover_note().map(|note| format!(" Note that {note}.")).unwrap_or_default();
     let tool = prose(&report.tool);
-    format!("{table}\n\n{legend}. Checked by kernel-matrix {tool}.{partial}{cover}\n")
+    let mut text =
+        format!("{table}\n\n{legend}. Checked by kernel-matrix {tool}.{partial}{cover}\n");
+    let tests = test_summary::lines(&report.cells);
+    if !tests.is_empty() {
+        text += "\n";
+        text.extend(tests.iter().map(|line| format!("- {}\n", prose(line))));
+    }
+    text
 }
 
 /// Whether it works, whatever was expected. A mixed square says with what it does.

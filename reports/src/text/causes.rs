@@ -13,7 +13,11 @@ use kernel_matrix_cells::{
 use super::{MOST_SHOWN, write_error, write_places, write_rest};
 use crate::{
     markdown::prose,
-    phrases::{cause_details, cause_headline, count, name, place, printable, toolkit},
+    phrases::{
+        cause_details, cause_headline, cause_releases, cause_test, count, name, place, printable,
+        toolkit,
+    },
+    test_summary,
 };
 
 /// What `blame` found, in Markdown that reads well as plain text and pastes into a bug report.
@@ -27,14 +31,19 @@ pub fn bug_report(report: &Report) -> String {
 
 fn write_bug_report(out: &mut String, report: &Report, cause: &Cause) -> fmt::Result {
     writeln!(out, "### {}: {}\n", prose(&report.subject), cause_headline(cause))?;
-    for line in cause_details(cause) {
+    for line in cause_releases(cause) {
         writeln!(out, "- {line}")?;
     }
     if let Some(cell) = report.cells.iter().find(|cell| cell.id == cause.cell) {
         let stage = cell.stage.map(|stage| stage.to_string()).unwrap_or_default();
-        writeln!(out, "\nWith {}, it fails at the {stage} stage:\n", name(cell))?;
         let mut errors = String::new();
-        cell.errors().take(3).try_for_each(|error| write_error(&mut errors, error))?;
+        if let Some(test) = cause_test(cause, cell) {
+            writeln!(out, "\nWith {}, this test fails:\n", name(cell))?;
+            errors = test_summary::in_full(test);
+        } else {
+            writeln!(out, "\nWith {}, it fails at the {stage} stage:\n", name(cell))?;
+            cell.errors().take(3).try_for_each(|error| write_error(&mut errors, error))?;
+        }
         write_block(
             out,
             if errors.is_empty() { cell.reason.as_deref().unwrap_or("") } else { &errors },
@@ -60,8 +69,11 @@ fn write_block(out: &mut String, text: &str) -> fmt::Result {
 pub(super) fn write_causes(out: &mut String, report: &Report) -> fmt::Result {
     let causes = report.explained();
     for Explained { cause, cell, .. } in causes.iter().take(MOST_SHOWN) {
-        let error = cell.and_then(|cell| cell.errors().next());
-        let place = error.and_then(|e| Some(format!(" ({})", place(e.file.as_ref()?, e.line))));
+        let at = cell.and_then(|cell| match cause_test(cause, cell) {
+            Some(test) => Some((test.file.as_ref()?, test.line)),
+            None => cell.errors().next().and_then(|error| Some((error.file.as_ref()?, error.line))),
+        });
+        let place = at.map(|(file, line)| format!(" ({})", place(file, line)));
         writeln!(out, "cause: {}{}", cause_headline(cause), place.unwrap_or_default())?;
         cause_details(cause).iter().try_for_each(|line| writeln!(out, "  {line}"))?;
         if cause.axes.is_empty() || cause.confounded {

@@ -28,7 +28,7 @@ fn line(line: &str) -> String {
 
 fn label_style(label: &str) -> Option<&'static str> {
     match label {
-        "error" | "Broken" => Some(RED),
+        "error" | "failed" | "Broken" => Some(RED),
         "Passed" | "newly fixed" => Some(GREEN),
         "warning" | "could not be checked" | "not run" | "Incomplete" => Some(YELLOW),
         "cause" | "next" => Some(BOLD),
@@ -42,7 +42,7 @@ fn outcome_style(word: &str) -> Option<&'static str> {
     match word.split(':').next()? {
         "pass" => Some(GREEN),
         "FAIL" | "XPASS" => Some(RED),
-        "ERROR" => Some(YELLOW),
+        "ERROR" | "pass*" => Some(YELLOW),
         _ => None,
     }
 }

@@ -11,16 +11,18 @@ use std::fmt::{self, Write};
 pub use self::{bench::bench_table, causes::bug_report, colour::coloured, review::proposal};
 pub use crate::phrases::{numerics_lines, printable};
 use kernel_matrix_cells::results::{
-    CellOutcome, CellReport, Diagnostic, Report, Severity, Work, group,
+    CellOutcome, CellReport, Diagnostic, Report, Severity, TestCounts, Work, group,
 };
 
 use crate::{
     findings::{Finding, Remark, failed_cases, findings, remarks},
-    phrases::{count, describe, failed_case, name, title, totals},
+    phrases::{clipped, count, describe, failed_case, name, title, totals},
+    test_summary,
 };
 
 /// The report holds every message; the terminal shows this many of each kind.
 const MOST_SHOWN: usize = 10;
+const TESTED_IN_PART: &str = "pass*";
 
 /// Warnings, what was left unchecked, and errors, each once; then the grid, causes and verdict.
 pub fn summary(report: &Report) -> String {
@@ -31,7 +33,11 @@ pub fn summary(report: &Report) -> String {
 
 /// One line for a finished cell.
 pub fn cell_line(cell: &CellReport) -> String {
-    printable(&format!("{:<14} {} ({:.0} s)", outcome(cell), name(cell), cell.seconds))
+    let mut line = format!("{:<14} {} ({:.0} s)", outcome(cell), name(cell), cell.seconds);
+    if !cell.tests.is_empty() {
+        line += &format!("; tests: {}", TestCounts::of(&cell.tests));
+    }
+    printable(&line)
 }
 
 fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
@@ -45,6 +51,9 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     write_failed_cases(out, report)?;
     writeln!(out, "{}", title(report))?;
     grid::write(out, &report.cells)?;
+    if report.cells.iter().any(|cell| outcome(cell) == TESTED_IN_PART) {
+        writeln!(out, "* in part: a test was not run, or none launched a kernel")?;
+    }
     writeln!(out)?;
     for cell in report.cells.iter().filter(|cell| cell.outcome() != CellOutcome::NotRun) {
         for variant in &cell.variants {
@@ -56,6 +65,7 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     for line in numerics_lines(report.cells.iter().flat_map(|cell| &cell.numerics)) {
         writeln!(out, "numerics on {line}")?;
     }
+    write_tests(out, report)?;
     for change in report.changes() {
         writeln!(out, "{}: {}", change.label, change.what)?;
     }
@@ -64,6 +74,19 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     write_work(out, &report.cells)?;
     writeln!(out, "{}", totals(report))?;
     writeln!(out, "{}: {}", report.verdict().word(), report.headline())
+}
+
+fn write_tests(out: &mut String, report: &Report) -> fmt::Result {
+    test_summary::lines(&report.cells).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    let failed = test_summary::failed(&report.cells);
+    for (test, cells) in failed.iter().take(MOST_SHOWN) {
+        let (scope, reason) = (count(cells.len(), "cell"), test_summary::brief_reason(test));
+        writeln!(out, "failed: {} in {scope}: {}", test.name, clipped(reason, 200))?;
+    }
+    if failed.len() > MOST_SHOWN {
+        writeln!(out, "failed: {}", count(failed.len() - MOST_SHOWN, "more test"))?;
+    }
+    Ok(())
 }
 
 fn write_work(out: &mut String, cells: &[CellReport]) -> fmt::Result {
@@ -160,6 +183,7 @@ fn outcome(cell: &CellReport) -> String {
     let stage = cell.stage.map(|stage| format!(":{stage}")).unwrap_or_default();
     match cell.outcome() {
         CellOutcome::Pass if cell.stopped_early => "partial".to_owned(),
+        CellOutcome::Pass if cell.is_tested_in_part() => TESTED_IN_PART.to_owned(),
         CellOutcome::Pass => "pass".to_owned(),
         CellOutcome::Xpass => "XPASS".to_owned(),
         CellOutcome::Xfail => format!("xfail{stage}"),

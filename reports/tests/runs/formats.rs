@@ -2,7 +2,7 @@
 
 use kernel_matrix_cells::{
     Stage,
-    results::{Coverage, Report},
+    results::{Coverage, Report, TestResult, TestStatus},
 };
 use kernel_matrix_reports::{Format, github, next_command, text};
 
@@ -14,11 +14,20 @@ fn render(format: Format, report: &Report) -> String {
     format.render(report, &|_| Some(HOSTILE.to_owned()))
 }
 
+/// A failed test and one that was not run, with `text` wherever they have any.
+fn tests(text: &str) -> Vec<TestResult> {
+    let (name, reason, file) = (text.to_owned(), Some(text.to_owned()), Some(text.to_owned()));
+    let status = TestStatus::Fail;
+    let failed = TestResult { name, status, launches: 1, reason, file, line: None, seconds: 0.0 };
+    vec![TestResult { status: TestStatus::NotRun, ..failed.clone() }, failed]
+}
+
 fn hostile() -> Report {
     let mut cell = cell(&format!("2.6 12.9 13 {HOSTILE}"));
     let (error, text) = (&mut cell.diagnostics[0], Some(HOSTILE.to_owned()));
     (error.file, error.line, error.source) = (Some(format!("k{HOSTILE}")), Some(2), text.clone());
     (cell.variants, cell.reason, cell.reproduce) = (vec![HOSTILE.into()], text.clone(), text);
+    (cell.tests, cell.unlaunched_kernels) = (tests(HOSTILE), vec![HOSTILE.into()]);
     let mut report = Report::new(HOSTILE.to_owned(), vec![cell]);
     report.notes.push(HOSTILE.to_owned());
     report
@@ -46,7 +55,8 @@ fn an_annotation_is_one_command_whatever_it_holds() {
     let mut report = hostile();
     report.folder = Some("ext".into());
     let commands = github::annotations(&report);
-    assert_eq!(commands.lines().count(), 1);
+    let kinds: Vec<_> = commands.lines().map(|line| line.split(' ').next().unwrap()).collect();
+    assert_eq!(kinds, ["::error", "::warning", "::notice"]);
     let (properties, message) =
         commands.strip_prefix("::error ").unwrap().split_once("::").unwrap();
     let names: Vec<_> = properties.split(',').map(|p| p.split_once('=').unwrap().0).collect();
@@ -73,6 +83,7 @@ fn a_comment_fits_on_github_however_much_went_wrong() {
     let one = |n: usize| {
         let mut cell = cell(&format!("2.{} 12.{} 13 {n} {long}", n % 50, n / 50));
         (cell.notes, cell.variants) = (vec![format!("{n} {long}")], vec![format!("variant {n}")]);
+        cell.tests = tests(&format!("{n} {long}"));
         cell
     };
     let mut report = Report::new(long.clone(), (0..2000).map(one).collect());

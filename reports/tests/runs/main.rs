@@ -4,6 +4,7 @@ mod baseline;
 mod causes;
 mod formats;
 mod shards;
+mod tested;
 mod unchecked;
 
 use kernel_matrix_cells::{

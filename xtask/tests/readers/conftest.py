@@ -14,5 +14,6 @@ def made_by(make):
 
 green = made_by(runs.green)
 red = made_by(runs.red)
+tested = made_by(runs.with_tests)
 large = made_by(runs.large)
 hostile = made_by(runs.hostile)

@@ -117,6 +117,24 @@ def red(folder):
     return write(folder, "red", cells, notes=["one step was not followed"])
 
 
+def with_tests(folder):
+    """Six cells with 3,000 tests each. One is not run, and one fails from PyTorch 2.11."""
+    cells = []
+    for torch, cuda in itertools.product(["2.9.1", "2.10.0", "2.11.0"], ["12.9.86", "13.0.88"]):
+        tests = [
+            {"name": f"test_k.py::test_sum[{n}]", "status": "pass", "launches": 2, "seconds": 0.1}
+            for n in range(3000)
+        ]
+        tests[1000].update(status="skipped", launches=0, reason="needs two cards")
+        tests[2000].update(status="not-run", launches=0, reason="cublasSgemm is not emulated")
+        fields = {"tested_on": ["emulated sm_80"], "unlaunched_kernels": ["scan<double>"]}
+        if torch == "2.11.0":
+            tests[2999].update(status="fail", reason="assert 3 == 4", file="test_k.py", line=9)
+            fields.update(failure("test_k.py", 9, "assert 3 == 4"), stage="test")
+        cells.append(cell(torch, cuda, tests=tests, **fields))
+    return write(folder, "tested", cells)
+
+
 def large(folder):
     """2,000 cells with long logs."""
     cells = []

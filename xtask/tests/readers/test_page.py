@@ -110,7 +110,27 @@ def test_two_thousand_cells_stay_within_reach(visit, large):
     expect(page.get_by_role("status")).to_have_text("8 cells")
 
 
-@pytest.mark.parametrize("run", ["green", "large", "hostile"])
+def test_thousands_of_tests_show_one_by_one_with_the_worst_first(visit, tested):
+    assert (tested / "report.html").stat().st_size < 500_000
+    page = visit(tested)
+    assert page.locator("*").count() < 1000
+    section = page.locator("#tests")
+    expect(section).to_contain_text("on the emulated GPU (sm_80), in 6 cells: 17986 passed")
+    expect(section.locator(".unlaunched")).to_have_text("scan<double>")
+    rows = section.locator(".tests li")
+    expect(rows).to_contain_text(["assert 3 == 4", "cublasSgemm", "two cards", "test_sum[0]"])
+
+    section.get_by_label("Search tests").fill("[2999]")
+    expect(rows.get_by_role("button")).to_have_text(["2 cells", "4 cells"])
+    section.get_by_label("status").select_option("passed")
+    rows.get_by_role("button", name="4 cells").click()
+    panel = page.get_by_role("dialog")
+    panel.get_by_role("button", name="pass†").first.click()
+    expect(panel.get_by_role("status")).to_have_text("3,000 results")
+    expect(panel.locator(".tests li").first).to_contain_text("cublasSgemm")
+
+
+@pytest.mark.parametrize("run", ["green", "large", "hostile", "tested"])
 def test_nothing_sticks_out_on_a_phone(visit, request, run):
     page = visit(request.getfixturevalue(run), viewport={"width": 360, "height": 740})
     page.locator(".square").first.click()
@@ -135,8 +155,8 @@ CONTRAST = """() => {
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_text_can_be_read_in_both_schemes(visit, red, green, scheme):
-    for run in [red, green]:
+def test_text_can_be_read_in_both_schemes(visit, red, green, tested, scheme):
+    for run in [red, green, tested]:
         contrast, background = visit(run, color_scheme=scheme).evaluate(CONTRAST)
         assert contrast >= 4.5
         assert (background < 0.5) == (scheme == "dark")

@@ -77,6 +77,21 @@ def test_markdown_has_the_table(red):
         assert Rendered(red / name).tags.count("td") == 3 * 4
 
 
+def test_junit_has_each_test_of_each_cell(tested):
+    document = JUnitXml.fromfile(str(tested / "junit.xml"))
+    stated = (document.tests, document.failures, document.skipped)
+    document.update_statistics()
+    assert stated == (document.tests, document.failures, document.skipped) == (6 + 18000, 4, 12)
+    *_, last = document
+    assert last.name.startswith("torch2.11.0-cuda13.0.88")
+    assert [(case.name, case.result[0].message) for case in last if case.result] == [
+        ("test_k.py::test_sum[1000]", "needs two cards"),
+        ("test_k.py::test_sum[2000]", "not run: cublasSgemm is not emulated"),
+        ("test_k.py::test_sum[2999]", "assert 3 == 4"),
+    ]
+    assert [found.rule_id for found in sarif(tested).results] == ["test-failure", "tested-in-part"]
+
+
 def test_two_thousand_cells_are_read_back(large):
     assert len(outcomes(large)) == 2000
     assert len(sarif(large).results) == 2

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use kernel_matrix_cells::{
     Axis, Catalog, Cause, Cell, Factor, Gcc, Outcome, Stage, find_cause,
-    results::{CellReport, Report, Status},
+    results::{CellReport, Report, Status, TestStatus},
     vary_setuptools,
 };
 
@@ -61,15 +61,7 @@ pub(crate) fn blame_each(
     };
 
     trials.suspects = failure.errors().filter_map(|error| error.unit.clone()).take(1).collect();
-    let mut check = |cell: &Cell| match trials.check(cells[index].0, cell) {
-        report if report.fails_like(&failure) => Outcome::SameFailure,
-        report => match report.status {
-            Status::Pass => Outcome::Pass,
-            Status::Fail => Outcome::OtherFailure,
-            Status::Unsupported => Outcome::Unsupported,
-            Status::Error => Outcome::Unchecked,
-        },
-    };
+    let mut check = |cell: &Cell| compare(trials.check(cells[index].0, cell), &failure);
     // Other releases of setuptools are quick to fetch, and most of what they break is in setup.
     let is_suspect = failure.stage == Some(Stage::Setup) || failing.setuptools.is_some();
     let by_setuptools = |check: &mut dyn FnMut(&Cell) -> Outcome| {
@@ -101,8 +93,30 @@ pub(crate) fn blame_each(
     }
     let example = first_bad(&cause, &trials.reports, &failure);
     cause.cell.clone_from(&example.id);
+    cause.test = failure.tests_at_fault().next().map(|test| test.name.clone());
     cause.removed = removed::declarations(session.store, &cause, example);
     Report::new(name, trials.reports).with_causes(vec![cause])
+}
+
+/// What `report` shows about `failure`. If that is of tests, the first of them alone decides.
+fn compare(report: &CellReport, failure: &CellReport) -> Outcome {
+    let test = failure.tests_at_fault().next();
+    if let Some(here) = test.and_then(|test| report.test(&test.name)) {
+        return match here.status {
+            TestStatus::Fail => Outcome::SameFailure,
+            TestStatus::Pass => Outcome::Pass,
+            // Like a build that stops earlier, this hides the answer.
+            TestStatus::Skipped | TestStatus::NotRun => Outcome::OtherFailure,
+        };
+    }
+    match report.status {
+        Status::Unsupported => Outcome::Unsupported,
+        Status::Error => Outcome::Unchecked,
+        _ if test.is_some() => Outcome::OtherFailure,
+        Status::Pass => Outcome::Pass,
+        Status::Fail if report.fails_like(failure) => Outcome::SameFailure,
+        Status::Fail => Outcome::OtherFailure,
+    }
 }
 
 /// The releases of setuptools that a subject's own pins leave open.
@@ -135,7 +149,9 @@ fn first_bad<'a>(
             }
             _ => false,
         };
-    reports.iter().filter(|report| report.fails_like(failure)).find(at_boundary).unwrap_or(failure)
+    let mut alike =
+        reports.iter().filter(|report| compare(report, failure) == Outcome::SameFailure);
+    alike.find(at_boundary).unwrap_or(failure)
 }
 
 /// The cells built so far. None is built twice.

@@ -1,0 +1,149 @@
+//! What the subject's own tests came to, in the words that every format uses.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use kernel_matrix_cells::results::{
+    CaseStatus, CellReport, Executor, TestCounts, TestResult, TestStatus, group,
+};
+
+use crate::phrases::{clipped, count, describe, place};
+
+/// A summary names this many reasons for not running, and as many kernels.
+const MOST_NAMED: usize = 10;
+const LONGEST_NAME: usize = 200;
+
+/// The counts, what the tests ran on, and all that they leave unchecked. Empty without tests.
+pub(crate) fn lines<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<String> {
+    let cells = tested(cells);
+    let mut lines = counts(&cells);
+    let not_run = not_run(&cells);
+    lines.extend(not_run.iter().take(MOST_NAMED).map(NotRun::line));
+    if not_run.len() > MOST_NAMED {
+        lines.push(format!(
+            "not run: more, for {}",
+            count(not_run.len() - MOST_NAMED, "other reason")
+        ));
+    }
+    let idle: Vec<_> = cells.iter().copied().filter(|cell| cell.launched_nothing()).collect();
+    if !idle.is_empty() {
+        lines.push(format!("{NO_LAUNCH} in {}", describe(&idle)));
+    }
+    let kernels = unlaunched(&cells);
+    lines.extend(kernels.iter().take(MOST_NAMED).map(|name| format!("never launched: {name}")));
+    if kernels.len() > MOST_NAMED {
+        lines.push(format!("never launched: {}", count(kernels.len() - MOST_NAMED, "more kernel")));
+    }
+    lines
+}
+
+pub(crate) const NO_LAUNCH: &str = "no test launched a kernel";
+
+pub(crate) fn tested<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<&'a CellReport> {
+    cells.into_iter().filter(|cell| !cell.tests.is_empty()).collect()
+}
+
+/// A line for each thing that tests ran on, and one for a real GPU, which ran none of them.
+pub(crate) fn counts(cells: &[&CellReport]) -> Vec<String> {
+    let line = |(on, cells): (String, Vec<&CellReport>)| {
+        let counts = TestCounts::of(cells.iter().flat_map(|cell| &cell.tests));
+        let scope =
+            if cells.len() > 1 { format!(", in {} cells", cells.len()) } else { String::new() };
+        format!("tests {on}{scope}: {counts}")
+    };
+    let by_device = group(cells.iter().map(|cell| (ran_on(cell), *cell)));
+    let mut lines: Vec<_> = by_device.into_iter().map(line).collect();
+
+    let cases = cells.iter().flat_map(|cell| &cell.numerics);
+    let on_hardware = cases.filter(|case| {
+        matches!(case.executor, Executor::Cuda | Executor::Hip) && case.status != CaseStatus::NotRun
+    });
+    let devices: BTreeSet<_> =
+        on_hardware.map(|c| c.device.as_deref().unwrap_or("unnamed")).collect();
+    if !devices.is_empty() {
+        let devices = Vec::from_iter(devices).join(", ");
+        lines.push(format!("the real GPU ({devices}) ran only the cases, and none of the tests"));
+    }
+    lines
+}
+
+fn ran_on(cell: &CellReport) -> String {
+    let cards: Option<Vec<_>> =
+        cell.tested_on.iter().map(|on| on.strip_prefix("emulated ")).collect();
+    match cards {
+        _ if cell.tested_on.is_empty() => "with no GPU".to_owned(),
+        Some(cards) => format!("on the emulated GPU ({})", cards.join(", ")),
+        None => format!("on {}", cell.tested_on.join(", ")),
+    }
+}
+
+/// The tests that were not run for one reason.
+pub(crate) struct NotRun<'a> {
+    pub(crate) first: &'a TestResult,
+    others: usize,
+    pub(crate) cells: Vec<&'a CellReport>,
+}
+
+impl NotRun<'_> {
+    pub(crate) fn line(&self) -> String {
+        let name = clipped(&self.first.name, LONGEST_NAME);
+        let others = match self.others {
+            0 => String::new(),
+            others => format!(" and {}", count(others, "other test")),
+        };
+        format!("not run: {name}{others}: {}", clipped(brief_reason(self.first), 2 * LONGEST_NAME))
+    }
+}
+
+/// The commonest reason comes first.
+pub(crate) fn not_run<'a>(cells: &[&'a CellReport]) -> Vec<NotRun<'a>> {
+    let all = cells.iter().flat_map(|cell| {
+        cell.tests_with(TestStatus::NotRun).map(move |test| (brief_reason(test), (test, *cell)))
+    });
+    let gather = |(_, members): (_, Vec<(&'a TestResult, &'a CellReport)>)| {
+        let names: BTreeSet<_> = members.iter().map(|(test, _)| &test.name).collect();
+        let mut cells: Vec<_> = members.iter().map(|(_, cell)| *cell).collect();
+        cells.dedup_by_key(|cell| &cell.id);
+        NotRun { first: members[0].0, others: names.len() - 1, cells }
+    };
+    let mut all: Vec<_> = group(all).into_iter().map(gather).collect();
+    all.sort_by_key(|one| Reverse(one.others));
+    all
+}
+
+/// The kernels that no test launched. One that some cells did launch comes last, and says so.
+pub(crate) fn unlaunched(cells: &[&CellReport]) -> Vec<String> {
+    let cells: Vec<_> = cells.iter().filter(|c| c.cuda.is_some() || c.rocm.is_some()).collect();
+    let names = cells.iter().flat_map(|cell| BTreeSet::from_iter(&cell.unlaunched_kernels));
+    let mut kernels = group(names.map(|name| (name, ())));
+    kernels.sort_by_key(|(_, those)| Reverse(those.len()));
+    let line = |(name, those): (&String, Vec<()>)| {
+        let name = clipped(name, LONGEST_NAME);
+        if those.len() == cells.len() {
+            return name;
+        }
+        format!("{name} (in {} of {} cells)", those.len(), cells.len())
+    };
+    kernels.into_iter().map(line).collect()
+}
+
+/// Each test that failed, with the cells that it failed in.
+pub(crate) fn failed<'a>(
+    cells: impl IntoIterator<Item = &'a CellReport>,
+) -> Vec<(&'a TestResult, Vec<&'a CellReport>)> {
+    let all = cells.into_iter().flat_map(|cell| {
+        cell.tests_with(TestStatus::Fail).map(move |test| (&test.name, (test, cell)))
+    });
+    group(all).into_iter().map(|(_, all)| (all[0].0, all.iter().map(|m| m.1).collect())).collect()
+}
+
+/// The first line of why a test did not pass.
+pub(crate) fn brief_reason(test: &TestResult) -> &str {
+    test.reason.iter().flat_map(|reason| reason.lines()).next().unwrap_or("no reason was recorded")
+}
+
+/// A test's name, its place, and all of its reason.
+pub(crate) fn in_full(test: &TestResult) -> String {
+    let at = test.file.as_ref().map(|file| format!(" ({})", place(file, test.line)));
+    let reason = test.reason.as_ref().map(|reason| format!("\n{reason}"));
+    format!("{}{}{}", test.name, at.unwrap_or_default(), reason.unwrap_or_default())
+}
