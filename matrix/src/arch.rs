@@ -18,6 +18,16 @@ impl Arch {
         matches!(self, Self::Nvidia { .. })
     }
 
+    /// Whether both name one card, as `sm_90` and `sm_90a+PTX` do.
+    pub fn is_same_card(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Nvidia { major, minor, .. }, Self::Nvidia { major: a, minor: b, .. }) => {
+                (major, minor) == (a, b)
+            }
+            _ => self == other,
+        }
+    }
+
     /// The flag of nvcc or hipcc that asks for it.
     pub fn flag(&self) -> String {
         match self {

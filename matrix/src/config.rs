@@ -12,7 +12,7 @@ use toml::Spanned;
 
 use crate::{
     Arch, Axes, Axis, Coordinates, InputError, KernelCase, List, Rules, Selector, Stage, Target,
-    Version,
+    TestSuite, Version,
     error::suggestion,
     limits::{MOST_TOML_LEVELS, require_small, too_deep},
     pattern::Pattern,
@@ -47,6 +47,9 @@ pub struct Config {
     #[serde(rename = "case")]
     #[schemars(with = "Vec<KernelCase>")]
     cases: Vec<Spanned<KernelCase>>,
+    #[serde(rename = "test")]
+    #[schemars(with = "Vec<TestSuite>")]
+    tests: Vec<Spanned<TestSuite>>,
     /// Set in a project that keeps code-generation snapshots.
     pub codegen: Option<CodegenSettings>,
     snapshots: Option<PathBuf>,
@@ -150,6 +153,15 @@ impl Config {
                 return refuse(start, "case", &format!("another is named `{}`", case.name));
             }
         }
+        let mut names = BTreeSet::new();
+        for table in &config.tests {
+            let (suite, start) = (table.get_ref(), table.span().start);
+            if let Err(why) = suite.check(&config.profile_names()) {
+                return refuse(start, "test", &why);
+            } else if !names.insert(&suite.name) {
+                return refuse(start, "test", &format!("another is named `{}`", suite.name));
+            }
+        }
         config.codegen.iter().try_for_each(CodegenSettings::check)?;
         if let Some(empty) = config.targets.iter().find(|target| target.sources.is_empty()) {
             return Err(InputError(format!("the target `{}` has no sources", empty.name)));
@@ -162,6 +174,15 @@ impl Config {
 
     pub fn cases(&self) -> Vec<KernelCase> {
         self.cases.iter().map(|table| table.get_ref().clone()).collect()
+    }
+
+    pub fn tests(&self) -> Vec<TestSuite> {
+        self.tests.iter().map(|table| table.get_ref().clone()).collect()
+    }
+
+    fn profile_names(&self) -> Vec<&str> {
+        let names = Rules::get().profiles.keys().chain(self.profiles.keys());
+        BTreeSet::from_iter(names.map(String::as_str)).into_iter().collect()
     }
 
     /// The text of a configuration that holds only these cases.
@@ -185,13 +206,11 @@ impl Config {
         let built_in = &Rules::get().profiles;
         let own = self.profiles.get(profile);
         if own.is_none() && !built_in.contains_key(profile) {
-            let mut known: Vec<_> = built_in.keys().chain(self.profiles.keys()).cloned().collect();
-            known.sort();
-            known.dedup();
+            let known = self.profile_names();
             return Err(InputError(format!(
                 "there is no profile `{profile}`; there are {}.{}",
                 known.join(", "),
-                suggestion(profile, known.iter().map(String::as_str)),
+                suggestion(profile, known.iter().copied()),
             )));
         }
         let mut base = built_in.get(profile).unwrap_or(&built_in[DEFAULT_PROFILE]).clone();

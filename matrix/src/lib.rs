@@ -25,6 +25,7 @@ mod search;
 mod selector;
 pub mod shard;
 mod target;
+mod test_suite;
 mod version;
 
 pub use arch::Arch;
@@ -46,4 +47,5 @@ pub use rules::{HipRelease, Rules};
 pub use search::{Outcome, find_cause, vary_setuptools};
 pub use selector::{List, Selector};
 pub use target::{BackEnd, Target};
+pub use test_suite::{TestPlan, TestRequest, TestSuite};
 pub use version::Version;

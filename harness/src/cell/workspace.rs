@@ -62,6 +62,8 @@ pub(crate) struct Workspace<'a> {
     pub(crate) object_stores: OnceLock<Vec<PathBuf>>,
     /// Whether the subject's code may write only in the cell's folder, and not see the user's home.
     pub(crate) is_sandboxed: bool,
+    /// Whether what is built will launch its kernels on the emulated GPU.
+    pub(crate) runs_kernels: bool,
 }
 
 impl Workspace<'_> {

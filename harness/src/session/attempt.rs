@@ -81,6 +81,7 @@ impl Session<'_> {
             object_stores: Default::default(),
             paths: PathMapper::new(folder.join(Workspace::COPY), labels),
             is_sandboxed: self.options.sandbox,
+            runs_kernels: prepared.subject.tests.covers(cell),
             folder,
         };
         let (outcome, log) = self.load_or_build(&workspace, &prepared, suspects, wanted, report);

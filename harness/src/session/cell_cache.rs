@@ -95,7 +95,9 @@ pub(super) fn result_key(
     }
     let toolchains: Vec<_> = parts.iter().map(|part| &part.fingerprint).collect();
     let containment = (workspace.is_sandboxed, sandbox::can_refuse_connections());
-    let settings = (workspace.cell, &subject.config, &subject.project, settings, containment);
+    let tests = (&subject.tests, workspace.runs_kernels);
+    let settings =
+        (workspace.cell, &subject.config, &subject.project, tests, settings, containment);
     let settings = (workspace.portable().describe(settings), &workspace.id, snapshots::is_ci());
     Some(Key::of("cell", (cache.program()?, toolchains, settings, tree)))
 }

@@ -26,6 +26,7 @@ impl Subject {
         let build = &self.config.build;
         let mut text =
             format!("{cells}\n{:?} {:?} {:?}\n", self.project, build.requires, build.env);
+        writeln!(text, "{:?}", self.tests)?;
         let mut contents = self.contents(None)?;
         // An earlier shard's report may be in the subject, with its copies of snapshots.
         contents.retain(|(name, _)| {

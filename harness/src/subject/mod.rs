@@ -25,7 +25,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use fs_err as fs;
-use kernel_matrix_cells::{BuildSettings, CONFIG_FILE, Config, InputError, LOCK_FILE, Lock};
+use kernel_matrix_cells::{
+    BuildSettings, CONFIG_FILE, Config, InputError, LOCK_FILE, Lock, TestPlan, TestRequest,
+};
 
 pub use self::starter::write_starter;
 pub(crate) use self::{
@@ -56,6 +58,7 @@ pub struct Subject {
     /// The folder of `setup.py` or the configuration, relative to `root`.
     pub(crate) project: PathBuf,
     pub(crate) build: Build,
+    pub(crate) tests: TestPlan,
     /// New contents for files of the copy, relative to `root`.
     pub(crate) edits: BTreeMap<PathBuf, Vec<u8>>,
     /// The words that name it, and what its build needs, on a command line.
@@ -121,6 +124,7 @@ impl Subject {
             root,
             project,
             build,
+            tests: TestPlan::default(),
             edits: BTreeMap::new(),
             arguments,
             is_users,
@@ -140,6 +144,7 @@ impl Subject {
             cache: PathBuf::new(),
             project: PathBuf::new(),
             build: Build::Pip,
+            tests: TestPlan::default(),
             edits: BTreeMap::new(),
             arguments: Vec::new(),
             is_users: false,
@@ -171,6 +176,12 @@ impl Subject {
         if added.network {
             self.arguments.push("--allow-network".to_owned());
         }
+    }
+
+    /// Has its cells run the tests that `profile` and the command line ask for.
+    pub fn select_tests(&mut self, profile: &str, request: &TestRequest) {
+        self.tests = TestPlan::new(self.config.tests(), profile, request);
+        self.arguments.extend(request.arguments().iter().map(|flag| without_credentials(flag)));
     }
 
     pub fn lock(&self) -> Result<Lock> {

@@ -99,6 +99,8 @@ impl Flags {
     fn plan(&self, selection: &Selection) -> Result<(FeedstockPlan, Store, Catalog)> {
         let profile = InputError::new("a feedstock has variants and no profiles; use --variant");
         ensure!(selection.profile == DEFAULT_PROFILE, profile);
+        let tests = InputError::new("a feedstock's tests are not run; give --test to its source");
+        ensure!(selection.tests.request().arguments().is_empty(), tests);
         let feedstock = Feedstock::open(folder(selection))?;
         let request = Request {
             pinning: self.pinning.clone(),

@@ -23,6 +23,7 @@ pub(crate) mod review;
 pub(crate) mod run_cases;
 pub(crate) mod schema;
 mod selection;
+mod test_args;
 pub(crate) mod time_kernels;
 pub(crate) mod toolchains;
 mod value_parsers;

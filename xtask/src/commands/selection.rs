@@ -10,7 +10,7 @@ use kernel_matrix_harness::{Session, Store, Subject, catalog, out_dir};
 
 use super::{
     DEFAULT_OUT, build_args::BuildArgs, build_settings::BuildSettingArgs, registries::Registries,
-    value_parsers::OneOf,
+    test_args::TestArgs, value_parsers::OneOf,
 };
 use crate::streams::tell;
 
@@ -52,6 +52,8 @@ pub(super) struct Selection {
     pub(super) profile: String,
     #[command(flatten)]
     pub(super) settings: BuildSettingArgs,
+    #[command(flatten)]
+    pub(super) tests: TestArgs,
     /// The folder for the report and the logs
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub(super) out: PathBuf,
@@ -103,6 +105,7 @@ impl Selection {
         if self.profile != DEFAULT_PROFILE {
             subject.arguments.extend(["--profile".to_owned(), self.profile.clone()]);
         }
+        subject.select_tests(&self.profile, &self.tests.request());
         let axes = self.flags().anchored(&env::current_dir()?).over(subject.axes(&self.profile)?);
         let catalog = catalog(&store, &axes)?;
         let cells = plan(&axes, &subject.config, &catalog)?;
