@@ -142,11 +142,23 @@ pub(super) fn executors() -> Vec<Finding> {
         Err(why) => Level::Note.of(topic, format!("cases are `not-run`: {why}")).fix(fix),
     };
     let amd = "`bundle` takes them to an AMD GPU, from a build with `--features hip`";
+    let (cuda, hip) = (cuda(), hip());
+    let real = cuda.iter().chain(&hip).next().cloned();
     vec![
         Level::Fine.of("cpu, ptx", "these executors need no GPU"),
-        gpu("cuda", cuda(), "`bundle` takes them to a machine with an NVIDIA GPU and its driver"),
-        gpu("hip", hip(), amd),
+        tests(real.as_deref()),
+        gpu("cuda", cuda, "`bundle` takes them to a machine with an NVIDIA GPU and its driver"),
+        gpu("hip", hip, amd),
     ]
+}
+
+/// What a project's tests run on. `real` is the name of this machine's GPU.
+fn tests(real: Option<&str>) -> Finding {
+    let text = "`--test` and `run` use the emulated GPU";
+    match real {
+        Some(name) => Level::Note.of("tests", format!("{text}; only cases run on the real {name}")),
+        None => Level::Fine.of("tests", format!("{text}, and need no real one")),
+    }
 }
 
 /// Only names are told: a value may be a secret.
@@ -174,6 +186,12 @@ mod tests {
             let found = system(platform, has_loader, glibc.parse().ok());
             assert!(found.level == level && found.text.contains(text), "{found:?}");
         }
+    }
+
+    #[test]
+    fn a_real_gpu_is_not_said_to_run_the_tests() {
+        let text = tests(Some("H100")).text;
+        assert!(text.ends_with("the emulated GPU; only cases run on the real H100"), "{text}");
     }
 
     #[test]
