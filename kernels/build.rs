@@ -9,6 +9,7 @@ const LOCK: &str = "kernel-matrix.lock";
 const SOURCE_EXTENSIONS: [&str; 13] =
     ["c", "cpp", "cu", "cuh", "h", "hpp", "in", "md", "py", "pyi", "snap", "toml", "typed"];
 /// `cargo package` adds the workspace's README, and every way to install must give one subject.
+/// A name with a leading `/` is left out only at the top.
 const NOT_THE_SUBJECT: [&str; 9] = [
     "Cargo.toml",
     "README.md",
@@ -18,7 +19,7 @@ const NOT_THE_SUBJECT: [&str; 9] = [
     "kernel-matrix-out",
     "src",
     "target",
-    "tests",
+    "/tests",
 ];
 
 fn main() -> io::Result<()> {
@@ -75,7 +76,9 @@ fn subject_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
         let is_source = path
             .extension()
             .is_some_and(|found| SOURCE_EXTENSIONS.iter().any(|wanted| found == *wanted));
-        if !is_litter && !NOT_THE_SUBJECT.contains(&name.as_str()) && (is_source || path.is_dir()) {
+        let names = [name.clone(), format!("/{}", path.display())];
+        let is_left_out = names.iter().any(|name| NOT_THE_SUBJECT.contains(&name.as_str()));
+        if !is_litter && !is_left_out && (is_source || path.is_dir()) {
             entries.push(path);
         }
     }

@@ -7,6 +7,7 @@
 
 #include <torch/library.h>
 
+#include "../common/grid_limit.h"
 #include "deform_attn_ops.h"
 #include "normalize_ops.h"
 #include "sinkhorn_ops.h"
@@ -40,6 +41,12 @@ TORCH_LIBRARY(km_kernels, library) {
          &km::binding::normalize_in_place);
   define("normalize_u8(Tensor images, float[] mean, float[] std, ScalarType dtype) -> Tensor",
          &km::binding::normalize_u8);
+  // For tests. It gives the limit that held before.
+  library.def("_limit_grid(int blocks) -> int", [](int64_t blocks) {
+    TORCH_CHECK_VALUE(blocks >= 1 && blocks <= km::kMaxBlocks, "a grid has 1 to ", km::kMaxBlocks,
+                      " blocks, not ", blocks);
+    return km::grid_limit.exchange(blocks);
+  });
 }
 
 PyMODINIT_FUNC PyInit__C() {

@@ -22,15 +22,13 @@
 
 #include "checks.h"
 #include "element.h"
+#include "grid_limit.h"
 
 namespace km {
 
 using Stream = KM_RUNTIME(Stream_t);
 
 constexpr int kBlockThreads = 256;
-
-// HIP limits a grid to 2^32 threads. Kernels stride over what a grid of this size leaves.
-constexpr int64_t kMaxBlocks = int64_t{1} << 20;
 
 KM_INLINE int64_t thread_index() { return int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; }
 KM_INLINE int64_t thread_count() { return int64_t{gridDim.x} * kBlockThreads; }
@@ -136,7 +134,7 @@ km_status launch_threads(void (*kernel)(Parameters...), int64_t items, Stream st
                          const Arguments&... arguments) {
   if (items == 0) return kSuccess;
   const int64_t wanted = (items + kBlockThreads - 1) / kBlockThreads;
-  const dim3 grid(static_cast<unsigned>(wanted < kMaxBlocks ? wanted : kMaxBlocks));
+  const dim3 grid(static_cast<unsigned>(limited_grid(wanted)));
   return launch_blocks(kernel, grid, kBlockThreads, stream, arguments...);
 }
 

@@ -34,7 +34,7 @@ struct Grid {
 };
 
 // For a kernel that strides over what a grid leaves.
-inline Grid strided(int64_t blocks) { return {blocks < kMaxBlocks ? blocks : kMaxBlocks}; }
+inline Grid strided(int64_t blocks) { return {limited_grid(blocks)}; }
 
 class Chain {
  public:

@@ -9,7 +9,9 @@ use kernel_matrix_kernels::{FILES, problems};
 fn holds_every_source_and_snapshot_as_it_is_on_disk() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut wanted =
-        ["pyproject.toml", "setup.py", "include/km/common.h"].map(String::from).to_vec();
+        ["pyproject.toml", "setup.py", "include/km/common.h", "python/tests/conftest.py"]
+            .map(String::from)
+            .to_vec();
     wanted.extend(Some("kernel-matrix.toml".into()).filter(|file| root.join(file).exists()));
     for problem in problems() {
         let kernel = problem.kernel;

@@ -122,6 +122,7 @@ def test_samples_on_pixel_centres_and_borders_agree_with_grid_sample(device):
     check_against_grid_sample(inputs)
 
 
+@pytest.mark.quick
 def test_levels_may_overlap_and_come_in_any_order(device):
     inputs = make_inputs(device)
     inputs[2] = torch.tensor([13, 10, 0], device=device)

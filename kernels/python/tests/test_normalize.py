@@ -1,9 +1,9 @@
+import importlib
 import math
 
 import pytest
 import torch
 from torch.testing import assert_close
-from torchvision.transforms import functional as torchvision
 
 import km_kernels as km
 
@@ -11,6 +11,12 @@ MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 every_dtype = pytest.mark.parametrize(
     "dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str
 )
+
+
+@pytest.fixture
+def torchvision():
+    # The quick tests do without it.
+    return importlib.import_module("torchvision.transforms.functional")
 
 
 def assert_same(actual, expected):
@@ -26,7 +32,7 @@ def in_float32(images, mean, std):
 @pytest.mark.parametrize("shape", [(3, 17, 31), (20, 3, 5, 7), (2, 3, 3, 4, 1)], ids=str)
 @pytest.mark.parametrize("inplace", [False, True])
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
-def test_agrees_with_torchvision(device, shape, inplace, layout):
+def test_agrees_with_torchvision(torchvision, device, shape, inplace, layout):
     images = torch.rand(shape, device=device)
     expected = torchvision.normalize(images, MEAN, STD)
     if layout == "NHWC":
@@ -38,7 +44,7 @@ def test_agrees_with_torchvision(device, shape, inplace, layout):
 
 
 @every_dtype
-def test_uint8_agrees_with_torchvision(device, dtype):
+def test_uint8_agrees_with_torchvision(torchvision, device, dtype):
     images = torch.randint(0, 256, (2, 2, 19, 23, 3), dtype=torch.uint8)
     expected = torchvision.normalize(images.movedim(-1, -3) / 255, MEAN, STD).to(dtype)
     output = km.normalize_uint8(images.to(device), MEAN, STD, dtype)
@@ -66,12 +72,23 @@ def test_any_channel_count_with_shared_or_separate_statistics(device, channels, 
     assert_same(km.normalize_uint8(pixels.to(device), mean, std), expected)
 
 
+@pytest.mark.quick
+def test_every_form_follows_the_definition(device):
+    pixels = torch.randint(0, 256, (2, 3, 5, 3), dtype=torch.uint8)
+    nhwc = (pixels / 255).to(device)
+    expected = in_float32(nhwc.movedim(-1, 1), MEAN, STD)
+    assert_same(km.normalize(nhwc.movedim(-1, 1), MEAN, STD), expected)
+    assert_same(km.normalize(nhwc, MEAN, STD, layout="NHWC"), expected.movedim(1, -1))
+    assert_same(km.normalize_uint8(pixels.to(device), MEAN, STD), expected)
+
+
 def test_statistics_may_be_tensors(device):
     images = torch.rand(3, 4, 5, device=device)
     mean, std = torch.tensor(MEAN, device=device).reshape(3, 1, 1), torch.tensor(0.5)
     assert_same(km.normalize(images, mean, std), in_float32(images, MEAN, 0.5))
 
 
+@pytest.mark.quick
 def test_in_place_on_a_strided_view_leaves_the_rest_alone(device):
     images = torch.rand(2, 3, 4, 6, device=device)
     expected = images.cpu().clone()
@@ -89,6 +106,7 @@ def test_backward_divides_by_std(device, dtype, inplace):
     assert_same(images.grad.movedim(-1, 1), in_float32(grad.movedim(-1, 1), 0.0, STD))
 
 
+@pytest.mark.quick
 def test_autograd_notices_an_in_place_change(device):
     images = torch.rand(3, 2, 2, device=device)
     product = images * torch.ones((), device=device, requires_grad=True)

@@ -86,23 +86,37 @@ def test_compiled_module(device):
     assert_same(torch.compile(solver, fullgraph=True)(source, target), solver(source, target))
 
 
+OPERATORS = {
+    "deform_attn": lambda: attention_inputs(2),
+    "deform_attn_backward": lambda: [*attention_inputs(2), torch.rand(2, 1, 10)],
+    "sinkhorn-log": lambda: [*transport_inputs(2), 0.5, 3, 0.0, True, True],
+    "sinkhorn-scaling": lambda: [*transport_inputs(2), 0.5, 3, 0.0, False, False],
+    "sinkhorn_backward": lambda: [torch.rand(2), torch.rand(2, 5), torch.rand(2, 7)],
+    "normalize": lambda: [images(2)[0].transpose(2, 3), MEAN, STD, False],
+    "normalize_": lambda: [*images(2), MEAN, STD, False],
+    "normalize_u8": lambda: [*pixels(2), MEAN, STD, torch.float16],
+}
+
+
+def operator_and_arguments(name, device):
+    arguments = [x.to(device) if torch.is_tensor(x) else x for x in OPERATORS[name]()]
+    return getattr(torch.ops.km_kernels, name.split("-")[0]).default, arguments
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("name", OPERATORS)
+def test_strides_make_no_difference(device, name):
+    operator, dense = operator_and_arguments(name, device)
+    strided = [torch.stack([x, x + 1], -1)[..., 0] if torch.is_tensor(x) else x for x in dense]
+    assert_same(operator(*strided), operator(*dense))
+    assert_same(strided[0], dense[0])
+
+
 @pytest.mark.skipif(not hasattr(torch.library, "opcheck"), reason="needs PyTorch 2.4")
-@pytest.mark.parametrize(
-    ("name", "make_arguments"),
-    [
-        ("deform_attn", lambda: attention_inputs(2)),
-        ("deform_attn_backward", lambda: [*attention_inputs(2), torch.rand(2, 1, 10)]),
-        ("sinkhorn", lambda: [*transport_inputs(2), 0.5, 3, 0.0, True, True]),
-        ("sinkhorn", lambda: [*transport_inputs(2), 0.5, 3, 0.0, False, False]),
-        ("sinkhorn_backward", lambda: [torch.rand(2), torch.rand(2, 5), torch.rand(2, 7)]),
-        ("normalize", lambda: [images(2)[0].transpose(2, 3), MEAN, STD, False]),
-        ("normalize_", lambda: [*images(2), MEAN, STD, False]),
-        ("normalize_u8", lambda: [*pixels(2), MEAN, STD, torch.float16]),
-    ],
-)
-def test_schema_and_shapes_describe_the_operator(device, name, make_arguments):
-    arguments = [x.to(device) if torch.is_tensor(x) else x for x in make_arguments()]
-    results = torch.library.opcheck(getattr(torch.ops.km_kernels, name).default, tuple(arguments))
+@pytest.mark.parametrize("name", OPERATORS)
+def test_schema_and_shapes_describe_the_operator(device, name):
+    operator, arguments = operator_and_arguments(name, device)
+    results = torch.library.opcheck(operator, tuple(arguments))
     assert set(results.values()) == {"SUCCESS"}
 
 
@@ -125,6 +139,7 @@ def test_runs_on_the_current_stream(function, make_inputs):
     assert_same(actual, expected)
 
 
+@pytest.mark.quick
 @needs_gpu
 @every_call
 def test_replays_as_a_graph(function, make_inputs):
@@ -139,6 +154,50 @@ def test_replays_as_a_graph(function, make_inputs):
     assert_same(output, expected)
 
 
+def half_attention(value, *others):
+    return km.deform_attn(value.half(), *others)
+
+
+def transport_plan(source, target, cost):
+    result = km.sinkhorn(source, target, cost.detach(), 0.5, max_iter=1, return_plan=True)
+    return result.distance + result.plan.sum((1, 2)) + result.iterations
+
+
+# Each kernel that these launch has work for three blocks or more.
+LONGER_THAN_A_GRID = {
+    "deform_attn": (half_attention, lambda: attention_inputs(60)),
+    "sinkhorn": (
+        transport_plan,
+        lambda: [torch.rand(3, 171), torch.rand(3, 5), torch.rand(171, 5)],
+    ),
+    "normalize_packs": (lambda x: km.normalize(x, MEAN, STD), lambda: images(41)),
+    "normalize_elements": (
+        lambda x: km.normalize(x, [0.5] * 65, 0.25),
+        lambda: [torch.rand(65, 3, 3)],
+    ),
+    "normalize_uint8_packs": (lambda x: km.normalize_uint8(x, MEAN, STD), lambda: pixels(110)),
+    "normalize_uint8_pixels": (
+        lambda x: km.normalize_uint8(x[:, 1:], MEAN, STD),
+        lambda: pixels(40),
+    ),
+}
+
+
+@pytest.mark.quick
+@needs_gpu
+@pytest.mark.parametrize("name", LONGER_THAN_A_GRID)
+def test_kernels_stride_over_what_a_grid_leaves(name):
+    function, make_inputs = LONGER_THAN_A_GRID[name]
+    inputs = [t.cuda() for t in make_inputs()]
+    usual = torch.ops.km_kernels._limit_grid(2)
+    try:
+        # This comes first, so that no memory that it skips can hold the right results already.
+        actual = forward_and_backward(function, inputs)
+    finally:
+        torch.ops.km_kernels._limit_grid(usual)
+    assert_same(actual, forward_and_backward(function, inputs))
+
+
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 @every_call
 def test_runs_on_the_device_of_its_inputs(function, make_inputs):
@@ -149,6 +208,7 @@ def test_runs_on_the_device_of_its_inputs(function, make_inputs):
     assert torch.cuda.current_device() == 0
 
 
+@pytest.mark.quick
 @needs_gpu
 def test_mixed_devices_are_named():
     source, target, cost = transport_inputs(2)

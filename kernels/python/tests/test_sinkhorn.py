@@ -1,6 +1,5 @@
 import math
 
-import ot
 import pytest
 import torch
 from torch.testing import assert_close
@@ -37,6 +36,8 @@ def log_error(cost, epsilon, iterations):
 
 
 def check_against_pot(problem, epsilon, form, iterations):
+    import ot  # The quick tests do without it.
+
     source, target, cost = problem
     result = km.sinkhorn(*problem, epsilon, max_iter=iterations, form=form, return_plan=True)
     assert result.iterations.tolist() == [iterations] * len(source)
@@ -59,6 +60,22 @@ def check_against_pot(problem, epsilon, form, iterations):
             logs = log[f"log_{name}"] if pot_logs else log[name].log()
             centred = torch.where(mass > 0, epsilon * (logs - logs[mass > 0].mean()), 0)
             assert_close(potential, centred, rtol=0, atol=epsilon * error)
+
+
+@pytest.mark.quick
+@both_forms
+def test_the_plan_follows_the_definition(device, form):
+    source, target, cost = make_problem(device, rows=5, columns=7)
+    result = km.sinkhorn(source, target, cost, 0.2, max_iter=2, form=form, return_plan=True)
+    a, b, kernel = normalised(source), normalised(target), (-cost / 0.2).exp()
+    u = torch.ones_like(a)
+    for _ in range(2):
+        v = b / (u @ kernel)
+        u = a / (v @ kernel.t())
+    plan = u[:, :, None] * kernel * v[:, None]
+    error = 2 * log_error(cost, 0.2, 2)
+    assert_close(result.plan, plan, rtol=error, atol=0)
+    assert_close(result.distance, (plan * cost).sum((1, 2)), rtol=error, atol=0)
 
 
 @both_forms
@@ -234,6 +251,7 @@ def test_backward_is_the_gradient_of_the_entropic_objective(device, form, side):
     assert_close(leaves[side].grad, scale[:, None] * torch.stack(slopes, 1), rtol=0, atol=tolerance)
 
 
+@pytest.mark.quick
 @both_dtypes
 def test_only_the_distance_carries_a_gradient(device, dtype):
     source, target, cost = make_problem(device, dtype)

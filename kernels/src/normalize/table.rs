@@ -46,6 +46,10 @@ pub(super) const SPECS: &[Spec] = &[
     },
     // The most that one launch takes.
     Spec { name: "nhwc-64-channels", sizes: sizes(1, 64, 3), layout: Nhwc, ..BASE },
+    // One more, which takes a second launch for a single channel.
+    Spec { name: "nhwc-65-channels", sizes: sizes(1, 65, 3), layout: Nhwc, ..BASE },
+    // A pack holds four elements or eight, so the only thread has nothing but a tail.
+    Spec { name: "less-than-a-pack", sizes: sizes(1, 3, 1), ..BASE },
     Spec { name: "one-mean", sizes: sizes(1, 4, 9), statistics: Statistics::OneMean, ..BASE },
     Spec {
         name: "one-stddev",
