@@ -60,6 +60,7 @@ fn write(writer: &mut Writer<Vec<u8>>, report: &Report) -> io::Result<()> {
     let all: Vec<_> = suites.iter().flat_map(|suite| &suite.cases).collect();
     let totals = totals(&suites[0], &all);
     writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    writer.write_event(Event::Comment(BytesText::new(" Written by kernel-matrix. ")))?;
     let totals = totals.iter().map(|(name, value)| (*name, value.as_str()));
     writer.create_element("testsuites").with_attributes(totals).write_inner_content(|writer| {
         suites.iter().try_for_each(|suite| write_suite(writer, suite))

@@ -74,14 +74,10 @@ pub(crate) fn support_table(report: &Report) -> String {
     let partial = if partial { " Only a part of the run is shown." } else { "" };
     let cover = report.cover_note().map(|note| format!(" Note that {note}.")).unwrap_or_default();
     let tool = prose(&report.tool);
-    let mut text =
-        format!("{table}\n\n{legend}. Checked by kernel-matrix {tool}.{partial}{cover}\n");
     let tests = test_summary::lines(&report.cells);
-    if !tests.is_empty() {
-        text += "\n";
-        text.extend(tests.iter().map(|line| format!("- {}\n", prose(line))));
-    }
-    text
+    let tests: String = tests.iter().map(|line| format!("- {}\n", prose(line))).collect();
+    let gap = if tests.is_empty() { "" } else { "\n" };
+    format!("{table}\n\n{tests}{gap}{legend}. Checked by kernel-matrix {tool}.{partial}{cover}\n")
 }
 
 /// Whether it works, whatever was expected. A mixed square says with what it does.

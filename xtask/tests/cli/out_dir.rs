@@ -6,7 +6,8 @@ use crate::project::Project;
 
 const REPORT: &str = r#"{"schema": 1, "tool": "0.1.0", "subject": "s", "causes": [], "deny": [],
     "deprecations": [], "shard": {"number": "1/1", "run": "", "total": 1, "positions": [0]},
-    "cells": [{"id": "a", "status": "pass", "log": "cells/a/log.txt"}]}"#;
+    "cells": [{"id": "a", "status": "pass", "log": "cells/a/log.txt",
+    "tests": [{"name": "t", "status": "pass", "launches": 1}]}]}"#;
 const WRITERS: [&str; 5] = ["matrix", "blame", "fix", "merge run", "report run --out ../out"];
 const CONTENTS: &str = "find ../out -type f | sort | xargs cksum";
 

@@ -80,7 +80,8 @@ fn is_ours(path: &Path, name: &str) -> bool {
         "blame.md" => last_line.starts_with("Found by kernel-matrix "),
         "report.html" => text.contains("kernel-matrix ${run.tool}"),
         "report.sarif" => regex_is_match!(r#""driver": \{\s*"name": "kernel-matrix""#, text),
-        // It names no tool, so it is known by its one suite, whose totals are the whole's.
+        "junit.xml" if text.lines().nth(1) == Some("<!-- Written by kernel-matrix. -->") => true,
+        // That of the first release names no tool, so it is known by its one suite, whose totals are the whole's.
         "junit.xml" => regex_captures!(
             r#"^<\?xml version="1.0" encoding="UTF-8"\?>\s+<testsuites( name="[^"]*" tests="\d+" failures="\d+" errors="\d+" skipped="\d+" time="\d+\.\d")>\s+<testsuite([^>]*)>"#,
             text

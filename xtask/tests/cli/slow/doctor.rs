@@ -54,7 +54,11 @@ fn doctor_asks_both_registries_and_installs_nothing() {
         &[("CONDA_CHANNEL_ALIAS", &conda), ("PIP_INDEX_URL", &pypi), ("PATH", &path)],
     );
     assert_eq!([level(&run, "conda-forge"), level(&run, "PyPI")], ["ok", "ok"], "{}", run.stdout);
-    run.exits(0).says("builds ignore").says("CUDA_HOME").says("matrix builtin").says("emulated GPU");
+    run.exits(0)
+        .says("builds ignore")
+        .says("CUDA_HOME")
+        .says("matrix builtin")
+        .says("emulated GPU");
     assert_eq!(fs::read_dir(project.top.path().join("home")).unwrap().count(), 0);
 }
 
