@@ -1,6 +1,7 @@
 //! The folder in which one cell is built, and what its stages find there.
 
 pub(crate) mod build_systems;
+mod emulated_torch;
 pub(crate) mod external_paths;
 mod findings;
 mod integrity;

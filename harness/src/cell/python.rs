@@ -9,7 +9,7 @@ use anyhow::Result;
 use fs_err as fs;
 use serde::Deserialize;
 
-use super::{Findings, Workspace, external_paths::ExternalPaths};
+use super::{Findings, Workspace, emulated_torch, external_paths::ExternalPaths};
 use crate::sys::{
     files::{self, text},
     process::Finished,
@@ -37,6 +37,7 @@ pub(crate) fn create_environment(workspace: &Workspace<'_>) -> Result<()> {
     });
     files::create(&watch.join("settings.json"), settings.to_string())?;
     files::create(&watch.join("_kernel_matrix_watch.py"), WATCH)?;
+    emulated_torch::install(&watch)?;
     files::clear(&watch.join("seen"))?;
     if has_stray_pkg_resources(workspace) {
         files::create(&watch.join("pkg_resources.py"), NO_PKG_RESOURCES)?;
@@ -82,7 +83,7 @@ pub(crate) fn create_environment_at(workspace: &Workspace<'_>, root: &Path) -> R
     }
     files::create(
         &site_packages(workspace, root).join(PATH_FILE),
-        lines + "import _kernel_matrix_watch\n",
+        format!("{lines}import {}, _kernel_matrix_watch\n", emulated_torch::PACKAGE),
     )
 }
 

@@ -1,0 +1,95 @@
+"""Steers PyTorch away from NVIDIA's libraries, and answers what its own allocator cannot."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from . import gpu, registration
+from .schema import Schema
+
+C: Any = torch._C
+ATTENTION = "scaled_dot_product_attention"
+# How the flag of each of its backends is read, and how it is set.
+ATTENTION_FLAGS = {
+    backend: (getattr(C, f"_get_{backend}_sdp_enabled"), getattr(C, f"_set_sdp_use_{backend}"))
+    for backend in ("math", "flash", "mem_efficient", "cudnn")
+    if hasattr(C, f"_set_sdp_use_{backend}")
+}
+
+
+def configure() -> None:
+    disable_cudnn()
+    use_math_attention()
+    report_memory()
+    # TorchScript would compile what it fuses with NVRTC.
+    C._jit_override_can_fuse_on_gpu(False)
+    # All work is done by the time that its call returns, so there is nothing to delay.
+    C._cuda_sleep = lambda cycles: None
+
+
+def disable_cudnn() -> None:
+    C._set_cudnn_enabled(False)
+    C._set_cudnn_enabled = lambda enabled: None
+    vars(type(torch.backends.cudnn))["enabled"].setter = C._set_cudnn_enabled
+
+
+@contextlib.contextmanager
+def attention_backends(enabled: list[str]) -> Iterator[None]:
+    before = {backend: is_enabled() for backend, (is_enabled, _) in ATTENTION_FLAGS.items()}
+    try:
+        for backend, (_, enable) in ATTENTION_FLAGS.items():
+            enable(backend in enabled)
+        yield
+    finally:
+        for backend, (_, enable) in ATTENTION_FLAGS.items():
+            enable(before[backend])
+
+
+def use_math_attention() -> None:
+    schema = Schema(ATTENTION)
+    composite = C._dispatch_key_parse("CompositeImplicitAutograd")
+
+    def attention(*positional: Any, **named: Any) -> Any:
+        enabled = [backend for backend, (is_enabled, _) in ATTENTION_FLAGS.items() if is_enabled()]
+        with C.DisableTorchFunction():
+            if "math" not in enabled and "cudnn" not in enabled:
+                # It raises if a card has none of the wanted kernels for these arguments.
+                torch._fused_sdp_choice(*positional, **named)
+            with attention_backends(["math"]):
+                return schema.call_kernel_of(composite, *positional, **named)
+
+    for key in ("AutogradCUDA", "CUDA"):
+        registration.register(key, {ATTENTION: attention})
+
+
+def report_memory() -> None:
+    """Without its cache, PyTorch's allocator counts nothing."""
+
+    def with_totals(statistics: Any) -> Any:
+        def read(device: int) -> Any:
+            found, (now, peak) = statistics(device), gpu.memory()
+            for name in ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes"):
+                found[name]["all"].update(current=now, peak=peak)
+            return found
+
+        return read
+
+    def with_reset(reset: Any) -> Any:
+        def reset_both(device: int) -> None:
+            reset(device)
+            gpu.memory(reset_peak=True)
+
+        return reset_both
+
+    for name, wrap in (
+        ("_cuda_memoryStats", with_totals),
+        ("_cuda_resetPeakMemoryStats", with_reset),
+        ("_accelerator_getDeviceStats", with_totals),
+        ("_accelerator_resetPeakStats", with_reset),
+    ):
+        if hasattr(C, name):
+            setattr(C, name, wrap(getattr(C, name)))
