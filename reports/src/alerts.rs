@@ -10,23 +10,23 @@ use kernel_matrix_cells::{
 use crate::{
     findings::{Finding, failed_cases, findings},
     phrases::{cause_headline, describe, failed_case, place},
-    test_summary::{self, NO_LAUNCH},
+    test_summary::{self, Alike, NO_LAUNCH},
 };
 
-pub(crate) struct Alert<'a> {
+pub(crate) struct Alert {
     pub(crate) rule: Rule,
     /// An error is what keeps the run from passing.
     pub(crate) severity: Severity,
     pub(crate) message: String,
-    pub(crate) at: Option<Location<'a>>,
+    pub(crate) at: Option<Location>,
 }
 
-pub(crate) struct Location<'a> {
+pub(crate) struct Location {
     /// From the top of the repository.
     pub(crate) file: String,
     pub(crate) line: Option<u32>,
     pub(crate) column: Option<u32>,
-    pub(crate) source: Option<&'a str>,
+    pub(crate) source: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub(crate) const UNCHECKED: Rule = Rule { id: "unchecked", title: "Could not be 
 pub(crate) const RULES: [Rule; 7] = [BUILD, NUMERICS, TEST, UNTESTED, XPASS, DEPRECATED, WARNING];
 
 /// Errors come first. Failures that were expected give none.
-pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
+pub(crate) fn alerts(report: &Report) -> Vec<Alert> {
     let mut cause_of = HashMap::new();
     for explained in report.explained() {
         if !explained.cause.axes.is_empty() {
@@ -66,6 +66,10 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
         }
         let grave = rule == UNCHECKED || !is_warning && cells.iter().any(|c| report.breaks(c));
         Alert { rule, severity: severity(grave), message, at }
+    };
+    let of_tests = |rule, tests: &Alike<'_>| {
+        let said = tests.diagnostic();
+        alert(rule, &text(&said), &tests.cells, locate(report, &said))
     };
     let those = |outcome| report.cells.iter().filter(move |cell| cell.outcome() == outcome);
     let rule_of = |cell: &CellReport| match cell.stage {
@@ -92,7 +96,11 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
     for (case, cells) in failed_cases(those(CellOutcome::Fail)) {
         all.push(alert(NUMERICS, &failed_case(case), &cells, None));
     }
-    let silent = |cell: &&CellReport| cell.errors().count() + cell.failed_cases().count() == 0;
+    let failed_tests = test_summary::undiagnosed(those(CellOutcome::Fail));
+    all.extend(failed_tests.iter().map(|tests| of_tests(TEST, tests)));
+    let silent = |cell: &&CellReport| {
+        cell.errors().count() + cell.failed_cases().count() + cell.tests_at_fault().count() == 0
+    };
     let others = those(CellOutcome::Fail).filter(silent).chain(those(CellOutcome::Xpass));
     let others = others.chain(those(CellOutcome::Error)).chain(those(CellOutcome::NotRun));
     let why = others.map(|c| ((c.outcome(), c.reason.as_ref().or(c.expected_failure.as_ref())), c));
@@ -107,17 +115,7 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
     }
 
     let mut tested = test_summary::tested(&report.cells);
-    for not_run in test_summary::not_run(&tested) {
-        let (file, line) = (not_run.first.file.as_deref(), not_run.first.line.filter(|n| *n > 0));
-        let file = file.filter(|file| !file.starts_with(['<', '/']));
-        let at = file.map(|file| Location {
-            file: in_repository(report, file),
-            line,
-            column: None,
-            source: None,
-        });
-        all.push(alert(UNTESTED, &not_run.line(), &not_run.cells, at));
-    }
+    all.extend(test_summary::not_run(&tested).iter().map(|tests| of_tests(UNTESTED, tests)));
     tested.retain(|cell| cell.launched_nothing());
     if !tested.is_empty() {
         all.push(alert(UNTESTED, NO_LAUNCH, &tested, None));
@@ -127,7 +125,7 @@ pub(crate) fn alerts(report: &Report) -> Vec<Alert<'_>> {
         let breaks =
             used.breaks_in.iter().map(|release| format!("It stops compiling in {release}"));
         let message = used.messages.iter().cloned().chain(breaks).collect::<Vec<_>>().join("\n");
-        let (file, source) = (in_repository(report, &used.file), used.source.as_deref());
+        let (file, source) = (in_repository(report, &used.file), used.source.clone());
         let at = Some(Location { file, line: used.line, column: None, source });
         all.push(Alert {
             rule: DEPRECATED,
@@ -161,11 +159,11 @@ fn text(diagnostic: &Diagnostic) -> String {
 }
 
 /// The subject's line, or else the subject's file that was being compiled.
-fn locate<'a>(report: &Report, diagnostic: &'a Diagnostic) -> Option<Location<'a>> {
+fn locate(report: &Report, diagnostic: &Diagnostic) -> Option<Location> {
     let Diagnostic { line, column, source, unit, .. } = diagnostic;
     if let Some(file) = diagnostic.own_file() {
         let (line, column) = (line.filter(|n| *n > 0), column.filter(|n| *n > 0));
-        let (file, source) = (in_repository(report, file), source.as_deref());
+        let (file, source) = (in_repository(report, file), source.clone());
         return Some(Location { file, line, column: line.and(column), source });
     }
     let file = in_repository(report, unit.as_deref().filter(|unit| !unit.starts_with(['<', '/']))?);

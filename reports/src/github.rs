@@ -25,7 +25,7 @@ pub fn annotations(report: &Report) -> String {
     commands
 }
 
-fn command(Alert { rule, severity, message, at }: &Alert<'_>) -> String {
+fn command(Alert { rule, severity, message, at }: &Alert) -> String {
     let mut properties = Vec::new();
     if let Some(at) = at {
         properties.push(format!("file={}", property(&at.file)));

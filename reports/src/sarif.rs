@@ -43,7 +43,7 @@ pub(crate) fn log(report: &Report) -> Value {
     })
 }
 
-fn result(report: &Report, alert: &Alert<'_>) -> Value {
+fn result(report: &Report, alert: &Alert) -> Value {
     // GitHub refuses a result without a location, so one of the whole subject gets its folder.
     let folder = report.folder.as_deref().filter(|folder| !folder.is_empty()).unwrap_or(".");
     let file = alert.at.as_ref().map_or(folder, |at| &at.file);

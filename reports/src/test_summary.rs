@@ -3,7 +3,8 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use kernel_matrix_cells::results::{
-    CaseStatus, CellReport, Executor, TestCounts, TestResult, TestStatus, group,
+    CaseStatus, CellReport, Diagnostic, Executor, Severity, TestCounts, TestResult, TestStatus,
+    group,
 };
 
 use crate::phrases::{clipped, count, describe, place};
@@ -11,13 +12,14 @@ use crate::phrases::{clipped, count, describe, place};
 /// A summary names this many reasons for not running, and as many kernels.
 const MOST_NAMED: usize = 10;
 const LONGEST_NAME: usize = 200;
+const NO_REASON: &str = "no reason was recorded";
 
 /// The counts, what the tests ran on, and all that they leave unchecked. Empty without tests.
 pub(crate) fn lines<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<String> {
     let cells = tested(cells);
     let mut lines = counts(&cells);
     let not_run = not_run(&cells);
-    lines.extend(not_run.iter().take(MOST_NAMED).map(NotRun::line));
+    lines.extend(not_run.iter().take(MOST_NAMED).map(|tests| tests.diagnostic().message));
     if not_run.len() > MOST_NAMED {
         lines.push(format!(
             "not run: more, for {}",
@@ -70,44 +72,74 @@ fn ran_on(cell: &CellReport) -> String {
     let cards: Option<Vec<_>> =
         cell.tested_on.iter().map(|on| on.strip_prefix("emulated ")).collect();
     match cards {
-        _ if cell.tested_on.is_empty() => "with no GPU".to_owned(),
+        _ if cell.tested_on.iter().all(|on| on == "no GPU") => "with no GPU".to_owned(),
         Some(cards) => format!("on the emulated GPU ({})", cards.join(", ")),
         None => format!("on {}", cell.tested_on.join(", ")),
     }
 }
 
-/// The tests that were not run for one reason.
-pub(crate) struct NotRun<'a> {
+/// Tests that ended alike, and the cells in which they did.
+pub(crate) struct Alike<'a> {
     pub(crate) first: &'a TestResult,
     others: usize,
     pub(crate) cells: Vec<&'a CellReport>,
 }
 
-impl NotRun<'_> {
-    pub(crate) fn line(&self) -> String {
-        let name = clipped(&self.first.name, LONGEST_NAME);
-        let others = match self.others {
-            0 => String::new(),
-            others => format!(" and {}", count(others, "other test")),
-        };
-        format!("not run: {name}{others}: {}", clipped(brief_reason(self.first), 2 * LONGEST_NAME))
-    }
-}
-
-/// The commonest reason comes first.
-pub(crate) fn not_run<'a>(cells: &[&'a CellReport]) -> Vec<NotRun<'a>> {
-    let all = cells.iter().flat_map(|cell| {
-        cell.tests_with(TestStatus::NotRun).map(move |test| (brief_reason(test), (test, *cell)))
-    });
-    let gather = |(_, members): (_, Vec<(&'a TestResult, &'a CellReport)>)| {
+impl<'a> Alike<'a> {
+    fn of(members: Vec<(&'a TestResult, &'a CellReport)>) -> Self {
         let names: BTreeSet<_> = members.iter().map(|(test, _)| &test.name).collect();
         let mut cells: Vec<_> = members.iter().map(|(_, cell)| *cell).collect();
         cells.dedup_by_key(|cell| &cell.id);
-        NotRun { first: members[0].0, others: names.len() - 1, cells }
-    };
-    let mut all: Vec<_> = group(all).into_iter().map(gather).collect();
+        Self { first: members[0].0, others: names.len() - 1, cells }
+    }
+
+    fn names(&self) -> String {
+        let name = clipped(&self.first.name, LONGEST_NAME);
+        match self.others {
+            0 => name,
+            others => format!("{name} and {}", count(others, "other test")),
+        }
+    }
+
+    /// A message at the place of the first.
+    pub(crate) fn diagnostic(&self) -> Diagnostic {
+        let TestResult { status, reason, file, line, .. } = self.first;
+        let said = if *status == TestStatus::Fail {
+            let reason = reason.as_deref().unwrap_or(NO_REASON);
+            Diagnostic::new(Severity::Error, format!("{} failed: {reason}", self.names()))
+        } else {
+            let reason = clipped(brief_reason(self.first), 2 * LONGEST_NAME);
+            Diagnostic::new(Severity::Warning, format!("not run: {}: {reason}", self.names()))
+        };
+        Diagnostic { file: file.clone(), line: *line, ..said }
+    }
+}
+
+/// The tests that were not run, by their reasons. The commonest comes first.
+pub(crate) fn not_run<'a>(cells: &[&'a CellReport]) -> Vec<Alike<'a>> {
+    let all = cells.iter().flat_map(|cell| {
+        cell.tests_with(TestStatus::NotRun).map(move |test| (brief_reason(test), (test, *cell)))
+    });
+    let mut all: Vec<_> = group(all).into_iter().map(|(_, members)| Alike::of(members)).collect();
     all.sort_by_key(|one| Reverse(one.others));
     all
+}
+
+/// The failed tests by the line at which they failed, where no error of their cell stands there
+/// already, as that of a kernel's fault does.
+pub(crate) fn undiagnosed<'a>(cells: impl IntoIterator<Item = &'a CellReport>) -> Vec<Alike<'a>> {
+    let mut all = Vec::new();
+    for cell in cells {
+        let diagnosed: BTreeSet<_> = cell.errors().map(|error| (&error.file, error.line)).collect();
+        for test in cell.tests_with(TestStatus::Fail) {
+            if test.line.is_none() {
+                all.push(((Some(&test.name), None), (test, cell)));
+            } else if !diagnosed.contains(&(&test.file, test.line)) {
+                all.push(((test.file.as_ref(), test.line), (test, cell)));
+            }
+        }
+    }
+    group(all).into_iter().map(|(_, members)| Alike::of(members)).collect()
 }
 
 /// The kernels that no test launched. One that some cells did launch comes last, and says so.
@@ -138,7 +170,7 @@ pub(crate) fn failed<'a>(
 
 /// The first line of why a test did not pass.
 pub(crate) fn brief_reason(test: &TestResult) -> &str {
-    test.reason.iter().flat_map(|reason| reason.lines()).next().unwrap_or("no reason was recorded")
+    test.reason.iter().flat_map(|reason| reason.lines()).next().unwrap_or(NO_REASON)
 }
 
 /// A test's name, its place, and all of its reason.

@@ -16,7 +16,7 @@ use kernel_matrix_cells::results::{
 
 use crate::{
     findings::{Finding, Remark, failed_cases, findings, remarks},
-    phrases::{clipped, count, describe, failed_case, name, title, totals},
+    phrases::{count, describe, failed_case, name, title, totals},
     test_summary,
 };
 
@@ -49,6 +49,7 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     write_remarks(out, report)?;
     write_errors(out, &errors)?;
     write_failed_cases(out, report)?;
+    write_failed_tests(out, report)?;
     writeln!(out, "{}", title(report))?;
     grid::write(out, &report.cells)?;
     if report.cells.iter().any(|cell| outcome(cell) == TESTED_IN_PART) {
@@ -80,8 +81,7 @@ fn write_tests(out: &mut String, report: &Report) -> fmt::Result {
     test_summary::lines(&report.cells).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     let failed = test_summary::failed(&report.cells);
     for (test, cells) in failed.iter().take(MOST_SHOWN) {
-        let (scope, reason) = (count(cells.len(), "cell"), test_summary::brief_reason(test));
-        writeln!(out, "failed: {} in {scope}: {}", test.name, clipped(reason, 200))?;
+        writeln!(out, "failed: {} in {}", test.name, count(cells.len(), "cell"))?;
     }
     if failed.len() > MOST_SHOWN {
         writeln!(out, "failed: {}", count(failed.len() - MOST_SHOWN, "more test"))?;
@@ -159,6 +159,15 @@ fn write_failed_cases(out: &mut String, report: &Report) -> fmt::Result {
         writeln!(out, "error: {}\n  in {}\n", failed_case(case), describe(cells))?;
     }
     write_rest(out, failed.len())
+}
+
+fn write_failed_tests(out: &mut String, report: &Report) -> fmt::Result {
+    let failed = test_summary::undiagnosed(report.cells.iter().filter(|cell| cell.is_surprise()));
+    let messages: Vec<_> = failed.iter().map(|tests| tests.diagnostic()).collect();
+    let pairs = messages.iter().zip(failed);
+    let errors: Vec<_> =
+        pairs.map(|(diagnostic, tests)| Finding { diagnostic, cells: tests.cells }).collect();
+    write_errors(out, &Vec::from_iter(&errors))
 }
 
 fn write_rest(out: &mut String, total: usize) -> fmt::Result {

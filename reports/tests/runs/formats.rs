@@ -56,7 +56,7 @@ fn an_annotation_is_one_command_whatever_it_holds() {
     report.folder = Some("ext".into());
     let commands = github::annotations(&report);
     let kinds: Vec<_> = commands.lines().map(|line| line.split(' ').next().unwrap()).collect();
-    assert_eq!(kinds, ["::error", "::warning", "::notice"]);
+    assert_eq!(kinds, ["::error", "::error", "::warning", "::notice"]);
     let (properties, message) =
         commands.strip_prefix("::error ").unwrap().split_once("::").unwrap();
     let names: Vec<_> = properties.split(',').map(|p| p.split_once('=').unwrap().0).collect();

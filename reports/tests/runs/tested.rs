@@ -3,8 +3,8 @@
 use kernel_matrix_cells::{
     Stage,
     results::{
-        CaseResult, CaseStatus, CellReport, Executor, FailOn, Report, Status, TestResult,
-        TestStatus, Trend, Verdict,
+        CaseResult, CaseStatus, CellReport, Diagnostic, Executor, FailOn, Report, Severity, Status,
+        TestResult, TestStatus, Trend, Verdict,
     },
 };
 use kernel_matrix_reports::{Format, github, next_command, text};
@@ -91,6 +91,26 @@ fn a_pass_looks_partial_if_a_test_was_not_run_or_none_launched_a_kernel() {
         ];
         assert_eq!(marks, [!caveat.is_empty(); 6], "{caveat}");
     }
+}
+
+#[test]
+fn a_line_at_which_tests_failed_has_one_error() {
+    let mut report = run_of(&["2.6 a=fail b=fail", "2.7 a=fail"]);
+    let errors = |report: &Report| {
+        let commands = github::annotations(report);
+        commands.lines().filter(|line| line.starts_with("::error")).collect::<Vec<_>>().join("\n")
+    };
+    let message = "a and 1 other test failed: why fail on 2.6";
+    let only =
+        format!("file=test_k.py,line=7,title=Fails a test on some toolchains::{message}%0AIn 2");
+    assert_has(&errors(&report), &only);
+    assert_has(&text::summary(&report), &format!("error: {message}\n  --> test_k.py:7"));
+
+    let (file, line) = (Some("test_k.py".into()), Some(7));
+    let fault = Diagnostic { file, line, ..Diagnostic::new(Severity::Error, "out of bounds") };
+    report.cells.iter_mut().for_each(|cell| cell.diagnostics.push(fault.clone()));
+    assert_eq!(errors(&report).lines().count(), 1);
+    assert_has(&errors(&report), "::out of bounds");
 }
 
 #[test]
