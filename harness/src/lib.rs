@@ -38,7 +38,7 @@ pub use session::{Options, Session};
 pub use store::{Home, Installed, Policy, Store};
 pub use subject::{Subject, write_starter};
 pub use sys::{
-    events::{Event, Observer},
+    events::{Event, Observer, TestCounts},
     files::write_atomically,
     panics::contain,
     process::{interrupt, interrupted},

@@ -43,6 +43,8 @@ pub struct TestPlan {
     pub discovers: bool,
     /// Packages for the suites that name none, beside those that the project implies.
     pub requires: Vec<String>,
+    /// Whether a flag asked for tests.
+    is_wanted: bool,
     /// It wins over a suite's own.
     timeout: Option<NonZeroU64>,
 }
@@ -99,7 +101,8 @@ impl TestSuite {
 
 impl TestPlan {
     pub fn new(tables: Vec<TestSuite>, profile: &str, request: &TestRequest) -> Self {
-        let mut plan = Self { timeout: request.timeout, ..Self::default() };
+        let mut plan =
+            Self { is_wanted: request.is_wanted, timeout: request.timeout, ..Self::default() };
         if request.is_wanted || request.command.is_some() {
             plan.requires =
                 tables.iter().flat_map(|table| table.requires.clone()).flatten().collect();
@@ -117,9 +120,9 @@ impl TestPlan {
         plan
     }
 
-    /// Whether it has any test for this cell.
+    /// Whether this cell has a test stage.
     pub fn covers(&self, cell: &Cell) -> bool {
-        self.discovers || self.suites.iter().any(|suite| !suite.cards(cell).is_empty())
+        self.is_wanted || self.suites.iter().any(|suite| !suite.cards(cell).is_empty())
     }
 
     /// The time that one test of a suite may take.

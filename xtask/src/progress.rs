@@ -12,7 +12,7 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use kernel_matrix_cells::results::Status;
-use kernel_matrix_harness::{Event, Observer};
+use kernel_matrix_harness::{Event, Observer, TestCounts};
 use kernel_matrix_reports::text;
 
 use crate::streams::tell;
@@ -20,6 +20,7 @@ use crate::streams::tell;
 const DOWNLOAD: &str = "{spinner} fetching {prefix:32} {bar:24} {bytes}/{total_bytes}";
 const WAIT: &str = "{spinner} {prefix} {wide_msg}";
 const TOTAL: &str = "{bar:24} {pos}/{len} cells in {elapsed}{wide_msg}";
+const BETWEEN_TEST_LINES: Duration = Duration::from_secs(30);
 
 /// `text` in colour if `stream` is a terminal, unless `NO_COLOR` is set.
 pub(crate) fn styled(stream: &impl IsTerminal, text: &str) -> String {
@@ -49,6 +50,8 @@ struct Display {
     /// How many of the finished cells were supported, and so took time.
     built: usize,
     building: HashSet<String>,
+    /// When a plain line last told of each cell's tests.
+    tests_told: HashMap<String, Instant>,
 }
 
 impl Display {
@@ -76,7 +79,17 @@ impl Display {
                 self.building.insert(cell.to_owned());
                 self.bar(cell).set_message(stage.to_string());
             }
+            Event::Tested { cell, counts } => {
+                let line = tests_line(counts);
+                let told = self.tests_told.entry(cell.to_owned()).or_insert_with(Instant::now);
+                if self.bars.is_hidden() && told.elapsed() >= BETWEEN_TEST_LINES {
+                    *told = Instant::now();
+                    self.line(&format!("{cell}: {line}"));
+                }
+                self.bar(cell).set_message(line);
+            }
             Event::Finished(cell) => {
+                self.tests_told.remove(&cell.id);
                 self.close(&cell.id);
                 self.building.remove(&cell.id);
                 self.finished += 1;
@@ -140,6 +153,16 @@ impl Display {
     fn line(&self, text: &str) {
         self.bars.suspend(|| tell(&styled(&stderr(), &text::printable(text))));
     }
+}
+
+fn tests_line(TestCounts { expected, ended, failed, not_run }: TestCounts) -> String {
+    let mut line = format!("test {ended}/{}", expected.max(ended));
+    for (count, what) in [(failed, "failed"), (not_run, "not run")] {
+        if count > 0 {
+            line += &format!(", {count} {what}");
+        }
+    }
+    line
 }
 
 fn style(template: &str) -> ProgressStyle {

@@ -7,13 +7,13 @@ use std::{
 
 use kernel_matrix_cells::{
     Stage, Version,
-    results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Module, Work},
+    results::{CaseResult, DeviceBuild, Diagnostic, KernelResources, Module, TestResult, Work},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
     sys::{limits, stop::Stop},
-    toolchain::Library,
+    toolchain::{Library, TestRequirements},
 };
 
 /// What a stage made, or why it stopped, with all that it found on the way.
@@ -46,6 +46,9 @@ pub(crate) struct Findings {
     pub(crate) notes: Vec<String>,
     pub(crate) modules: Vec<Module>,
     pub(crate) numerics: Vec<CaseResult>,
+    pub(crate) tests: Vec<TestResult>,
+    pub(crate) tested_on: Vec<String>,
+    pub(crate) unlaunched_kernels: Vec<String>,
     pub(crate) codegen: Vec<KernelResources>,
     pub(crate) device_build: Option<DeviceBuild>,
     pub(crate) case_build: Option<DeviceBuild>,
@@ -64,6 +67,8 @@ pub(crate) struct ExternalInputs {
     pub(crate) paths: BTreeMap<PathBuf, bool>,
     /// Whether there may be others.
     pub(crate) is_incomplete: bool,
+    /// What its tests asked of the store once it was built, and the folder that they got.
+    pub(crate) test_requirements: Option<(TestRequirements, Option<PathBuf>)>,
 }
 
 impl Findings {
@@ -116,6 +121,9 @@ impl Findings {
         self.notes.extend(later.notes);
         self.modules.extend(later.modules);
         self.numerics.extend(later.numerics);
+        self.tests.extend(later.tests);
+        self.tested_on.extend(later.tested_on);
+        self.unlaunched_kernels.extend(later.unlaunched_kernels);
         self.codegen.extend(later.codegen);
         self.device_build = later.device_build.or(self.device_build.take());
         self.case_build = later.case_build.or(self.case_build.take());
@@ -125,6 +133,8 @@ impl Findings {
         self.wanted.extend(later.wanted);
         self.unset_variables.extend(later.unset_variables);
         self.external.is_incomplete |= later.external.is_incomplete;
+        self.external.test_requirements =
+            later.external.test_requirements.or(self.external.test_requirements.take());
         for (path, is_listed) in later.external.paths {
             *self.external.paths.entry(path).or_default() |= is_listed;
         }

@@ -69,22 +69,27 @@ pub(crate) fn create_environment_at(workspace: &Workspace<'_>, root: &Path) -> R
         files::create(&pip, "#!/bin/sh\nexec \"$(dirname \"$0\")/python\" -m pip \"$@\"\n")?;
         files::set_mode(&pip, 0o755)?;
     }
-    // Python reads this file in the locale's encoding, so it is kept to ASCII.
-    let literal = |folder: &Path| {
-        let escaped =
-            text(folder).chars().map(|c| format!("\\U{:08x}", u32::from(c))).collect::<String>();
-        format!("'{escaped}'")
-    };
-    let mut lines = String::new();
-    for folder in
-        workspace.toolchain.site_packages().iter().chain([&workspace.folder.join("watch")])
-    {
-        lines += &format!("import site; site.addsitedir({})\n", literal(folder));
-    }
+    let mut folders = workspace.toolchain.site_packages();
+    folders.push(workspace.folder.join("watch"));
     files::create(
         &site_packages(workspace, root).join(PATH_FILE),
-        format!("{lines}import {}, _kernel_matrix_watch\n", emulated_torch::PACKAGE),
+        format!(
+            "{}import {}, _kernel_matrix_watch\n",
+            path_lines(&folders),
+            emulated_torch::PACKAGE
+        ),
     )
+}
+
+/// The lines of a `.pth` file that add these folders. Python reads it in the locale's encoding, so
+/// they are kept to ASCII.
+pub(crate) fn path_lines(folders: &[PathBuf]) -> String {
+    let line = |folder: &PathBuf| {
+        let escaped =
+            text(folder).chars().map(|c| format!("\\U{:08x}", u32::from(c))).collect::<String>();
+        format!("import site; site.addsitedir('{escaped}')\n")
+    };
+    folders.iter().map(line).collect()
 }
 
 pub(crate) fn site_packages(workspace: &Workspace<'_>, environment: &Path) -> PathBuf {

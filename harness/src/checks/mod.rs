@@ -1,11 +1,13 @@
 //! What is asked of a build once it is made.
 
+mod faults;
 mod import;
 pub(crate) mod numerics;
+mod tests;
 
 use kernel_matrix_cells::Stage;
 
-pub(crate) use self::{import::Import, numerics::Numerics};
+pub(crate) use self::{import::Import, numerics::Numerics, tests::Tests};
 use crate::{
     cell::{Outcome, Workspace},
     compile::Builder,

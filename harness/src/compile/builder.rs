@@ -119,7 +119,7 @@ impl<'a> Builder<'a> {
         let workspace = self.workspace;
         self.is_abandoned.store(false, SeqCst);
         let finished = server::serve(&workspace.folder, &|request| self.answer(request), || {
-            let is_waiting = || self.pending.load(SeqCst) > 0;
+            let is_waiting = || self.is_compiling();
             let finished =
                 workspace.pool.run_outside_slots(command, workspace.limit(), &is_waiting);
             self.is_abandoned.store(true, SeqCst);
@@ -141,6 +141,35 @@ impl<'a> Builder<'a> {
         let finished = finished?;
         watched?.check(workspace, what, &finished, findings)?;
         Ok(finished)
+    }
+
+    /// Answers the shims while `work` runs tests. A test may expect its compile to fail, so only a
+    /// command that could not be checked stops the cell.
+    pub(crate) fn serve_tests(
+        &self,
+        findings: &mut Findings,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<(), Stop> {
+        let workspace = self.workspace;
+        self.is_abandoned.store(false, SeqCst);
+        let done = server::serve(&workspace.folder, &|request| self.answer(request), || {
+            let done = work();
+            self.is_abandoned.store(true, SeqCst);
+            done
+        });
+        let watched = python::take_observations(workspace, findings)?;
+        let ended = Finished { exit: Exit::Code(0), output: String::new() };
+        // What would make a build's verdict unsound only keeps that of tests from being reused.
+        let is_sound = watched.check(workspace, "a test", &ended, findings).is_ok();
+        findings.external.is_incomplete |= !is_sound;
+        let records = self.unjudged(findings);
+        Judge::new(workspace, findings).tests(&records)?;
+        Ok(done?)
+    }
+
+    /// Whether a shim is waiting for its answer.
+    pub(crate) fn is_compiling(&self) -> bool {
+        self.pending.load(SeqCst) > 0
     }
 
     /// Runs commands side by side. Each of them has to succeed.

@@ -76,6 +76,11 @@ impl<'a> Judge<'a> {
         self.all(records, &|record| !record.succeeded())
     }
 
+    /// The commands of tests, each of which is for its test to judge.
+    pub(super) fn tests(&mut self, records: &[Record]) -> Result<(), Stop> {
+        self.all(records, &|_| false)
+    }
+
     fn all(&mut self, records: &[Record], is_cause: &dyn Fn(&Record) -> bool) -> Result<(), Stop> {
         // The order in which commands end is left to chance, and that of a report is not.
         let mut records: Vec<_> = records.iter().collect();

@@ -110,6 +110,12 @@ pub(super) fn load(cache: &Cache, key: &Key, workspace: &Workspace<'_>) -> Optio
     if !has_scripts || found(&record.external) != record.found || may_use_gpu(&record.report) {
         return None;
     }
+    // This also enters them in the lock.
+    if let Some((wanted, prefix)) = &record.external.test_requirements
+        && workspace.toolchain.test_requirements(workspace.store, wanted).ok()?.0 != *prefix
+    {
+        return None;
+    }
     files::remove(&snapshots::outputs_folder(workspace.out, &workspace.id)).ok()?;
     for (name, bytes) in files {
         files::write_atomically(&workspace.out.join(name), bytes).ok()?;

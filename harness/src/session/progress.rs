@@ -51,6 +51,9 @@ impl Progress {
         report.diagnostics = found.diagnostics().to_vec();
         report.modules.clone_from(&found.modules);
         report.numerics.clone_from(&found.numerics);
+        report.tests.clone_from(&found.tests);
+        report.tested_on.clone_from(&found.tested_on);
+        report.unlaunched_kernels.clone_from(&found.unlaunched_kernels);
         report.codegen.clone_from(&found.codegen);
         report.device_build.clone_from(&found.device_build);
         report.case_build.clone_from(&found.case_build);

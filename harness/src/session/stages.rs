@@ -7,7 +7,7 @@ use kernel_matrix_cells::{Stage, results::Coverage};
 use super::{Options, containment, coverage, dead_ends, progress::Progress};
 use crate::{
     cell::{IntegrityGuard, Workspace},
-    checks::{Check, Import, Numerics, numerics},
+    checks::{Check, Import, Numerics, Tests, numerics},
     compile::{BuildCache, BuildOptions, Builder, Record, Scope},
     frontends::{Built, Frontend},
     sys::{failure_classifier, files, stop::Stop},
@@ -63,15 +63,46 @@ impl Stages<'_> {
             return self.finish_in_part(&builder, built);
         }
         let built = built?;
-        coverage::require_code(&builder, &built, &self.progress.findings)?;
+        // A package may compile only when it is first called, as its tests will.
+        let is_lazy = builder.records().is_empty() && Tests.applies(workspace, &built);
+        if !is_lazy {
+            coverage::require_code(&builder, &built, &self.progress.findings)?;
+        }
         self.progress.findings.notes.extend(built.no_links.map(str::to_owned));
 
-        let checks: [&dyn Check; 2] = [&Import, &Numerics { runner: &self.options.runner }];
-        for check in checks.into_iter().filter(|check| check.applies(workspace, &built)) {
-            self.progress.enter(workspace, check.stage());
-            self.progress.take(check.run(&builder, &built))?;
+        self.check(&Import, &builder, &built)?;
+        let numerics = self.check(&Numerics { runner: &self.options.runner }, &builder, &built);
+        let stage = self.progress.stage;
+        let tests = self.check(&Tests, &builder, &built);
+        if is_lazy {
+            self.note_commands(&builder);
+            // Tests that fail for want of what the build left out say nothing of the toolchain.
+            if tests.is_ok() || builder.records().is_empty() {
+                coverage::require_code(&builder, &built, &self.progress.findings)
+                    .inspect_err(|_| self.progress.stage = Some(Stage::Setup))?;
+            }
         }
-        Ok(())
+        // Neither may hide the other's failures, which outrank any error.
+        match (numerics, tests) {
+            (Ok(()), tests) | (Err(Stop::Error(_)), tests @ Err(Stop::Fail(_))) => tests,
+            (Err(stop), _) => {
+                self.progress.stage = stage;
+                Err(stop)
+            }
+        }
+    }
+
+    fn check(
+        &mut self,
+        check: &dyn Check,
+        builder: &Builder<'_>,
+        built: &Built,
+    ) -> Result<(), Stop> {
+        if !check.applies(builder.workspace, built) {
+            return Ok(());
+        }
+        self.progress.enter(builder.workspace, check.stage());
+        self.progress.take(check.run(builder, built))
     }
 
     /// Notes the stages that the build's commands went through, and their architectures.
@@ -144,6 +175,8 @@ impl Stages<'_> {
         findings.retain_diagnostics(|_| false);
         findings.modules.clear();
         findings.numerics.clear();
+        findings.tests.clear();
+        findings.unlaunched_kernels.clear();
         findings.codegen.clear();
         (findings.device_build, findings.case_build) = (None, None);
         files::remove(&numerics::snapshots::outputs_folder(workspace.out, &workspace.id))?;

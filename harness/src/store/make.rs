@@ -106,11 +106,13 @@ impl Store {
                 };
                 Ok(Chosen { packages, records: Vec::new(), wheels })
             }
-            Source::Resolved { requirements, constraints, python, interpreter } => {
+            Source::Resolved { requirements, optional, constraints, python, interpreter } => {
                 let pip = Pip::of(interpreter);
                 let (wheels, packages) = match pinned {
                     Some(pins) => pip.download_pinned(pins, python, scratch, progress)?,
-                    None => pip.resolve(requirements, constraints, scratch, progress)?,
+                    None => {
+                        pip.resolve_most(requirements, optional, constraints, scratch, progress)?
+                    }
                 };
                 Ok(Chosen { packages, records: Vec::new(), wheels })
             }

@@ -64,6 +64,8 @@ pub(crate) enum Source {
     /// PyTorch, Triton and NVIDIA's libraries.
     Resolved {
         requirements: Vec<String>,
+        /// Further ones, each of which is taken if it can be.
+        optional: Vec<String>,
         constraints: Vec<String>,
         python: Version,
         interpreter: PathBuf,

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use fs_err as fs;
 use kernel_matrix_cells::{Package, Registry, Version};
+use lazy_regex::regex_is_match;
 
 use super::{Progress, Store};
 use crate::{
@@ -69,8 +70,44 @@ impl Pip {
         Self::fetch(command, requirements, scratch, progress)
     }
 
+    /// As [`Self::resolve`], with as many of the `optional` ones as go with those and each other.
+    pub(super) fn resolve_most(
+        &self,
+        requirements: &[String],
+        optional: &[String],
+        constraints: &[String],
+        scratch: &Path,
+        progress: &Progress,
+    ) -> Result<Wheels> {
+        let resolve = |wanted: &[String]| self.resolve(wanted, constraints, scratch, progress);
+        // What is left out stays out, so it must not be for a fault of the moment.
+        let is_refusal = |error: &anyhow::Error| {
+            let message = format!("{error:#}");
+            regex_is_match!(
+                r"No matching distribution|ResolutionImpossible|too-deep|Invalid requirement",
+                &message
+            ) && !regex_is_match!(r"Retrying|Could not fetch", &message)
+        };
+        match resolve(&[requirements, optional].concat()) {
+            Err(error) if !optional.is_empty() && is_refusal(&error) => {}
+            resolved => return resolved,
+        }
+        let mut kept = requirements.to_vec();
+        resolve(&kept)?;
+        for one in optional {
+            kept.push(one.clone());
+            match resolve(&kept) {
+                Err(error) if is_refusal(&error) => drop(kept.pop()),
+                resolved => drop(resolved?),
+            }
+        }
+        // The trials have left other releases there.
+        files::remove(&scratch.join("wheels"))?;
+        resolve(&kept)
+    }
+
     /// Fetches wheels for this very Python, since pip judges markers only for the one that runs it.
-    pub(super) fn resolve(
+    fn resolve(
         &self,
         requirements: &[String],
         constraints: &[String],

@@ -11,6 +11,7 @@ mod git;
 pub(crate) mod hub_kernel;
 mod identity;
 mod links;
+mod python_tests;
 mod repository;
 mod requirements;
 mod starter;

@@ -23,7 +23,21 @@ pub enum Event<'a> {
         cell: &'a str,
         stage: Stage,
     },
+    /// A test has ended, or more have been found.
+    Tested {
+        cell: &'a str,
+        counts: TestCounts,
+    },
     Finished(&'a CellReport),
+}
+
+/// Of a cell's tests so far, each counted once for every card.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TestCounts {
+    pub expected: usize,
+    pub ended: usize,
+    pub failed: usize,
+    pub not_run: usize,
 }
 
 /// Called from any thread.

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::sys::{
     machine,
@@ -44,6 +44,23 @@ struct State {
     /// The bytes that the programs outside the slots hold.
     outside: u64,
     is_closed: bool,
+}
+
+/// How a program of [`Pool::run_lending`] ended.
+pub(crate) struct Lent {
+    pub(crate) finished: Finished,
+    /// Why the pool ended it, if it did.
+    pub(crate) cut: Option<Cut>,
+    /// The time in which it did not wait for other commands.
+    pub(crate) time: Duration,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Cut {
+    Time,
+    Memory(String),
+    /// The commands held too much together, and this one may be started again.
+    GaveWay,
 }
 
 struct Slot<'a> {
@@ -126,6 +143,53 @@ impl Pool {
         finished
     }
 
+    /// Runs a program in a slot, which it lends out while it `is_waiting` for commands of the pool.
+    /// `is_out_of_time` is told the time in which it has not been waiting.
+    pub(crate) fn run_lending(
+        &self,
+        command: &mut Command,
+        is_waiting: &dyn Fn() -> bool,
+        is_out_of_time: &mut dyn FnMut(Duration) -> Result<bool>,
+    ) -> Result<Lent> {
+        // A cell that has come this far goes before those that still compile.
+        let mut slot = Some(self.take(URGENT - 1));
+        let (mut time, mut cut) = (Duration::ZERO, None);
+        let (mut asked, mut sampled) = (Instant::now(), Instant::now());
+        let finished = process::supervise(command, Duration::MAX, &mut |_| {}, &mut |group| {
+            ensure!(!self.is_closed(), "the run was stopped");
+            let elapsed = std::mem::replace(&mut asked, Instant::now()).elapsed();
+            if is_waiting() {
+                slot = None;
+            } else {
+                time += elapsed;
+                slot.get_or_insert_with(|| self.take_back());
+            }
+            if cut.is_none() && is_out_of_time(time)? {
+                cut = Some(Cut::Time);
+            }
+            if let (None, Some(slot), true) = (&cut, &slot, sampled.elapsed() >= BETWEEN_SAMPLES) {
+                sampled = Instant::now();
+                cut = match slot.must_give_way(group) {
+                    Ok(false) => None,
+                    Ok(true) => Some(Cut::GaveWay),
+                    Err(error) => Some(Cut::Memory(error.to_string())),
+                };
+            }
+            if cut.is_some() {
+                // It may have ended just now.
+                let _ = kill_process_group(group, Signal::KILL);
+            }
+            Ok(())
+        })?;
+        Ok(Lent { finished, cut, time })
+    }
+
+    /// Whether a slot is free, and nothing waits for it.
+    pub(crate) fn has_room(&self) -> bool {
+        let state = self.state();
+        state.taken < state.allowed && state.waiting.is_empty()
+    }
+
     /// Stops the commands that run, and refuses later ones.
     pub(crate) fn close(&self) {
         self.state().is_closed = true;
@@ -146,6 +210,14 @@ impl Pool {
         state.taken += 1;
         self.changed.notify_all();
         Slot { pool: self, ticket: place.1 }
+    }
+
+    /// A slot for a program that is running already, even if that is one too many for a while.
+    fn take_back(&self) -> Slot<'_> {
+        let mut state = self.state();
+        state.tickets += 1;
+        state.taken += 1;
+        Slot { pool: self, ticket: state.tickets }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

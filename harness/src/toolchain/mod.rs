@@ -9,6 +9,7 @@ mod needs;
 mod requirements;
 mod rocm;
 mod stand_ins;
+mod test_requirements;
 mod torch;
 
 use std::{
@@ -25,6 +26,7 @@ pub(crate) use self::{
     catalog::setuptools_releases,
     environment::Environment,
     needs::{Library, Needs, Tool},
+    test_requirements::TestRequirements,
     torch::Torch,
 };
 use crate::{

@@ -34,6 +34,7 @@ impl Python<'_> {
     fn source(&self, requirements: &[String], constraints: Vec<String>) -> Source {
         Source::Resolved {
             requirements: requirements.to_vec(),
+            optional: Vec::new(),
             constraints,
             python: self.version.truncated(2),
             interpreter: python::executable(self.root),
@@ -41,7 +42,7 @@ impl Python<'_> {
     }
 
     /// Whether it came with a package that meets a requirement of the form `name` or `name>=1.2`.
-    fn has(&self, requirement: &str) -> bool {
+    pub(super) fn has(&self, requirement: &str) -> bool {
         let parts = regex_captures!(r"^([\w-]+) ?\(?(?:>= ?([\d.]+))?\)?$", requirement);
         let Some((_, _, least)) = parts else { return false };
         let start = format!("{}-", project(requirement).replace('-', "_"));
@@ -90,7 +91,7 @@ pub(super) fn ensure(
     store.ensure_since_format_2(&recipe).map(Some)
 }
 
-fn install(python: Python<'_>, staging: &Staging<'_>) -> Result<()> {
+pub(super) fn install(python: Python<'_>, staging: &Staging<'_>) -> Result<()> {
     fs::create_dir_all(python.site_packages(staging.root))?;
     // A lock of format 1 may name PyTorch as another package's dependency.
     let is_torch = |wheel: &&PathBuf| regex_is_match!(r"/torch-[^/]*$", &files::text(wheel));
@@ -118,8 +119,8 @@ fn install(python: Python<'_>, staging: &Staging<'_>) -> Result<()> {
     Ok(())
 }
 
-/// A folder with NumPy and what PyTorch's metadata asks for, apart from what only a GPU needs.
-pub(super) fn of_torch(store: &Store, python: Python<'_>, torch: &Torch) -> Result<PathBuf> {
+/// NumPy and what PyTorch's metadata asks for, apart from what only a GPU needs.
+pub(super) fn wanted_by_torch(python: Python<'_>, torch: &Torch) -> Result<Vec<String>> {
     let mut wanted = torch.requirements()?;
     wanted.retain(|one| {
         !regex_is_match!(r"^(nvidia-|cuda-|(pytorch-)?triton$|setuptools$)", &project(one))
@@ -129,6 +130,12 @@ pub(super) fn of_torch(store: &Store, python: Python<'_>, torch: &Torch) -> Resu
     // Earlier releases were built against NumPy 1.
     wanted.push(if torch.version < "2.3".parse()? { "numpy<2" } else { "numpy" }.to_owned());
     wanted.sort();
+    Ok(wanted)
+}
+
+/// A folder with those.
+pub(super) fn of_torch(store: &Store, python: Python<'_>, torch: &Torch) -> Result<PathBuf> {
+    let wanted = wanted_by_torch(python, torch)?;
     let digest = files::short_digest(wanted.join("\n"));
     store.ensure_since_format_2(&Recipe {
         name: format!("requires-of-torch-{digest}-{}", python::tag(python.version)),

@@ -308,8 +308,12 @@ impl CellReport {
     pub fn settle_numerics(&mut self) {
         let failed = self.failed_cases().count();
         if failed > 0 {
+            let mut reason = format!("{failed} of {} cases failed", self.numerics.len());
+            if let (Some(Stage::Test), Some(of_tests)) = (self.stage, &self.reason) {
+                reason = format!("{reason}; {of_tests}");
+            }
             (self.status, self.stage) = (Status::Fail, Some(Stage::Numerics));
-            self.reason = Some(format!("{failed} of {} cases failed", self.numerics.len()));
+            self.reason = Some(reason);
         }
     }
 }

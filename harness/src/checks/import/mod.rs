@@ -13,6 +13,7 @@ use std::path::PathBuf;
 
 use kernel_matrix_cells::{Stage, results::ModuleCheck};
 
+pub(super) use self::symbols::demangle;
 use self::{binary::Binary, failure::Judge};
 use super::Check;
 use crate::{

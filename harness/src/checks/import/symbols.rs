@@ -125,7 +125,7 @@ fn find(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
         .find(|p| elf::is_elf(p))
 }
 
-pub(super) fn demangle(symbol: &str) -> String {
+pub(crate) fn demangle(symbol: &str) -> String {
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
     parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
 }

@@ -13,7 +13,7 @@ use anyhow::Result;
 use fs_err as fs;
 use kernel_matrix_cells::{
     Axis, Stage,
-    results::{CaseStatus, DeviceBuild, Diagnostic, Executor, Severity},
+    results::{CaseStatus, DeviceBuild, Executor},
 };
 use kernel_matrix_numerics::Outcome;
 
@@ -22,7 +22,7 @@ use self::{
     own::own_cases,
     runner::{Runner, Suite},
 };
-use super::Check;
+use super::{Check, faults};
 use crate::{
     cell::{self, Findings, Workspace},
     compile::Builder,
@@ -110,7 +110,8 @@ impl CaseRun<'_> {
                 if let Some(reason) =
                     result.reason.take().map(|reason| self.workspace.paths.shorten(&reason))
                 {
-                    let place = self.place_fault(&places, &reason);
+                    faults::diagnose(self.workspace, &places, &reason, self.findings);
+                    let place = faults::describe(self.workspace, &places);
                     let parts: Vec<_> =
                         [arch.clone(), place, Some(reason)].into_iter().flatten().collect();
                     result.reason = Some(parts.join(": "));
@@ -136,28 +137,6 @@ impl CaseRun<'_> {
         if self.findings.numerics.iter().any(|result| result.status == CaseStatus::NotRun) {
             self.findings.is_partial = true;
         }
-    }
-
-    /// Says where in the subject's own code a fault is, and makes it a diagnostic there.
-    fn place_fault(&mut self, places: &[(String, u32)], message: &str) -> Option<String> {
-        let project = self.workspace.project();
-        let own = places.iter().map(|(file, line)| (project.join(file), *line));
-        let own: Vec<_> = own.filter(|(file, _)| self.workspace.paths.is_own(file)).collect();
-        let (file, line) = own.first()?;
-        let mut diagnostic = Diagnostic::new(Severity::Error, message);
-        self.workspace.paths.locate(&mut diagnostic, file, Some(*line));
-        // Many cases meet one fault, each at an address of its own.
-        let same_line = |old: &Diagnostic| {
-            (old.severity, &old.file, old.line)
-                == (Severity::Error, &diagnostic.file, diagnostic.line)
-        };
-        if !self.findings.diagnostics().iter().any(same_line) {
-            self.findings.diagnose(diagnostic);
-        }
-        let name =
-            |(file, line): &(PathBuf, u32)| format!("{}:{line}", self.workspace.paths.name(file));
-        let ends = own.first().into_iter().chain(own[1..].last());
-        Some(ends.map(name).collect::<Vec<_>>().join(", reached from "))
     }
 
     /// A case that `required` accepts, from the result at `first` on, must have run somewhere.

@@ -33,5 +33,6 @@ mod shards;
 mod shims;
 mod streams;
 mod subjects;
+mod suites;
 mod targets;
 mod toolchains;

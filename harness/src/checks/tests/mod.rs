@@ -1,0 +1,211 @@
+//! The test stage: the subject's own tests run in its copy, on the emulated GPU.
+
+mod ctest;
+mod excuse;
+mod gpu_log;
+mod in_place;
+mod meson;
+mod pytest;
+mod results;
+mod run;
+mod setup;
+mod shell;
+mod suites;
+
+use std::{collections::BTreeSet, sync::Mutex};
+
+use anyhow::Result;
+use kernel_matrix_cells::{
+    Arch, Axis, Stage,
+    results::{TestResult, TestStatus},
+};
+
+use self::{
+    results::SuiteResults,
+    run::{Found, Run},
+    suites::{Runner, Suite},
+};
+use super::Check;
+use crate::{
+    cell::{Findings, Outcome, Workspace},
+    compile::Builder,
+    frontends::Built,
+    sys::{events::TestCounts, files, stop::Stop},
+    toolchain::Environment,
+};
+
+pub(crate) struct Tests;
+
+impl Check for Tests {
+    fn stage(&self) -> Stage {
+        Stage::Test
+    }
+
+    fn applies(&self, workspace: &Workspace<'_>, _: &Built) -> bool {
+        workspace.subject.tests.covers(workspace.cell)
+    }
+
+    fn run(&self, builder: &Builder<'_>, built: &Built) -> Outcome<()> {
+        Outcome::of(|findings| check(builder, built, findings))
+    }
+}
+
+/// The suites of one cell, as they run.
+struct CellTests<'a> {
+    builder: &'a Builder<'a>,
+    environment: Environment,
+    counts: Mutex<TestCounts>,
+    /// The mangled names of the kernels that were launched.
+    launched: BTreeSet<String>,
+    errors: Vec<String>,
+}
+
+fn check(builder: &Builder<'_>, built: &Built, findings: &mut Findings) -> Result<(), Stop> {
+    let workspace = builder.workspace;
+    let toolkit = workspace.toolchain.gpu.as_ref().map(|gpu| gpu.axis);
+    if toolkit == Some(Axis::Rocm) {
+        findings.partial("the tests were not run, as the emulated GPU runs no ROCm code");
+        return Ok(());
+    }
+    let suites = suites::of(workspace)?;
+    if suites.is_empty() && !workspace.subject.tests.discovers {
+        findings.partial("no tests were run, as each [[test]] has an `arch` that the cell lacks");
+        return Ok(());
+    } else if suites.is_empty() {
+        return Err(Stop::Error(
+            "the project has no tests of pytest, unittest, CTest or Meson; say how its tests are \
+             run with --test-command, or in a [[test]] table"
+                .to_owned(),
+        ));
+    }
+    let environment = setup::prepare(workspace, built, &suites, findings)?;
+    let (counts, launched, errors) = Default::default();
+    let mut tests = CellTests { builder, environment, counts, launched, errors };
+    for suite in &suites {
+        // An error must not hide another suite's failure.
+        match tests.run_suite(suite, findings) {
+            Err(Stop::Error(why)) => tests.errors.push(why),
+            other => other?,
+        }
+    }
+    if toolkit.is_some() {
+        tests.note_kernels(findings)?;
+    }
+    tests.verdict(findings)
+}
+
+impl CellTests<'_> {
+    fn run_suite(&mut self, suite: &Suite, findings: &mut Findings) -> Result<(), Stop> {
+        let (workspace, name) = (self.builder.workspace, &suite.table.name);
+        if let Runner::Meson(tree) = &suite.runner {
+            // A test's program need not be among the default targets.
+            let mut ninja = workspace.build_command("ninja")?;
+            ninja.arg("meson-test-prereq").current_dir(tree);
+            self.builder.run("ninja meson-test-prereq", &mut ninja, findings)?.checked()?;
+        }
+        let (cards, mut results) = (suite.table.cards(workspace.cell), SuiteResults::default());
+        let mut has_verdict = false;
+        for card in &cards {
+            let label = card.as_ref().map(|card| card.to_string().replace("+PTX", ""));
+            let place = label.as_ref().map_or("no GPU".to_owned(), |at| format!("emulated {at}"));
+            findings.write_log(&format!("# {name} on {place}"), "");
+            if !findings.tested_on.contains(&place) {
+                findings.tested_on.push(place);
+            }
+            let mut found = self.run_on(suite, card.as_ref(), findings)?;
+            for (heading, output) in &found.output {
+                findings.write_log(heading, output);
+            }
+            findings.external.is_incomplete |= found.is_unrepeatable;
+            self.launched.append(&mut found.kernels);
+            self.errors.append(&mut found.errors);
+            let decides = |status| matches!(status, TestStatus::Pass | TestStatus::Fail);
+            has_verdict |= found.tests.iter().any(|test| decides(test.status));
+            results.add(
+                workspace,
+                found.tests,
+                label.as_deref().filter(|_| cards.len() > 1),
+                findings,
+            );
+        }
+        let first = findings.tests.len();
+        results.append_to(&mut findings.tests, name);
+        if has_verdict {
+            return Ok(());
+        }
+        let why = match findings.tests[first..].iter().min_by_key(|test| test.status) {
+            None => "it has no tests".to_owned(),
+            Some(TestResult { name, status, reason, .. }) => {
+                let reason =
+                    reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+                format!("no test passed or failed; {name} is {status}{reason}")
+            }
+        };
+        Err(Stop::Error(format!("`{name}` checked nothing: {why}")))
+    }
+
+    fn run_on(
+        &self,
+        suite: &Suite,
+        card: Option<&Arch>,
+        findings: &mut Findings,
+    ) -> Result<Found, Stop> {
+        let (builder, workspace) = (self.builder, self.builder.workspace);
+        let folder = workspace.folder.join("tests");
+        files::clear(&folder)?;
+        let mut environment = self.environment.clone();
+        environment.extend(emulated_gpu(workspace, card));
+        let run = Run {
+            builder,
+            workspace,
+            name: &suite.table.name,
+            has_gpu: card.is_some(),
+            environment,
+            folder,
+            limit: workspace.subject.tests.timeout(&suite.table),
+            counts: &self.counts,
+            found: Mutex::default(),
+        };
+        let ended = builder.serve_tests(findings, || match &suite.runner {
+            Runner::Shell => shell::run(&run, &suite.table.command),
+            Runner::Ctest(tree, arguments) => ctest::run(&run, tree, arguments),
+            Runner::Meson(tree) => meson::run(&run, tree),
+        });
+        let mut found = std::mem::take(&mut *run.found());
+        if let Err(Stop::Error(why)) = ended {
+            // A test may have failed only because its compile could not be checked.
+            let has_compiled = findings.had_error;
+            found.tests.retain(|test| !has_compiled || test.status != TestStatus::Fail);
+            found.errors.push(why);
+        }
+        Ok(found)
+    }
+
+    fn note_kernels(&self, findings: &mut Findings) -> Result<()> {
+        if self.launched.is_empty() && !findings.tests.is_empty() {
+            findings.partial("no test launched a kernel");
+        }
+        Ok(())
+    }
+
+    fn verdict(self, findings: &mut Findings) -> Result<(), Stop> {
+        let count = |status| findings.tests.iter().filter(|test| test.status == status).count();
+        let (failed, not_run) = (count(TestStatus::Fail), count(TestStatus::NotRun));
+        let total = findings.tests.len();
+        if not_run > 0 {
+            findings.partial(format!("{not_run} of {total} tests were not run"));
+        }
+        let error = self.errors.first().map(|why| self.builder.workspace.paths.shorten(why));
+        if failed == 0 {
+            return error.map_or(Ok(()), |why| Err(Stop::Error(why)));
+        }
+        // A test may draw random numbers, and whoever runs it again wants to see it run.
+        findings.external.is_incomplete = true;
+        findings.notes.extend(error);
+        Err(Stop::Fail(format!("{failed} of {total} tests failed")))
+    }
+}
+
+fn emulated_gpu(_: &Workspace<'_>, _: Option<&Arch>) -> Environment {
+    Environment::new()
+}

@@ -1,0 +1,100 @@
+//! From what the runners found to the entries of a report.
+
+use std::collections::{BTreeSet, HashMap};
+
+use kernel_matrix_cells::results::{TestResult, TestStatus};
+
+use super::run::Test;
+use crate::{
+    cell::{Findings, Workspace},
+    checks::{faults, import::demangle},
+};
+
+/// The log has all of a longer one.
+const LONGEST_REASON: usize = 1000;
+
+/// The results of one suite: for each test, the worst of its cards.
+#[derive(Default)]
+pub(super) struct SuiteResults {
+    results: Vec<TestResult>,
+    by_name: HashMap<String, usize>,
+}
+
+impl SuiteResults {
+    /// `card` is named if the suite runs on several.
+    pub(super) fn add(
+        &mut self,
+        workspace: &Workspace<'_>,
+        mut tests: Vec<Test>,
+        card: Option<&str>,
+        findings: &mut Findings,
+    ) {
+        // Workers end in any order, but each has whole files.
+        tests.sort_by_cached_key(|test| test.name.split("::").next().map(str::to_owned));
+        for test in tests {
+            let mut new = result(workspace, &test, findings);
+            if let Some(card) = card {
+                new.reason = new.reason.map(|reason| format!("{card}: {reason}"));
+            }
+            let Some(&index) = self.by_name.get(&new.name) else {
+                self.by_name.insert(new.name.clone(), self.results.len());
+                self.results.push(new);
+                continue;
+            };
+            let old = &mut self.results[index];
+            let (launches, seconds) = (old.launches + new.launches, old.seconds + new.seconds);
+            if new.status < old.status {
+                *old = new;
+            }
+            (old.launches, old.seconds) = (launches, seconds);
+        }
+    }
+
+    /// Adds them to a cell's, where another suite may have tests of the same names.
+    pub(super) fn append_to(self, all: &mut Vec<TestResult>, suite: &str) {
+        let taken: BTreeSet<_> = all.iter().map(|result| result.name.clone()).collect();
+        for mut result in self.results {
+            if taken.contains(&result.name) {
+                result.name = format!("{} ({suite})", result.name);
+            }
+            result.seconds = (result.seconds * 1000.0).round() / 1000.0;
+            all.push(result);
+        }
+    }
+}
+
+fn result(workspace: &Workspace<'_>, test: &Test, findings: &mut Findings) -> TestResult {
+    let paths = &workspace.paths;
+    let shorten =
+        |reason: &str| String::from_iter(paths.shorten(reason).chars().take(LONGEST_REASON));
+    let (mut reason, mut places) = (test.reason.as_deref().map(shorten), test.stack.clone());
+    if let Some(problem) = &test.log.problem {
+        let mut message = shorten(&problem.message);
+        let kernel = demangle(&problem.kernel);
+        if !message.contains(kernel.split('(').next().unwrap_or_default()) {
+            message = format!("{kernel}: {message}");
+        }
+        let place = faults::describe(workspace, &problem.places).map(|at| format!("{at}: "));
+        let python = faults::describe(workspace, &problem.python).map(|at| format!(" (from {at})"));
+        reason =
+            Some(format!("{}{message}{}", place.unwrap_or_default(), python.unwrap_or_default()));
+        places = [problem.places.as_slice(), &problem.python].concat();
+        if problem.is_fault {
+            faults::diagnose(workspace, &places, &message, findings);
+        }
+    }
+    if test.status != TestStatus::Fail {
+        places.clear();
+    }
+    places.extend(test.defined_at.clone());
+    let place = faults::own_places(workspace, &places).into_iter().next();
+    TestResult {
+        name: paths.shorten(&test.name),
+        status: test.status,
+        launches: test.log.launches,
+        reason: reason.filter(|reason| !reason.is_empty()),
+        file: place.as_ref().map(|(file, _)| paths.name(file)),
+        line: place.map(|(_, line)| line),
+        seconds: test.seconds,
+    }
+}

@@ -1,0 +1,5 @@
+import triton
+
+
+def test_it():
+    assert triton

@@ -1,0 +1,5 @@
+from answer import QUESTION
+
+
+def test_it():
+    assert QUESTION
