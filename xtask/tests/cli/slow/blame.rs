@@ -1,8 +1,8 @@
 //! `blame` on known breakages.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::project::{CELL, KERNEL, Project, Run, setup_py};
+use crate::project::{CELL, KERNEL, Project, RELEASES, Run, setup_py};
 
 /// The cause's changes as `axis last_good first_bad`, and its cleared axes.
 fn cause(run: &Run) -> (Vec<String>, Vec<String>) {
@@ -44,7 +44,7 @@ fn a_header_that_one_nvcc_rejects_is_blamed_on_both() {
     let (changes, _) = cause(&run);
     let axes: Vec<_> = changes.iter().filter_map(|change| change.split(' ').next()).collect();
     assert_eq!(axes, ["torch", "cuda"]);
-    assert_eq!(run.report["causes"][0]["removed"], serde_json::json!([]));
+    assert_eq!(run.report["causes"][0]["removed"], json!([]));
     run.says("together").says("mended in");
 }
 
@@ -52,5 +52,37 @@ fn a_header_that_one_nvcc_rejects_is_blamed_on_both() {
 fn a_subject_that_passes_has_nothing_to_blame() {
     let project = Project::new(&[("k.cu", KERNEL), ("setup.py", &setup_py(""))]);
     let run = project.run(&format!("blame {CELL}")).exits(0).says("nothing to blame");
-    assert_eq!(run.report["causes"], serde_json::json!([]));
+    assert_eq!(run.report["causes"], json!([]));
+}
+
+#[test]
+fn a_failing_test_is_blamed_on_a_release_after_one_in_which_it_passed() {
+    let tests = r#"
+import subprocess
+import pytest
+
+GCC = int(subprocess.check_output(["gcc", "-dumpversion"]).split(b".")[0])
+
+def test_old_compiler():
+    if GCC == 12:
+        pytest.skip("no telling")
+    assert GCC < 13
+
+def test_nothing_else():
+    assert GCC > 11
+"#;
+    let target = "[[target]]\nname = 'k'\nsources = ['k.cpp']";
+    let files = [("kernel-matrix.toml", target), ("k.cpp", "int k;"), ("test_k.py", tests)];
+    let project = Project::new(&files);
+    let releases = json!({"offered": {
+        "gcc": ["11.4.0", "12.4.0", "13.4.0"], "python": ["3.12.15"], "glibc": ["2.28"],
+        "torch": [], "cuda": [], "setuptools": [],
+    }});
+    project.write("../releases.json", &releases.to_string());
+    let offered = [(RELEASES.0, "../releases.json")];
+    let run = project.run_with("blame --cuda none --gcc 13 --test", &offered).exits(1);
+    // gcc 11 fails another test, and gcc 12 passes as a whole.
+    assert_eq!(cause(&run).0, ["gcc 11.4.0 13.4.0"]);
+    assert_eq!(run.report["causes"][0]["test"], "test_k.py::test_old_compiler");
+    run.says("this test fails").says("test_old_compiler").says("no verdict on 12.");
 }
