@@ -41,7 +41,7 @@ pub use sys::{
     events::{Event, Observer, TestCounts},
     files::write_atomically,
     panics::contain,
-    process::{interrupt, interrupted},
+    process::{has_foreground_command, interrupt, interrupted},
     secrets::without_credentials,
     size::Size,
 };
@@ -55,5 +55,5 @@ pub use workflows::{
     fix::{Attempt, Patch, Rule, fix},
     input, matrix,
     merge::merge,
-    out_dir, review,
+    out_dir, review, run,
 };

@@ -15,8 +15,9 @@ use kernel_matrix_cells::{InputError, results::Verdict};
 use kernel_matrix_harness::without_credentials;
 use kernel_matrix_reports::text;
 use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
+    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ},
     iterator::Signals,
+    low_level::emulate_default_handler,
 };
 
 use crate::streams;
@@ -35,17 +36,25 @@ static WINDS_DOWN: AtomicBool = AtomicBool::new(false);
 /// `timeout` and some CI runners send a signal twice: to the process, and to its group.
 const ECHO: Duration = Duration::from_millis(100);
 
-pub(crate) fn code(outcome: Result<Verdict>) -> ExitCode {
+/// How a command of this program ended.
+pub(crate) enum Ending {
+    Verdict(Verdict),
+    /// The exit code of the user's own command.
+    Code(u8),
+}
+
+pub(crate) fn code(outcome: Result<Ending>) -> ExitCode {
     let tell = |line: &str| streams::tell(&text::printable(line));
     let signal = SIGNAL.load(Ordering::SeqCst);
     let mut code = match outcome {
+        Ok(Ending::Code(code)) => code,
         Ok(_) if signal != 0 => {
             tell("interrupted: only what was finished by then has been checked");
             3
         }
-        Ok(Verdict::AsExpected) => 0,
-        Ok(Verdict::Broken) => 1,
-        Ok(Verdict::Incomplete) => 3,
+        Ok(Ending::Verdict(Verdict::AsExpected)) => 0,
+        Ok(Ending::Verdict(Verdict::Broken)) => 1,
+        Ok(Ending::Verdict(Verdict::Incomplete)) => 3,
         Err(error) => {
             tell(&without_credentials(&format!("error: {error:#}")));
             if error.is::<InputError>() { 2 } else { 3 }
@@ -65,6 +74,19 @@ pub(crate) fn wind_down_on_signal() {
     WINDS_DOWN.store(true, Ordering::SeqCst);
 }
 
+/// Leaves Ctrl-\ to the command of `run`, once that has the terminal.
+pub(crate) fn leave_quit_to_foreground_command() -> Result<()> {
+    let mut signals = Signals::new([SIGQUIT])?;
+    thread::spawn(move || {
+        for signal in signals.forever() {
+            if !kernel_matrix_harness::has_foreground_command() {
+                let _ = emulate_default_handler(signal);
+            }
+        }
+    });
+    Ok(())
+}
+
 /// Children run in process groups of their own, which Ctrl-C does not reach.
 pub(crate) fn end_children_on_signal() -> Result<()> {
     let hang_up = (!under_nohup()).then_some(SIGHUP);
@@ -72,6 +94,9 @@ pub(crate) fn end_children_on_signal() -> Result<()> {
     thread::spawn(move || {
         let mut first = None;
         for signal in signals.forever() {
+            if signal == SIGINT && kernel_matrix_harness::has_foreground_command() {
+                continue;
+            }
             SIGNAL.store(signal as u8, Ordering::SeqCst);
             kernel_matrix_harness::interrupt();
             let again = first.get_or_insert_with(Instant::now).elapsed() > ECHO;

@@ -18,8 +18,9 @@ use kernel_matrix_harness::{SHIM_COMMAND, contain, run_shim};
 
 use crate::commands::{
     bench, blame, bundle, cache, codegen, completions, doctor, feedstock, fix, init, matrix, merge,
-    plan, report, review, run_cases, schema, time_kernels, toolchains,
+    plan, report, review, run, run_cases, schema, time_kernels, toolchains,
 };
+use crate::exit::Ending;
 
 /// Compiles GPU kernels against real CUDA, ROCm, PyTorch and gcc versions, with no GPU.
 #[derive(Parser)]
@@ -32,6 +33,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Matrix(matrix::Args),
+    Run(run::Args),
     Blame(blame::Args),
     Fix(fix::Args),
     Feedstock(feedstock::Args),
@@ -69,14 +71,15 @@ fn main() -> ExitCode {
         Err(error) if error.use_stderr() => error.exit(),
         Err(help) => {
             streams::record(help.print());
-            return exit::code(Ok(Verdict::AsExpected));
+            return exit::code(Ok(Ending::Verdict(Verdict::AsExpected)));
         }
     };
     exit::code(exit::end_children_on_signal().and_then(|()| contain(|| run(command))?))
 }
 
-fn run(command: Command) -> Result<Verdict> {
-    match command {
+fn run(command: Command) -> Result<Ending> {
+    let verdict = match command {
+        Command::Run(args) => return run::run(args),
         Command::Matrix(args) => matrix::run(args),
         Command::Blame(args) => blame::run(args),
         Command::Fix(args) => fix::run(args),
@@ -96,5 +99,6 @@ fn run(command: Command) -> Result<Verdict> {
         Command::Codegen(args) => codegen::run(args),
         Command::TimeKernels(args) => time_kernels::run(args),
         Command::RunCases(args) => run_cases::run(args),
-    }
+    };
+    verdict.map(Ending::Verdict)
 }

@@ -52,11 +52,22 @@ struct Display {
     building: HashSet<String>,
     /// When a plain line last told of each cell's tests.
     tests_told: HashMap<String, Instant>,
+    /// Whether the terminal is another command's, so that only notices are shown.
+    has_handed_over: bool,
 }
 
 impl Display {
     fn show(&mut self, event: Event<'_>) {
         match event {
+            Event::Notice(notice) => self.line(notice),
+            _ if self.has_handed_over => {}
+            Event::HandingOver => {
+                self.has_handed_over = true;
+                self.running.drain().map(|(_, bar)| bar).chain(self.total.take()).for_each(|bar| {
+                    bar.finish_and_clear();
+                    self.bars.remove(&bar);
+                });
+            }
             Event::Fetching { name, bytes, total } => {
                 if self.bars.is_hidden() && !self.running.contains_key(name) {
                     self.line(&format!("fetching {name}"));
@@ -69,7 +80,6 @@ impl Display {
                 }
             }
             Event::Fetched { name } => self.close(name),
-            Event::Notice(notice) => self.line(notice),
             Event::Planned(cells) => {
                 self.planned += cells;
                 self.started.get_or_insert_with(Instant::now);

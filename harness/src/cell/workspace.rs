@@ -72,6 +72,9 @@ impl Workspace<'_> {
     /// Beside it, the copies of folders that the subject only has links to.
     pub(crate) const LINKED: &'static str = "linked";
 
+    /// It ends the name of a cell of `run`, whose open shell must not keep other runs waiting.
+    pub(crate) const RUN_SUFFIX: &'static str = "-run";
+
     /// The cell's copy of the subject.
     pub(crate) fn sources(&self) -> PathBuf {
         self.folder.join(Self::COPY)

@@ -7,7 +7,12 @@ mod tests;
 
 use kernel_matrix_cells::Stage;
 
-pub(crate) use self::{import::Import, numerics::Numerics, tests::Tests};
+pub use self::tests::Ended;
+pub(crate) use self::{
+    import::Import,
+    numerics::Numerics,
+    tests::{Tests, UserCommand},
+};
 use crate::{
     cell::{Outcome, Workspace},
     compile::Builder,

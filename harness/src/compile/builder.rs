@@ -34,7 +34,7 @@ use crate::{
         files,
         panics::contain,
         pool::{URGENT, parallel_map},
-        process::{Exit, Finished, shell_line},
+        process::{self, Exit, Finished, shell_line},
         stop::Stop,
     },
 };
@@ -172,6 +172,20 @@ impl<'a> Builder<'a> {
         self.pending.load(SeqCst) > 0
     }
 
+    /// Runs the user's own command on the terminal, and answers its shims. Nothing is judged.
+    pub(crate) fn run_in_foreground(
+        &self,
+        command: &mut Command,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Exit> {
+        self.is_abandoned.store(false, SeqCst);
+        server::serve(&self.workspace.folder, &|request| self.answer(request), || {
+            let exit = process::run_in_foreground(command, meanwhile);
+            self.is_abandoned.store(true, SeqCst);
+            exit
+        })
+    }
+
     /// Runs commands side by side. Each of them has to succeed.
     pub(crate) fn run_commands(
         &self,
@@ -245,11 +259,7 @@ impl<'a> Builder<'a> {
         self.pending.fetch_sub(1, SeqCst);
         match result {
             Ok((stdout, Finished { exit, output })) => {
-                let code = match exit {
-                    Exit::Code(code) => code,
-                    Exit::Signal(signal) => 128 + signal,
-                };
-                Reply::Done { code, stdout, stderr: output }
+                Reply::Done { code: exit.shell_code(), stdout, stderr: output }
             }
             Err(why) => Reply::Done {
                 code: 1,

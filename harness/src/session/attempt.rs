@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use kernel_matrix_cells::{Cell, results::CellReport};
 
-use super::{Candidate, Prepared, Session, cell_cache, id, progress::Progress, stages::Stages};
+use super::{
+    Candidate, Prepared, Session, Task, cell_cache, id, progress::Progress, stages::Stages,
+};
 use crate::{
     cell::{PathMapper, Workspace},
     compile::BuildCache,
@@ -17,7 +19,7 @@ impl Session<'_> {
         &self,
         subject: &dyn Candidate,
         cell: &Cell,
-        suspects: &[String],
+        task: Task<'_>,
         report: &mut CellReport,
     ) -> Result<(), Stop> {
         if let Some(reason) = subject.unsupported_reason(cell) {
@@ -30,8 +32,7 @@ impl Session<'_> {
         let (blank, mut libraries) = (report.clone(), BTreeSet::new());
         loop {
             let had = Vec::from_iter(libraries.iter().copied());
-            let outcome =
-                self.attempt_with(subject, cell, suspects, (&had, &mut libraries), report);
+            let outcome = self.attempt_with(subject, cell, task, (&had, &mut libraries), report);
             if libraries.len() == had.len() || !matches!(outcome, Err(Stop::Error(_))) {
                 return outcome;
             }
@@ -43,7 +44,7 @@ impl Session<'_> {
         &self,
         subject: &dyn Candidate,
         cell: &Cell,
-        suspects: &[String],
+        task: Task<'_>,
         (libraries, wanted): (&[Library], &mut BTreeSet<Library>),
         report: &mut CellReport,
     ) -> Result<(), Stop> {
@@ -53,6 +54,9 @@ impl Session<'_> {
         let toolchain = &prepared.toolchain;
         report.gcc = Some(toolchain.gcc_version.clone());
         report.id = id(subject, cell, report);
+        if task.instead.is_some() {
+            report.id += Workspace::RUN_SUFFIX;
+        }
         report.notes.clone_from(&toolchain.notes);
 
         let builds = self.builds(subject);
@@ -81,10 +85,10 @@ impl Session<'_> {
             object_stores: Default::default(),
             paths: PathMapper::new(folder.join(Workspace::COPY), labels),
             is_sandboxed: self.options.sandbox,
-            runs_kernels: prepared.subject.tests.covers(cell),
+            runs_kernels: task.instead.is_some() || prepared.subject.tests.covers(cell),
             folder,
         };
-        let (outcome, log) = self.load_or_build(&workspace, &prepared, suspects, wanted, report);
+        let (outcome, log) = self.load_or_build(&workspace, &prepared, task, wanted, report);
         let log_file = format!("cells/{}/log.txt", report.id);
         files::write_atomically(&self.options.out.join(&log_file), log)?;
         report.log = Some(log_file);
@@ -98,7 +102,7 @@ impl Session<'_> {
         &self,
         workspace: &Workspace<'_>,
         prepared: &Prepared,
-        suspects: &[String],
+        task: Task<'_>,
         wanted: &mut BTreeSet<Library>,
         report: &mut CellReport,
     ) -> (Result<(), Stop>, String) {
@@ -107,7 +111,7 @@ impl Session<'_> {
             if options.exact { None } else { cell_cache::fingerprints(&self.cache, workspace) };
         let cache = parts.as_deref().map(|parts| BuildCache { cache: &self.cache, parts });
         let result_key = |workspace: &Workspace<'_>| {
-            if !frontend.has_known_inputs() || !suspects.is_empty() {
+            if !frontend.has_known_inputs() || !task.suspects.is_empty() || task.instead.is_some() {
                 return None;
             }
             cell_cache::result_key(cache?, workspace, (options.arch_ends, &options.scope))
@@ -122,7 +126,7 @@ impl Session<'_> {
 
         let mut progress = Progress::default();
         let outcome =
-            Stages { frontend, options, cache, suspects, progress: &mut progress }.run(workspace);
+            Stages { frontend, options, cache, task, progress: &mut progress }.run(workspace);
         progress.write_into(report);
         wanted.extend(&progress.findings.wanted);
         // The subject may have been edited while it was copied.

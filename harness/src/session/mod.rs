@@ -21,7 +21,7 @@ use kernel_matrix_cells::{
 pub(crate) use self::candidate::{Candidate, Prepared};
 use crate::{
     cache::Cache,
-    checks::numerics::runner::Runner,
+    checks::{Check, numerics::runner::Runner},
     compile::Scope,
     store::Store,
     subject::Subject,
@@ -63,6 +63,15 @@ pub struct Session<'a> {
     cache: Cache,
 }
 
+/// What is asked of one cell, beyond the options of the run.
+#[derive(Clone, Copy, Default)]
+struct Task<'a> {
+    /// Sources to compile before the others, which are left alone if one of these fails.
+    suspects: &'a [String],
+    /// What follows the build in place of the checks. The cell then has no verdict worth keeping.
+    instead: Option<&'a dyn Check>,
+}
+
 impl<'a> Session<'a> {
     pub fn new(store: &'a Store, mut options: Options) -> Result<Self> {
         fs::create_dir_all(&options.out)?;
@@ -97,7 +106,9 @@ impl<'a> Session<'a> {
                 &queue,
                 self.pool.size + 1,
                 |_| 0,
-                |(index, (subject, cell))| (*index, self.check_one(*subject, cell, &[])),
+                |(index, (subject, cell))| {
+                    (*index, self.check_one(*subject, cell, Task::default()))
+                },
             )
         });
         results.sort_by_key(|(index, _)| *index);
@@ -141,17 +152,28 @@ impl<'a> Session<'a> {
         suspects: &[String],
     ) -> CellReport {
         (self.store.observer)(Event::Planned(1));
-        self.check_one(subject, cell, suspects)
+        self.check_one(subject, cell, Task { suspects, instead: None })
     }
 
-    fn check_one(&self, subject: &dyn Candidate, cell: &Cell, suspects: &[String]) -> CellReport {
+    /// Builds one cell, and has `instead` follow in place of the checks.
+    pub(crate) fn build_for(
+        &self,
+        subject: &Subject,
+        cell: &Cell,
+        instead: &dyn Check,
+    ) -> CellReport {
+        (self.store.observer)(Event::Planned(1));
+        self.check_one(subject, cell, Task { suspects: &[], instead: Some(instead) })
+    }
+
+    fn check_one(&self, subject: &dyn Candidate, cell: &Cell, task: Task<'_>) -> CellReport {
         let started = Instant::now();
         let mut report =
             CellReport { subject: subject.subject().name.clone(), ..CellReport::default() };
         report.set_coordinates(&cell.coordinates());
         report.id = id(subject, cell, &report);
         report.stage = Some(Stage::Setup);
-        let outcome = contain(|| self.attempt(subject, cell, suspects, &mut report));
+        let outcome = contain(|| self.attempt(subject, cell, task, &mut report));
         match outcome.unwrap_or_else(|bug| Err(bug.into())) {
             Ok(()) => (report.status, report.stage) = (Status::Pass, None),
             Err(Stop::Fail(reason)) => {
@@ -174,7 +196,7 @@ impl<'a> Session<'a> {
         }
         report.settle_numerics();
         report.stopped_early = report.status == Status::Pass && self.options.scope != Scope::Whole;
-        if report.has_verdict() {
+        if report.has_verdict() && task.instead.is_none() {
             let mut at = report.coordinates();
             at.extend(report.setuptools.clone().map(|used| (Axis::Setuptools, used)));
             let expected = subject.subject().config.expected_failure(&at, report.stage);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kernel_matrix_cells::{Stage, results::Coverage};
 
-use super::{Options, containment, coverage, dead_ends, progress::Progress};
+use super::{Options, Task, containment, coverage, dead_ends, progress::Progress};
 use crate::{
     cell::{IntegrityGuard, Workspace},
     checks::{Check, Import, Numerics, Tests, numerics},
@@ -18,8 +18,7 @@ pub(super) struct Stages<'a> {
     pub(super) frontend: &'a dyn Frontend,
     pub(super) options: &'a Options,
     pub(super) cache: Option<BuildCache<'a>>,
-    /// Sources to compile before the others, which are left alone if one of these fails.
-    pub(super) suspects: &'a [String],
+    pub(super) task: Task<'a>,
     pub(super) progress: &'a mut Progress,
 }
 
@@ -52,7 +51,7 @@ impl Stages<'_> {
             cache: self.cache,
             scope: &self.options.scope,
             arch_ends: self.options.arch_ends,
-            suspects: self.suspects,
+            suspects: self.task.suspects,
             instrument: &|command| numerics::keep_device_code(workspace, command),
         };
         let builder = Builder::new(workspace, guard, options)?;
@@ -63,6 +62,9 @@ impl Stages<'_> {
             return self.finish_in_part(&builder, built);
         }
         let built = built?;
+        if let Some(instead) = self.task.instead {
+            return self.progress.take(instead.run(&builder, &built));
+        }
         // A package may compile only when it is first called, as its tests will.
         let is_lazy = builder.records().is_empty() && Tests.applies(workspace, &built);
         if !is_lazy {

@@ -29,6 +29,8 @@ pub enum Event<'a> {
         counts: TestCounts,
     },
     Finished(&'a CellReport),
+    /// The user's own command is about to take the terminal.
+    HandingOver,
 }
 
 /// Of a cell's tests so far, each counted once for every card.

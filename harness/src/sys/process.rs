@@ -1,6 +1,7 @@
 //! Child processes: each has a time limit, and takes its own children with it when it ends.
 
 mod children;
+mod foreground;
 mod room;
 
 use std::{
@@ -20,8 +21,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use kernel_matrix_scan::contains;
 use rustix::process::{Pid, Signal};
 
-pub(crate) use self::children::unless_interrupted;
-pub use self::children::{interrupt, interrupted};
+pub(crate) use self::{children::unless_interrupted, foreground::run_in_foreground};
+pub use self::{
+    children::{interrupt, interrupted},
+    foreground::has_foreground_command,
+};
 use crate::sys::panics::contain;
 
 /// Of longer output, this much of the start and of the end is kept, and the errors between.
@@ -39,6 +43,16 @@ pub(crate) const HELPER_LIMIT: Duration = Duration::from_secs(3600);
 pub(crate) enum Exit {
     Code(i32),
     Signal(i32),
+}
+
+impl Exit {
+    /// What a shell would report.
+    pub(crate) fn shell_code(self) -> i32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => 128 + signal,
+        }
+    }
 }
 
 impl fmt::Display for Exit {

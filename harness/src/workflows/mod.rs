@@ -12,3 +12,4 @@ pub mod matrix;
 pub(crate) mod merge;
 pub mod out_dir;
 pub mod review;
+pub mod run;

@@ -20,6 +20,7 @@ pub(crate) mod plan;
 mod registries;
 pub(crate) mod report;
 pub(crate) mod review;
+pub(crate) mod run;
 pub(crate) mod run_cases;
 pub(crate) mod schema;
 mod selection;

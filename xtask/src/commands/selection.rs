@@ -91,7 +91,7 @@ pub(super) struct Selected<'a> {
 pub(super) struct Planned {
     pub(super) subject: Subject,
     pub(super) cells: Vec<Cell>,
-    store: Store,
+    pub(super) store: Store,
     pub(super) axes: Axes,
     catalog: Catalog,
 }

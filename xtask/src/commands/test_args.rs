@@ -8,7 +8,7 @@ use kernel_matrix_cells::TestRequest;
 pub(super) struct TestArgs {
     /// Also run the project's own tests, on an emulated GPU: pytest, CTest or Meson's
     #[arg(long)]
-    test: bool,
+    pub(super) test: bool,
     /// A line for the shell to run as the tests; it implies --test
     #[arg(long, value_name = "COMMAND", value_parser = command)]
     test_command: Option<String>,

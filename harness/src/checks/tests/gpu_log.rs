@@ -46,7 +46,7 @@ impl GpuLog {
         })
     }
 
-    fn parse(lines: impl BufRead) -> Result<Self> {
+    pub(super) fn parse(lines: impl BufRead) -> Result<Self> {
         let (mut log, mut has_failed, mut awaits_stack) = (Self::default(), false, false);
         for line in lines.split(b'\n') {
             let line = line?;

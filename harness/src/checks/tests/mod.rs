@@ -11,6 +11,7 @@ mod run;
 mod setup;
 mod shell;
 mod suites;
+mod user_command;
 
 use std::{collections::BTreeSet, sync::Mutex};
 
@@ -20,6 +21,8 @@ use kernel_matrix_cells::{
     results::{TestResult, TestStatus},
 };
 
+pub use self::user_command::Ended;
+pub(crate) use self::user_command::UserCommand;
 use self::{
     results::SuiteResults,
     run::{Found, Run},

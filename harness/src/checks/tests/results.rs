@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use kernel_matrix_cells::results::{TestResult, TestStatus};
 
-use super::run::Test;
+use super::{gpu_log::Problem, run::Test};
 use crate::{
     cell::{Findings, Workspace},
     checks::{faults, import::demangle},
@@ -65,19 +65,11 @@ impl SuiteResults {
 
 fn result(workspace: &Workspace<'_>, test: &Test, findings: &mut Findings) -> TestResult {
     let paths = &workspace.paths;
-    let shorten =
-        |reason: &str| String::from_iter(paths.shorten(reason).chars().take(LONGEST_REASON));
-    let (mut reason, mut places) = (test.reason.as_deref().map(shorten), test.stack.clone());
+    let mut reason = test.reason.as_deref().map(|reason| shorten(workspace, reason));
+    let mut places = test.stack.clone();
     if let Some(problem) = &test.log.problem {
-        let mut message = shorten(&problem.message);
-        let kernel = demangle(&problem.kernel);
-        if !message.contains(kernel.split('(').next().unwrap_or_default()) {
-            message = format!("{kernel}: {message}");
-        }
-        let place = faults::describe(workspace, &problem.places).map(|at| format!("{at}: "));
-        let python = faults::describe(workspace, &problem.python).map(|at| format!(" (from {at})"));
-        reason =
-            Some(format!("{}{message}{}", place.unwrap_or_default(), python.unwrap_or_default()));
+        let (message, whole) = describe(workspace, problem);
+        reason = Some(whole);
         places = [problem.places.as_slice(), &problem.python].concat();
         if problem.is_fault {
             faults::diagnose(workspace, &places, &message, findings);
@@ -97,4 +89,21 @@ fn result(workspace: &Workspace<'_>, test: &Test, findings: &mut Findings) -> Te
         line: place.map(|(_, line)| line),
         seconds: test.seconds,
     }
+}
+
+/// A problem's message with its kernel, and the same with its places too.
+pub(super) fn describe(workspace: &Workspace<'_>, problem: &Problem) -> (String, String) {
+    let mut message = shorten(workspace, &problem.message);
+    let kernel = demangle(&problem.kernel);
+    if !message.contains(kernel.split('(').next().unwrap_or_default()) {
+        message = format!("{kernel}: {message}");
+    }
+    let place = faults::describe(workspace, &problem.places).map(|at| format!("{at}: "));
+    let python = faults::describe(workspace, &problem.python).map(|at| format!(" (from {at})"));
+    let whole = format!("{}{message}{}", place.unwrap_or_default(), python.unwrap_or_default());
+    (message, whole)
+}
+
+fn shorten(workspace: &Workspace<'_>, reason: &str) -> String {
+    workspace.paths.shorten(reason).chars().take(LONGEST_REASON).collect()
 }

@@ -27,6 +27,7 @@ mod planted;
 mod registries;
 mod reports;
 mod review;
+mod run;
 mod sandbox;
 mod setup_py;
 mod shards;
