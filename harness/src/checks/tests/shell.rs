@@ -54,7 +54,7 @@ pub(super) fn run(run: &Run<'_>, line: &str) -> Result<()> {
     } else if !is_told {
         judge_failure(run, &mut test, finished);
     }
-    let is_only_pytest = server.has_run_tests() || is_told;
+    let is_only_pytest = server.was_asked() || is_told;
     if is_only_pytest && test.reason.is_none() && test.log.problem.is_none() {
         run.found().kernels.append(&mut test.log.kernels);
     } else {

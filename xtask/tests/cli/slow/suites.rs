@@ -138,6 +138,7 @@ fn a_command_passes_only_if_all_of_it_does() {
     with_command(&project, "pytest tests/test_unimportable.py || true").outcomes(&["fail:test"]);
     with_command(&project, "pytest tests/test_bad.py -k no_such").outcomes(&["error:test"]);
     with_command(&project, "pytest --no-such").outcomes(&["error:test"]).says("--no-such");
+    with_command(&project, &format!("{one} --collect-only")).outcomes(&["error:test"]);
     with_command(&project, "./no-such").outcomes(&["error:test"]).says("could not run");
 
     let run = with_command(&project, "pytest -x tests/test_bad.py -k 'assertion or last'");

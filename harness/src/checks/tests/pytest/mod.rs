@@ -49,7 +49,7 @@ pub(super) struct Server<'a> {
     requests: PathBuf,
     pending: AtomicUsize,
     is_over: AtomicBool,
-    has_run_tests: AtomicBool,
+    was_asked: AtomicBool,
     has_collected_nothing: AtomicBool,
 }
 
@@ -57,8 +57,8 @@ impl<'a> Server<'a> {
     pub(super) fn new(run: &'a Run<'a>) -> Result<Self> {
         let requests = run.folder.join("pytest");
         files::clear(&requests)?;
-        let (pending, is_over, has_run_tests, has_collected_nothing) = Default::default();
-        Ok(Self { run, requests, pending, is_over, has_run_tests, has_collected_nothing })
+        let (pending, is_over, was_asked, has_collected_nothing) = Default::default();
+        Ok(Self { run, requests, pending, is_over, was_asked, has_collected_nothing })
     }
 
     /// What has a pytest come here.
@@ -91,9 +91,8 @@ impl<'a> Server<'a> {
         self.pending.load(SeqCst) > 0
     }
 
-    /// Whether a pytest came to running tests, as one that prints its version does not.
-    pub(super) fn has_run_tests(&self) -> bool {
-        self.has_run_tests.load(SeqCst)
+    pub(super) fn was_asked(&self) -> bool {
+        self.was_asked.load(SeqCst)
     }
 
     pub(super) fn has_collected_nothing(&self) -> bool {
@@ -103,6 +102,7 @@ impl<'a> Server<'a> {
     fn answer(&self, folder: &Path) {
         let sandbox = self.run.workspace.sandbox();
         self.pending.fetch_add(1, SeqCst);
+        self.was_asked.store(true, SeqCst);
         let answered = contain(|| {
             let request = sandbox.within(|| Ok(fs_err::read(folder.join("request"))?))?;
             let request = serde_json::from_slice(&request).map_err(|error| anyhow!(error))?;

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
-    sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering::SeqCst},
+    sync::{Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -90,7 +90,6 @@ impl<'a> Session<'a> {
             test.set(TestStatus::NotRun, &why);
             run.record(test);
         }
-        self.server.has_run_tests.fetch_or(state.files.is_some() || !state.over.is_empty(), SeqCst);
         // What was not run is no reason for the command to stop.
         let code = match state.has_failed {
             true => 1,
