@@ -1,14 +1,16 @@
-// What every function of a stub does: it prints its name, and fails.
+// What every function of cuBLAS, cuDNN and their like does: it says that it is not emulated, and
+// fails.
 
-#include <stdio.h>
-#include <string.h>
+#include "emulator.h"
 
 // No library of NVIDIA's has -1 for success.
-__attribute__((visibility("hidden"))) long refuse(const char* name) {
+HIDDEN long kernel_matrix_refuse(const char* name) {
   if (strstr(name, "String") || strstr(name, "ErrorName") || strstr(name, "StatusName") ||
       strstr(name, "GetLastError")) {
     return (long)"the library is kernel-matrix's stub";
   }
-  fprintf(stderr, "kernel-matrix: %s was called, and is only a stub\n", name);
+  // These only leave marks for a profiler.
+  if (strncmp(name, "nvtx", 4) == 0) return 0;
+  not_emulated(name);
   return -1;
 }

@@ -7,6 +7,7 @@ pub mod builtin;
 pub mod case_tables;
 pub mod code_object;
 mod device;
+pub mod emulated_gpu;
 mod guarded;
 mod library;
 pub mod snapshot;
@@ -16,10 +17,7 @@ use std::path::{Path, PathBuf};
 
 use kernel_matrix_cells::results::Executor;
 
-pub use crate::{
-    device::ptx::{PtxFile, STAND_IN},
-    verdict::Outcome,
-};
+pub use crate::{device::ptx::PtxFile, verdict::Outcome};
 
 /// A fault of the machine, which says nothing about the kernels.
 #[derive(Debug, thiserror::Error)]

@@ -1,7 +1,7 @@
 //! How a case ends, and what that means for the cases after it.
 
 use kernel_matrix_cells::results::{CaseResult, CaseStatus, Executor};
-use kernel_matrix_ptx::{Fault, FaultKind};
+use kernel_matrix_ptx::FaultKind;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -47,8 +47,8 @@ impl From<CaseResult> for Outcome {
 pub(crate) enum Stop {
     /// The kernel broke its contract.
     Wrong(String),
-    /// The PTX executor saw the kernel go wrong.
-    Caught(Fault),
+    /// The emulated GPU saw it go wrong, at these files and lines.
+    Caught { message: String, places: Vec<(String, u32)> },
     /// The kernel faulted on the GPU, which can run nothing more in this process.
     Faulted(String),
     /// This executor cannot run this kernel.
@@ -123,18 +123,12 @@ impl Runner {
             Ok(verdict) => verdict,
             Err(Stop::Wrong(reason)) => Verdict::fail(reason),
             Err(Stop::Unsupported(reason)) => Verdict::not_run(reason),
-            Err(Stop::Caught(fault)) => {
+            Err(Stop::Caught { message, places }) => {
                 // Finding one takes seconds, which each later case might take again.
-                if fault.kind == FaultKind::EndlessLoop {
+                if message.starts_with(&FaultKind::EndlessLoop.to_string()) {
                     self.device = Err(Verdict::not_run(format!("a kernel never ended in {case}")));
                 }
-                let frames = fault.place.into_iter().flat_map(|place| {
-                    [(place.file, place.line)].into_iter().chain(place.inlined_at)
-                });
-                Verdict {
-                    places: frames.collect(),
-                    ..Verdict::fail(format!("{}: {}", name_of(fault.kind), fault.message))
-                }
+                Verdict { places, ..Verdict::fail(message) }
             }
             Err(Stop::Faulted(fault)) => {
                 self.device = Err(Verdict::not_run(format!("the device faulted in {case}")));
@@ -159,18 +153,5 @@ impl Runner {
         let executor = self.executor;
         let result = CaseResult { kernel, case, executor, status, reason, error_ratio, device };
         Outcome { result, places, proposal, unreviewed, outputs }
-    }
-}
-
-fn name_of(kind: FaultKind) -> &'static str {
-    match kind {
-        FaultKind::OutOfBounds => "out of bounds",
-        FaultKind::Misaligned => "misaligned access",
-        FaultKind::Unwritten => "unwritten memory",
-        FaultKind::Race => "shared-memory race",
-        FaultKind::DivergentBarrier => "divergent barrier",
-        FaultKind::LaunchRefused => "launch refused",
-        FaultKind::EndlessLoop => "endless loop",
-        FaultKind::Trap => "trap",
     }
 }

@@ -1,12 +1,16 @@
 //! Global memory as the host sees it, and launches.
 
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::{ptr, slice, thread};
 
-use crate::memory::{Cell, FUNCTIONS, Global, Word};
+use crate::global::Global;
+use crate::memory::FUNCTIONS;
 use crate::module::Source;
 use crate::syntax::Symbol;
 use crate::syntax::types::Space;
-use crate::{Fault, FaultKind, Module, Stop, run};
+use crate::{Fault, FaultKind, Limits, Module, Stop, run};
 
 /// The instructions that the warps of one block may execute between them.
 const BUDGET: u64 = 1 << 26;
@@ -16,6 +20,7 @@ pub struct Device {
     global: Global,
     modules: Vec<Loaded>,
     budget: u64,
+    threads: usize,
 }
 
 struct Loaded {
@@ -33,6 +38,8 @@ pub struct Launch {
     pub max_dynamic_shared: Option<usize>,
     /// The bytes of each parameter.
     pub arguments: Vec<Vec<u8>>,
+    /// The card's, where that is not of the architecture that the PTX was made for.
+    pub limits: Option<Limits>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,7 +56,13 @@ impl Default for Device {
 
 impl Device {
     pub fn new() -> Device {
-        Device { global: Global::default(), modules: Vec::new(), budget: BUDGET }
+        let threads = thread::available_parallelism().map_or(1, usize::from);
+        Device { global: Global::default(), modules: Vec::new(), budget: BUDGET, threads }
+    }
+
+    /// Sets the number of the host's threads among which a launch's blocks may be shared.
+    pub fn set_threads(&mut self, threads: usize) {
+        self.threads = threads;
     }
 
     /// Sets the number of warp instructions after which a block is given up as too long.
@@ -59,15 +72,20 @@ impl Device {
 
     /// Unwritten memory, `skew` bytes past a multiple of 256, which faults call `name`.
     ///
-    /// What is used of it takes twice its size on the host.
-    pub fn allocate(&mut self, name: &str, bytes: usize, skew: usize) -> u64 {
-        self.global.allocate(name, bytes, skew).address()
+    /// Until the host has written all of it, it takes twice its size there.
+    pub fn allocate(
+        &mut self,
+        name: impl Into<Cow<'static, str>>,
+        bytes: usize,
+        skew: usize,
+    ) -> u64 {
+        self.global.allocate(name.into(), bytes, skew).address()
     }
 
     pub fn free(&mut self, address: u64) -> Result<(), Fault> {
-        match self.global.near_mut(address) {
-            Some(near) if near.address() == address && near.cells.is_some() => {
-                near.cells = None;
+        match self.global.own_mut(address) {
+            Some(near) if near.address() == address && near.storage.is_some() => {
+                near.storage = None;
                 Ok(())
             }
             _ => {
@@ -77,34 +95,86 @@ impl Device {
         }
     }
 
+    /// Lets kernels use memory of the host at its own address. It counts as written.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must stay valid until they are unmapped.
+    pub unsafe fn map(&mut self, name: &'static str, start: *mut u8, bytes: usize) {
+        let skew = start.addr() % 64;
+        // SAFETY: the words that this adds at each end are in the same pages, and no kernel changes
+        // their other bytes.
+        let words =
+            unsafe { slice::from_raw_parts(start.sub(skew).cast(), (skew + bytes).div_ceil(4)) };
+        self.global.map(name.into(), words, skew, bytes);
+    }
+
+    pub fn unmap(&mut self, address: u64) {
+        self.global.mapped.remove(&address);
+    }
+
     /// Whether an address is this device's and not the host's. It may be freed or out of bounds.
     pub fn owns(&self, address: u64) -> bool {
-        self.global.near(address).is_some()
+        self.global.is_own(address)
+    }
+
+    /// The start and the size of the allocation or the mapped memory that an address is in.
+    pub fn extent(&self, address: u64) -> Option<(u64, usize)> {
+        self.range("reads", address, 1).ok()?;
+        self.global.near(address).map(|near| (near.address(), near.size))
+    }
+
+    /// Where the host can reach these very bytes, until they are freed. It has to tell of what it
+    /// writes there, with [`Self::mark_written`].
+    pub fn view(&self, address: u64, count: usize) -> Result<*mut u8, Fault> {
+        Ok(self.range("reads", address, count)?.values)
+    }
+
+    pub fn mark_written(&mut self, address: u64, count: usize) -> Result<(), Fault> {
+        let written = self.range("writes", address, count)?.written;
+        if let Some(near) = self.global.own_mut(address).filter(|near| near.size == count) {
+            near.storage.iter_mut().for_each(|storage| storage.written = None);
+        } else if let Some(written) = written {
+            // SAFETY: the range is within bounds, and no kernel is running.
+            unsafe { written.write_bytes(0xff, count) };
+        }
+        Ok(())
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
-        let range = self.range("writes", address, bytes.len())?;
-        range.write(|index| (bytes[index], 0));
-        Ok(())
+        let to = self.range("writes", address, bytes.len())?.values;
+        // SAFETY: as in `mark_written`.
+        unsafe { ptr::copy(bytes.as_ptr(), to, bytes.len()) };
+        self.mark_written(address, bytes.len())
     }
 
     pub fn fill(&mut self, address: u64, byte: u8, count: usize) -> Result<(), Fault> {
-        self.range("fills", address, count)?.write(|_| (byte, 0));
-        Ok(())
+        let to = self.range("fills", address, count)?.values;
+        // SAFETY: as in `mark_written`.
+        unsafe { to.write_bytes(byte, count) };
+        self.mark_written(address, count)
     }
 
     /// What is unwritten in the source becomes so in the target.
     pub fn copy(&mut self, to: u64, from: u64, count: usize) -> Result<(), Fault> {
         let source = self.range("copies", from, count)?;
-        let bytes: Vec<_> = (0..count).map(|index| source.byte(index)).collect();
-        self.range("overwrites", to, count)?.write(|index| bytes[index]);
+        let target = self.range("overwrites", to, count)?;
+        // SAFETY: as in `mark_written`.
+        unsafe { ptr::copy(source.values, target.values, count) };
+        let Some(marks) = source.written else { return self.mark_written(to, count) };
+        self.global.own_mut(to).and_then(|near| near.storage.as_mut()?.track());
+        if let Some(written) = self.range("overwrites", to, count)?.written {
+            // SAFETY: the same, and a mask that exists is never moved.
+            unsafe { ptr::copy(marks, written, count) };
+        }
         Ok(())
     }
 
     /// Unwritten bytes read as 0xff.
     pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Fault> {
-        let range = self.range("reads", address, into.len())?;
-        into.iter_mut().enumerate().for_each(|(index, byte)| *byte = range.byte(index).0);
+        let from = self.view(address, into.len())?;
+        // SAFETY: as in `mark_written`.
+        unsafe { ptr::copy(from, into.as_mut_ptr(), into.len()) };
         Ok(())
     }
 
@@ -113,7 +183,10 @@ impl Device {
         let end = self.global.near(address).map_or(0, |near| near.address() + near.size as u64);
         let inside = count.min(end.saturating_sub(address) as usize);
         let Ok(range) = self.range("reads", address, inside) else { return Some(0) };
-        (0..count).find(|&index| index >= inside || range.byte(index).1 != 0)
+        // SAFETY: as in `mark_written`.
+        let marks = range.written.map(|marks| unsafe { slice::from_raw_parts(marks, inside) });
+        let unwritten = marks.and_then(|marks| marks.iter().position(|&mark| mark != 0xff));
+        unwritten.or((inside < count).then_some(inside))
     }
 
     /// The address and the size of a module's `.global` or `.const` variable.
@@ -134,7 +207,7 @@ impl Device {
     ) -> Result<Stats, Stop> {
         let loaded = self.load(module);
         let addresses = &self.modules[loaded].addresses;
-        run::launch(module, kernel, launch, &self.global, addresses, self.budget)
+        run::launch(module, kernel, launch, &self.global, addresses, self.budget, self.threads)
     }
 
     /// Sets up a module's variables, unless that is done.
@@ -146,14 +219,26 @@ impl Device {
         let outline = &module.source.outline;
         let mut addresses = vec![0; outline.variables.len()];
         for (variable, address) in outline.variables.iter().zip(&mut addresses) {
-            if matches!(variable.space, Space::Global | Space::Const) && !variable.external {
-                let allocation = self.global.allocate(&variable.name, variable.size, 0);
+            if variable.external || !matches!(variable.space, Space::Global | Space::Const) {
+                continue;
+            }
+            let name = variable.name.clone().into();
+            if variable.managed {
+                // The host keeps its address for as long as the process lasts.
+                let room = (0..variable.size.div_ceil(4) + 64).map(|_| AtomicU32::new(0));
+                let room = Vec::from_iter(room).leak();
+                let aligned = &room[room.as_ptr().addr().wrapping_neg() % 256 / 4..];
+                *address = self.global.map(name, aligned, 0, variable.size);
+            } else {
+                let allocation = self.global.allocate(name, variable.size, 0);
                 allocation.constant = variable.space == Space::Const;
                 *address = allocation.address();
             }
         }
         for (variable, &address) in outline.variables.iter().zip(&addresses) {
-            let Ok(range) = self.range("writes", address, variable.size) else { continue };
+            if self.fill(address, 0, variable.size).is_err() {
+                continue;
+            }
             let mut initial = variable.initial.clone();
             for pointer in &variable.pointers {
                 let target = outline.symbols.get(&pointer.symbol);
@@ -161,19 +246,26 @@ impl Device {
                 let bytes = (target.wrapping_add(pointer.offset) >> pointer.shift).to_le_bytes();
                 initial[pointer.at..][..pointer.bytes].copy_from_slice(&bytes[..pointer.bytes]);
             }
-            range.write(|index| (initial.get(index).copied().unwrap_or(0), 0));
+            _ = self.write(address, &initial);
         }
         self.modules.push(Loaded { source: module.source.clone(), addresses });
         self.modules.len() - 1
     }
 
-    fn range(&self, verb: &str, address: u64, count: usize) -> Result<Range<'_>, Fault> {
+    fn range(&self, verb: &str, address: u64, count: usize) -> Result<Range, Fault> {
         if count == 0 {
-            return Ok(Range { cells: &[], start: 0, count });
+            return Ok(Range { values: ptr::dangling_mut(), written: None });
         }
         let inside = self.global.near(address).and_then(|near| {
             let offset = address.checked_sub(near.address())? as usize;
-            let range = Range { cells: near.cells.as_ref()?, start: near.skew + offset, count };
+            let byte = |words: &[AtomicU32]| {
+                words.as_ptr().cast::<u8>().cast_mut().wrapping_add(near.skew).wrapping_add(offset)
+            };
+            let storage = near.storage.as_ref()?;
+            let range = Range {
+                values: byte(storage.values()),
+                written: storage.written.as_deref().map(byte),
+            };
             (offset.checked_add(count)? <= near.size).then_some(range)
         });
         inside.ok_or_else(|| {
@@ -191,27 +283,8 @@ pub(crate) fn address_of(symbol: Symbol, variables: &[u64]) -> u64 {
     }
 }
 
-/// Bytes within bounds. A byte is its value and the mask of its unwritten bits.
-struct Range<'a> {
-    cells: &'a [Cell],
-    start: usize,
-    count: usize,
-}
-
-impl Range<'_> {
-    #[inline(always)]
-    fn byte(&self, index: usize) -> (u8, u8) {
-        let at = self.start + index;
-        let (word, shift) = (self.cells[at / 4].get(), 8 * (at % 4));
-        ((word.value() >> shift) as u8, (word.unknown() >> shift) as u8)
-    }
-
-    fn write(&self, byte: impl Fn(usize) -> (u8, u8)) {
-        for index in 0..self.count {
-            let (at, (value, unknown)) = (self.start + index, byte(index));
-            let shift = 8 * (at % 4);
-            let word = Word::new(u32::from(value) << shift, u32::from(unknown) << shift);
-            self.cells[at / 4].merge(word, 0xff << shift, true);
-        }
-    }
+/// The start of bytes that are within bounds, and of the masks of their written bits.
+struct Range {
+    values: *mut u8,
+    written: Option<*mut u8>,
 }

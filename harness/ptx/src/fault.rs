@@ -1,29 +1,25 @@
 //! What can go wrong.
 
-use std::fmt;
+use std::{error::Error, fmt};
 
 /// Text that is not a PTX module.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("line {line} of the PTX: {message}")]
+#[derive(Clone, Debug)]
 pub struct ParseError {
     pub line: usize,
     pub message: String,
 }
 
 /// Why a launch did not finish.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 pub enum Stop {
     /// The kernel or its launch is wrong.
-    #[error(transparent)]
-    Fault(#[from] Fault),
+    Fault(Fault),
     /// The executor lacks the named instruction or feature, so nothing is known about the kernel.
-    #[error("{0}")]
     Unsupported(String),
 }
 
 /// A mistake of the program under test.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug)]
 pub struct Fault {
     pub kind: FaultKind,
     /// Names the block and the thread, where there are any.
@@ -48,6 +44,52 @@ pub enum FaultKind {
     LaunchRefused,
     EndlessLoop,
     Trap,
+}
+
+impl Error for ParseError {}
+impl Error for Stop {}
+impl Error for Fault {}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "line {} of the PTX: {}", self.line, self.message)
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fault(fault) => fault.fmt(formatter),
+            Self::Unsupported(what) => formatter.write_str(what),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::OutOfBounds => "out of bounds",
+            Self::Misaligned => "misaligned access",
+            Self::Unwritten => "unwritten memory",
+            Self::Race => "shared-memory race",
+            Self::DivergentBarrier => "divergent barrier",
+            Self::LaunchRefused => "launch refused",
+            Self::EndlessLoop => "endless loop",
+            Self::Trap => "trap",
+        })
+    }
 }
 
 /// A line of source code.

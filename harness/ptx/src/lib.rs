@@ -6,7 +6,9 @@
 mod code;
 mod decode;
 mod device;
+pub mod fat_binary;
 mod fault;
+mod global;
 mod lanes;
 mod limits;
 mod memory;

@@ -13,6 +13,9 @@ pub struct Limits {
     pub max_shared_optin: usize,
     pub shared_per_multiprocessor: usize,
     pub threads_per_multiprocessor: u32,
+    pub blocks_per_multiprocessor: u32,
+    /// Shared memory that the system takes beside each block's own.
+    pub reserved_shared: usize,
     pub max_threads: u32,
     pub max_block: [u32; 3],
     pub max_grid: [u32; 3],
@@ -35,12 +38,19 @@ impl Limits {
             101 | 110 => (227, 228, 1536),
             _ => (99, 100, 1536),
         };
+        let blocks = match number {
+            75 | 86 | 87 | 88 => 16,
+            89 | 101 | 110 | 120.. => 24,
+            _ => 32,
+        };
         Limits {
             compute_capability: (number / 10, number % 10),
             max_shared: 48 * KIB,
             max_shared_optin: optin * KIB,
             shared_per_multiprocessor: shared * KIB,
             threads_per_multiprocessor: threads,
+            blocks_per_multiprocessor: blocks,
+            reserved_shared: if number >= 80 { KIB } else { 0 },
             max_threads: 1024,
             max_block: [1024, 1024, 64],
             max_grid: [i32::MAX as u32, 65535, 65535],

@@ -1,12 +1,12 @@
-//! Bytes that know whether they were written, and the map of addresses.
+//! Words that know which of their bits were written, and the windows of the address spaces.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::syntax::types::Space;
 
 /// Four bytes in the low half, and in the high half a mask of the bits that were written.
 ///
-/// It is atomic because blocks on several threads may write to the same word.
+/// It is atomic because blocks on several threads read the same parameters.
 #[derive(Default)]
 #[repr(transparent)]
 pub(crate) struct Cell(AtomicU64);
@@ -34,11 +34,6 @@ impl Word {
 }
 
 impl Cell {
-    pub(crate) fn unwritten(count: usize) -> Box<[Cell]> {
-        // SAFETY: zero is a valid atomic integer. This way, pages that nothing uses cost nothing.
-        unsafe { Box::new_zeroed_slice(count).assume_init() }
-    }
-
     #[inline(always)]
     pub(crate) fn get(&self) -> Word {
         Word(self.0.load(Relaxed))
@@ -49,19 +44,65 @@ impl Cell {
         self.0.store(word.0, Relaxed);
     }
 
+    #[inline(always)]
+    fn merge(&self, word: Word, mask: u32) -> bool {
+        let old = self.get().0;
+        let change = (old ^ word.0) & (u64::from(mask) | u64::from(mask) << 32);
+        self.set(Word(old ^ change));
+        change != 0
+    }
+}
+
+/// The words of an allocation or a variable.
+#[derive(Clone, Copy)]
+pub(crate) enum Words<'m> {
+    Cells(&'m [Cell]),
+    /// Global memory, whose values lie as the host expects them.
+    Written(&'m [AtomicU32]),
+    /// The same, with a mask of the written bits of each word.
+    Tracked(&'m [AtomicU32], &'m [AtomicU32]),
+}
+
+impl Words<'_> {
+    #[inline(always)]
+    pub(crate) fn get(self, index: usize) -> Word {
+        match self {
+            Self::Cells(cells) => cells[index].get(),
+            Self::Written(values) => Word::new(values[index].load(Relaxed), 0),
+            Self::Tracked(values, written) => {
+                Word::new(values[index].load(Relaxed), !written[index].load(Relaxed))
+            }
+        }
+    }
+
     /// Sets the bits of `mask`, and tells whether that changed any. Unless `alone`, other threads
     /// may be setting the other bits.
     #[inline(always)]
-    pub(crate) fn merge(&self, word: Word, mask: u32, alone: bool) -> bool {
-        let old = self.get().0;
-        let change = (old ^ word.0) & (u64::from(mask) | u64::from(mask) << 32);
-        if alone || mask == u32::MAX {
-            self.set(Word(old ^ change));
-        } else {
-            let mask = u64::from(mask) | u64::from(mask) << 32;
-            _ = self.0.try_update(Relaxed, Relaxed, |old| Some(old & !mask | word.0 & mask));
+    pub(crate) fn merge(self, index: usize, word: Word, mask: u32, alone: bool) -> bool {
+        let merge = |words: &[AtomicU32], new: u32| {
+            let change = (words[index].load(Relaxed) ^ new) & mask;
+            if alone || mask == u32::MAX {
+                words[index].store(words[index].load(Relaxed) & !mask | new & mask, Relaxed);
+            } else {
+                words[index].update(Relaxed, Relaxed, |old| old & !mask | new & mask);
+            }
+            change != 0
+        };
+        match self {
+            Self::Cells(cells) => cells[index].merge(word, mask),
+            Self::Written(values) => merge(values, word.value()),
+            Self::Tracked(values, written) => {
+                merge(values, word.value()) | merge(written, !word.unknown())
+            }
         }
-        change != 0
+    }
+
+    /// Tells these words from any others that exist meanwhile.
+    pub(crate) fn identity(self) -> usize {
+        match self {
+            Self::Cells(cells) => cells.as_ptr().addr(),
+            Self::Written(values) | Self::Tracked(values, _) => values.as_ptr().addr(),
+        }
     }
 }
 
@@ -84,68 +125,3 @@ pub(crate) const fn window(space: Space) -> Option<u32> {
 
 /// The address of the first function of a module. Others follow at steps of 16.
 pub(crate) const FUNCTIONS: u64 = 0x3400_0000 << 32;
-
-/// Each allocation lies in the middle of its own 128 GiB, above any address of the host.
-const GLOBAL: u64 = 1 << 62;
-const SLOT_BITS: u32 = 37;
-
-pub(crate) struct Allocation {
-    pub(crate) name: String,
-    /// The address of the first cell, whose low half is zero.
-    pub(crate) base: u64,
-    pub(crate) skew: usize,
-    pub(crate) size: usize,
-    pub(crate) constant: bool,
-    /// Gone once it is freed.
-    pub(crate) cells: Option<Box<[Cell]>>,
-}
-
-impl Allocation {
-    pub(crate) fn address(&self) -> u64 {
-        self.base + self.skew as u64
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Global(Vec<Allocation>);
-
-impl Global {
-    pub(crate) fn allocate(&mut self, name: &str, size: usize, skew: usize) -> &mut Allocation {
-        let (slot, skew) = (self.0.len(), skew % 256);
-        self.0.push(Allocation {
-            name: name.to_owned(),
-            base: GLOBAL + ((2 * slot as u64 + 1) << (SLOT_BITS - 1)),
-            skew,
-            size,
-            constant: false,
-            cells: Some(Cell::unwritten(size.saturating_add(skew).div_ceil(4))),
-        });
-        &mut self.0[slot]
-    }
-
-    fn slot(address: u64) -> usize {
-        (address.wrapping_sub(GLOBAL) >> SLOT_BITS) as usize
-    }
-
-    /// The allocation that an address is in, or near.
-    #[inline]
-    pub(crate) fn near(&self, address: u64) -> Option<&Allocation> {
-        self.0.get(Self::slot(address))
-    }
-
-    pub(crate) fn near_mut(&mut self, address: u64) -> Option<&mut Allocation> {
-        self.0.get_mut(Self::slot(address))
-    }
-
-    /// Where an address is, in words.
-    pub(crate) fn describe(&self, address: u64) -> String {
-        match self.near(address) {
-            Some(near) => {
-                let freed = if near.cells.is_none() { ", which was freed" } else { "" };
-                let offset = address.wrapping_sub(near.address()) as i64;
-                format!("offset {offset} of `{}` ({} bytes{freed})", near.name, near.size)
-            }
-            None => format!("address {address:#x}, which is not in the device's global memory"),
-        }
-    }
-}

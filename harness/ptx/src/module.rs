@@ -69,6 +69,11 @@ impl Module {
         &self.source.outline.target
     }
 
+    /// Whether it has a function or a variable of this name.
+    pub fn defines(&self, mangled: &str) -> bool {
+        self.source.outline.symbols.contains_key(mangled)
+    }
+
     pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
         self.kernels.iter()
     }

@@ -149,6 +149,22 @@ impl Workspace<'_> {
         environment
     }
 
+    /// What to add to that, so that the cell's kernels run on one emulated card. With none, there is
+    /// no GPU.
+    pub(crate) fn emulated_gpu(&self, card: Option<&Arch>) -> Environment {
+        let mut environment = self.toolchain.with_card(card);
+        let variables = [
+            ("KERNEL_MATRIX_DEVICE_CODE", text(&self.kept())),
+            ("KERNEL_MATRIX_GPU_THREADS", self.pool.size.to_string()),
+            // So that each tensor has bounds of its own.
+            ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1".to_owned()),
+        ];
+        if card.is_some() {
+            environment.extend(variables.map(|(name, value)| (name.to_owned(), value)));
+        }
+        environment
+    }
+
     pub(crate) fn requests_at_once(&self) -> usize {
         REQUESTS_AT_ONCE.max(2 * self.pool.size)
     }

@@ -26,6 +26,7 @@ use super::{
     record::{self, CompileProvenance},
     scope, server,
     shim::{self, Reply, Request},
+    static_runtime,
 };
 use crate::{
     cell::{Findings, IntegrityGuard, Workspace, build_systems, python},
@@ -297,7 +298,7 @@ impl<'a> Builder<'a> {
             }
             let stage = if command.source().is_some() { Stage::Compile } else { Stage::Link };
             (workspace.store.observer)(Event::Entered { cell: &workspace.id, stage });
-            if command.action == Action::Compile {
+            if command.source().is_some() {
                 (self.options.instrument)(command)?;
             }
             let cached =
@@ -309,7 +310,7 @@ impl<'a> Builder<'a> {
                 && !reaches_outside(workspace, command)
                 && !command.matches(regex!(r"(^|,)(@|-T|--script|-+specs)"));
             Ok((
-                executor.run(command)?,
+                static_runtime::run(executor, command)?,
                 CompileProvenance { is_closed, ..CompileProvenance::default() },
             ))
         })

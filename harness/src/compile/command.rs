@@ -1,6 +1,7 @@
 //! One call of a compiler, whose arguments are parsed once.
 
 use std::{
+    collections::BTreeSet,
     env,
     path::{Path, PathBuf},
 };
@@ -133,6 +134,12 @@ impl CompilerCommand {
 
     pub(super) fn makes_object(&self) -> bool {
         self.has(&["-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"])
+    }
+
+    /// Whether nvcc could keep its intermediate files in one folder, where it names them by source.
+    pub(crate) fn can_keep_files(&self) -> bool {
+        let stems = BTreeSet::from_iter(self.sources.iter().map(|source| source.file_stem()));
+        stems.len() == self.sources.len()
     }
 
     pub(crate) fn has(&self, names: &[&str]) -> bool {

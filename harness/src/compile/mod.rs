@@ -17,6 +17,7 @@ mod record;
 mod scope;
 mod server;
 pub(crate) mod shim;
+mod static_runtime;
 
 pub use self::scope::Scope;
 pub(crate) use self::{

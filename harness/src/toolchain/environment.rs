@@ -5,10 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kernel_matrix_cells::{Axis, Platform};
+use kernel_matrix_cells::{Arch, Axis, Platform};
+use kernel_matrix_numerics::emulated_gpu;
 
 use super::{Toolchain, needs, stand_ins, torch};
-use crate::sys::{files::text, process::shell_line};
+use crate::sys::{
+    files::{self, text},
+    process::shell_line,
+};
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
@@ -25,6 +29,8 @@ impl Toolchain {
             (stand_ins::CARDS, self.cards.clone()),
         ];
         variables.extend(self.torch_build.clone().map(|build| (torch::BUILD, build)));
+        let library = self.emulated_gpu.iter().map(|folder| folder.join(emulated_gpu::NAME));
+        variables.extend(library.map(|file| ("KERNEL_MATRIX_GPU", text(&file))));
         let nvtx = self.libraries.iter().find(|(name, _)| *name == needs::NVTX);
         variables.extend(nvtx.map(|(_, root)| ("NVTOOLSEXT_PATH", text(root))));
         match &self.gpu {
@@ -45,6 +51,27 @@ impl Toolchain {
             }
         }
         variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    /// What to add to that for a process whose kernels are to run, on one card or on none.
+    pub(crate) fn with_card(&self, card: Option<&Arch>) -> Environment {
+        let card = card.map(|arch| arch.to_string().replace("+PTX", ""));
+        let mut variables = vec![(stand_ins::CARDS, card.unwrap_or_default())];
+        // A run path may lead to a real runtime, but not if one of its name is there already.
+        let libraries = self.stand_ins.iter().flat_map(|root| files::entries(&root.join("lib")));
+        let runtimes = libraries.filter(|(name, _)| name.starts_with("libcudart.so."));
+        let runtimes = Vec::from_iter(runtimes.map(|(_, file)| text(&file)));
+        if !runtimes.is_empty() {
+            variables.push(("LD_PRELOAD", runtimes.join(":")));
+            variables.push(("ASAN_OPTIONS", "verify_asan_link_order=0".to_owned()));
+        }
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    /// The archive that leads to the emulated GPU in place of `libcudart_static.a`.
+    pub(crate) fn static_runtime(&self) -> Option<PathBuf> {
+        let archive = self.stand_ins.as_ref()?.join(stand_ins::STATIC_RUNTIME);
+        archive.exists().then_some(archive)
     }
 
     fn search_paths(&self) -> [(&'static str, Vec<PathBuf>); 8] {
@@ -90,6 +117,7 @@ impl Toolchain {
     fn loader_folders(&self) -> Vec<PathBuf> {
         let mut folders = vec![self.gcc.runtime()];
         folders.extend(self.stand_ins.iter().chain(&self.packages).map(|root| root.join("lib")));
+        folders.extend(self.emulated_gpu.clone());
         if self.derived_torch {
             folders.extend(self.torch.iter().map(|torch| torch.root.join(torch::CUDA_LIBRARIES)));
         }

@@ -66,6 +66,8 @@ pub(crate) struct Toolchain {
     /// The build that PyTorch is presented as, where its wheel is another.
     torch_build: Option<String>,
     stand_ins: Option<PathBuf>,
+    /// The folder of the library to which those lead.
+    emulated_gpu: Option<PathBuf>,
     /// The architectures of the cell's cards, with commas between them.
     cards: String,
     tools: Vec<(Tool, PathBuf)>,
@@ -155,6 +157,10 @@ impl Toolchain {
             requirements: requirements::ensure(store, python, &needs.requires)?,
             torch_requirements: torch_requirements.transpose()?,
             torch_build: None,
+            emulated_gpu: stand_ins
+                .is_some()
+                .then(|| stand_ins::ensure_emulated_gpu(store))
+                .transpose()?,
             cards: Vec::from_iter(cards).join(",").replace("+PTX", ""),
             python_version: cell.python.clone(),
             python: root,
@@ -265,6 +271,7 @@ impl Toolchain {
         add("requires", self.requirements.as_ref());
         add("torch-requires", self.torch_requirements.as_ref());
         add("stand-ins", self.stand_ins.as_ref());
+        add("emulated-gpu", self.emulated_gpu.as_ref());
         add("meson", self.meson.as_ref());
         add("packages", self.packages.as_ref());
         self.tools.iter().for_each(|(tool, root)| add(tool.name(), Some(root)));

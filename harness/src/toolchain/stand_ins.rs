@@ -1,5 +1,5 @@
-//! What a cell loads in place of NVIDIA's libraries: a runtime and a driver that report the cell's
-//! cards, and stubs of all the others.
+//! What a cell loads in place of NVIDIA's libraries: a runtime and a driver that lead to the
+//! emulated GPU, and stubs of all the others.
 //!
 //! One library of each name serves the whole process, so it has both the symbols that PyTorch needs
 //! and those that the toolkit offers to an extension.
@@ -10,11 +10,13 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Command,
+    sync::LazyLock,
 };
 
 use anyhow::{Context, Result};
 use fs_err as fs;
 use kernel_matrix_cells::Version;
+use kernel_matrix_numerics::emulated_gpu;
 use lazy_regex::{regex, regex_captures, regex_is_match};
 
 use super::{Gpu, Torch, cuda, gcc::Gcc};
@@ -27,15 +29,29 @@ use crate::{
     },
 };
 
-const SOURCES: [(&str, &str); 4] = [
-    ("cards.h", include_str!("../../stand_ins/cards.h")),
-    ("driver.c", include_str!("../../stand_ins/driver.c")),
-    ("runtime.c", include_str!("../../stand_ins/runtime.c")),
+const SOURCES: [(&str, &str); 3] = [
+    ("emulator.h", include_str!("../../stand_ins/emulator.h")),
+    ("forward.c", include_str!("../../stand_ins/forward.c")),
     ("stub.c", include_str!("../../stand_ins/stub.c")),
 ];
+/// Alone in its folder, so that a link may search that first.
+pub(super) const STATIC_RUNTIME: &str = "static/libcudart_static.a";
 const DRIVER: &str = "libcuda.so.1";
 /// The variable that lists the cards.
 pub(super) const CARDS: &str = "KERNEL_MATRIX_CARDS";
+
+/// A folder with the emulated GPU's library.
+pub(super) fn ensure_emulated_gpu(store: &Store) -> Result<PathBuf> {
+    static DIGEST: LazyLock<String> = LazyLock::new(|| files::sha256(emulated_gpu::BYTES));
+    store.ensure(&Recipe {
+        name: "emulated-gpu".to_owned(),
+        basis: vec![DIGEST.clone()],
+        sources: Vec::new(),
+        finish: &|staging: &Staging<'_>| {
+            files::create(&staging.root.join(emulated_gpu::NAME), emulated_gpu::BYTES)
+        },
+    })
+}
 
 /// A folder with `lib` for the loader, and `link` for what a linker finds on a machine with a card.
 pub(super) fn ensure(
@@ -174,21 +190,19 @@ impl Stubs {
         fs::create_dir_all(staging.root.join("lib"))?;
         run(gcc, scratch, &["-c", "-fPIC", "stub.c"])?;
         for (soname, exports) in &self.0 {
-            let source = match stem(soname) {
-                "cuda" => "driver.c",
-                "cudart" => "runtime.c",
-                _ => "stub.o",
-            };
+            let is_forwarded = ["cuda", "cudart"].contains(&stem(soname));
+            let source = if is_forwarded { "forward.c" } else { "stub.o" };
             let fits = |release: &&&Version| soname.ends_with(&format!(".{}", release.major()));
             let release = releases.iter().find(fits).or(releases.first());
             let number = release.map_or(0, |release| cuda::number(release));
-            fs::write(scratch.join("exports.s"), assembly(exports, source == "stub.o")?)?;
+            fs::write(scratch.join("exports.s"), assembly(exports, is_forwarded, false)?)?;
             fs::write(scratch.join("versions"), version_script(exports))?;
             let output = files::text(&staging.root.join("lib").join(soname));
             let (define, name) =
                 (format!("-DCUDA_VERSION={number}"), format!("-Wl,-soname,{soname}"));
             let mut arguments = vec!["-shared", "-fPIC", "-s", &define, &name, "-o", &output];
             arguments.extend([source, "exports.s", "-Wl,-Bsymbolic,--as-needed", "-ldl"]);
+            arguments.extend((soname == DRIVER).then_some("-DDRIVER"));
             // Most have their soname for a version, and a script cannot spell every soname.
             let versions = BTreeSet::from_iter(exports.values().flat_map(|one| &one.version));
             if versions.iter().any(|version| *version != soname) {
@@ -197,19 +211,46 @@ impl Stubs {
                 arguments.push("-Wl,--default-symver");
             }
             run(gcc, scratch, &arguments).with_context(|| format!("cannot make {soname}"))?;
+            if stem(soname) == "cudart" && release == releases.first() {
+                archive(gcc, staging, exports, &define)?;
+            }
         }
         Ok(())
     }
 }
 
-/// Weak definitions that lead to `refuse`, with their own name as its argument if `named`.
-fn assembly(exports: &BTreeMap<String, Export>, named: bool) -> Result<String> {
+/// Makes [`STATIC_RUNTIME`]. As with the real one, a library that links it exports none of it.
+fn archive(
+    gcc: &Gcc,
+    staging: &Staging<'_>,
+    exports: &BTreeMap<String, Export>,
+    define: &str,
+) -> Result<()> {
+    let (scratch, archive) = (staging.scratch, staging.root.join(STATIC_RUNTIME));
+    fs::write(scratch.join("exports.s"), assembly(exports, true, true)?)?;
+    let flags = ["-r", "-nostdlib", "-fPIC", "-fvisibility=hidden", define, "-o", "runtime.o"];
+    run(gcc, scratch, &[&flags[..], &["forward.c", "exports.s"]].concat())?;
+    fs::create_dir_all(archive.parent().unwrap_or(staging.root))?;
+    let mut ar = Command::new(gcc.programs().join("ar"));
+    ar.env_clear().arg("rcsD").arg(archive).arg(scratch.join("runtime.o"));
+    process::run(&mut ar, HELPER_LIMIT)?.checked().map(drop)
+}
+
+/// Weak definitions that lead to `forward.c`, or else to `stub.c` with their own name for argument.
+fn assembly(
+    exports: &BTreeMap<String, Export>,
+    is_forwarded: bool,
+    is_hidden: bool,
+) -> Result<String> {
     let mut text = String::from(".section .note.GNU-stack,\"\",@progbits\n");
     for (name, export) in exports {
         if matches!(name.as_str(), "_init" | "_fini" | "_end" | "_edata" | "__bss_start") {
             continue;
         }
         writeln!(text, ".weak {name}")?;
+        if is_hidden {
+            writeln!(text, ".hidden {name}")?;
+        }
         if let Some(bytes) = export.data_bytes {
             let bytes = bytes.max(8);
             writeln!(text, ".bss\n.type {name},@object\n.size {name},{bytes}")?;
@@ -217,10 +258,11 @@ fn assembly(exports: &BTreeMap<String, Export>, named: bool) -> Result<String> {
             continue;
         }
         writeln!(text, ".text\n.type {name},@function\n{name}:")?;
-        if named {
-            writeln!(text, "lea 1f(%rip),%rdi\njmp refuse\n1: .asciz \"{name}\"")?;
+        if is_forwarded {
+            writeln!(text, "lea 1f(%rip),%r11\njmp kernel_matrix_enter")?;
+            writeln!(text, ".data\n.balign 8\n1: .quad 0\n.asciz \"{name}\"")?;
         } else {
-            writeln!(text, "jmp refuse")?;
+            writeln!(text, "lea 1f(%rip),%rdi\njmp kernel_matrix_refuse\n1: .asciz \"{name}\"")?;
         }
     }
     Ok(text)

@@ -5,9 +5,10 @@ use toml::Table;
 use crate::repository;
 
 /// The crates' folders, from the bottom. Those of one layer know nothing of each other.
-const LAYERS: [&[&str]; 6] = [
+const LAYERS: [&[&str]; 7] = [
     &["tensors"],
     &["kernels", "harness/ptx", "harness/scan", "matrix"],
+    &["harness/gpu"],
     &["harness/numerics"],
     &["harness"],
     &["reports"],

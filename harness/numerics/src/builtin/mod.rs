@@ -27,8 +27,8 @@ pub fn cases() -> Vec<(String, String)> {
 
 /// Runs every case through `library`, and emits one outcome a case in the order of [`cases`].
 ///
-/// For the `ptx` executor, the library is linked with [`STAND_IN`](crate::STAND_IN), and `ptx`
-/// names the PTX of its sources for one architecture.
+/// For the `ptx` executor, the library leaves the runtime's functions undefined, and `ptx` names
+/// the PTX of its sources for one architecture, as nvcc kept it beside their fat binaries.
 ///
 /// The library's code runs in this process and may crash it, so call this in a child. The library
 /// stays loaded afterwards.
@@ -73,10 +73,10 @@ fn load(
         Err(verdict) => return Ok(Err(verdict.clone())),
     };
     Ok(match Library::load(path) {
-        Ok(library) => device.connect(&library, ptx).map(|()| library).map_err(Verdict::not_run),
-        // The same objects link with the real runtime, so it is the stand-in that lacks it.
+        Ok(library) => device.connect(ptx).map(|()| library).map_err(Verdict::not_run),
+        // The same objects link with the real runtime, so it is the emulated GPU that lacks it.
         Err(LoadError::UndefinedSymbol(name)) if executor == Executor::Ptx => {
-            Err(Verdict::not_run(format!("the stand-in CUDA runtime has no `{name}`")))
+            Err(Verdict::not_run(format!("the emulated GPU has no `{name}`")))
         }
         Err(LoadError::UndefinedSymbol(name)) => {
             Err(Verdict::fail(format!("the library does not load: undefined symbol: {name}")))

@@ -13,7 +13,7 @@ use std::{
 
 use kernel_matrix_cells::results::Executor;
 
-use crate::{case_tables::Image, guarded::Guarded, library::Library, verdict::Stop};
+use crate::{case_tables::Image, guarded::Guarded, verdict::Stop};
 
 pub(crate) trait Device {
     fn name(&self) -> &str;
@@ -21,7 +21,7 @@ pub(crate) trait Device {
     fn stream(&self) -> Stream;
 
     /// Prepares to run the launchers of a library, whose sources were compiled to `ptx`.
-    fn connect(&mut self, _library: &Library, _ptx: &[PathBuf]) -> Result<(), String> {
+    fn connect(&mut self, _ptx: &[PathBuf]) -> Result<(), String> {
         Ok(())
     }
 
@@ -84,7 +84,7 @@ pub(crate) enum Stream {
 pub(crate) fn open(executor: Executor) -> Result<Box<dyn Device>, String> {
     match executor {
         Executor::Cpu => Ok(Box::new(cpu::Cpu::default())),
-        Executor::Ptx => Ok(Box::new(ptx::Ptx::open())),
+        Executor::Ptx => Ok(Box::new(ptx::Ptx::open()?)),
         Executor::Cuda => Ok(Box::new(cuda::Cuda::open()?)),
         #[cfg(feature = "hip")]
         Executor::Hip => Ok(Box::new(hip::Hip::open()?)),

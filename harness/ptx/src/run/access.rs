@@ -11,7 +11,7 @@ use super::undefined::{Origin, Taint};
 use super::warp::{Step, Warp};
 use crate::code::{Access, Order};
 use crate::lanes::{self, Row, each, vectorised};
-use crate::memory::{Word, low_bits};
+use crate::memory::{Word, Words, low_bits};
 use crate::syntax::types::Space;
 
 impl Warp {
@@ -21,15 +21,25 @@ impl Warp {
     }
 }
 
+/// Repeats a loop for each kind of memory, so that the kind is looked at once and not in each lane.
+macro_rules! by_kind {
+    ($words:expr, |$name:ident| $work:expr) => {
+        match $words {
+            $name @ Words::Cells(_) => $work,
+            $name @ Words::Written(_) => $work,
+            $name @ Words::Tracked(..) => $work,
+        }
+    };
+}
+
 vectorised! {
     /// Reads a word of every lane, or `size` bytes if that is less, and its unwritten bits.
     /// Tells whether there are any.
     pub(super) fn gather(span: &Span<'_>, word: usize, size: u32, values: &mut Row, unknown: &mut Row) -> bool {
-        let cells = &span.cells[word * span.stride..];
         let mut words = [Word::new(0, 0); 32];
-        for lane in 0..32 {
-            words[lane] = cells[span.offsets[lane] as usize / 4].get();
-        }
+        by_kind!(span.cells, |cells| for (found, &offset) in words.iter_mut().zip(span.offsets) {
+            *found = cells.get(word * span.stride + offset as usize / 4);
+        });
         let (bits, mut any) = (low_bits(size), 0);
         for lane in 0..32 {
             let shift = (span.offsets[lane] & 3) << 3;
@@ -50,22 +60,21 @@ pub(super) fn scatter(
     unknown: &Row,
     alone: bool,
 ) -> u32 {
-    let (cells, mut changed) = (&span.cells[word * span.stride..], 0);
+    let (first, mut changed) = (word * span.stride, 0);
     if size >= 4 {
-        for lane in each(span.mask) {
-            let (cell, new) =
-                (&cells[span.offsets[lane] as usize / 4], Word::new(values[lane], unknown[lane]));
-            changed |= u32::from(cell.get() != new) << lane;
-            cell.set(new);
-        }
+        by_kind!(span.cells, |cells| for lane in each(span.mask) {
+            let (index, new) =
+                (first + span.offsets[lane] as usize / 4, Word::new(values[lane], unknown[lane]));
+            changed |= u32::from(cells.merge(index, new, u32::MAX, true)) << lane;
+        });
         return changed;
     }
-    let (bits, alone) = (low_bits(size), alone || span.space != Space::Global);
+    let bits = low_bits(size);
     for lane in each(span.mask) {
-        let (cell, shift) =
-            (&cells[span.offsets[lane] as usize / 4], (span.offsets[lane] & 3) << 3);
+        let (index, shift) =
+            (first + span.offsets[lane] as usize / 4, (span.offsets[lane] & 3) << 3);
         let new = Word::new(values[lane] << shift, unknown[lane] << shift);
-        changed |= u32::from(cell.merge(new, bits << shift, alone)) << lane;
+        changed |= u32::from(span.cells.merge(index, new, bits << shift, alone)) << lane;
     }
     changed
 }

@@ -6,7 +6,7 @@ use super::frame::Frame;
 use super::warp::Step;
 use crate::code::{Access, Local};
 use crate::lanes::{self, BIT, Row, vectorised};
-use crate::memory::{Cell, window};
+use crate::memory::{Cell, Words, window};
 use crate::syntax::types::Space;
 use crate::{FaultKind, Stop};
 
@@ -47,7 +47,7 @@ impl Addresses<'_> {
 
 /// An allocation or a variable.
 struct Area<'m> {
-    cells: &'m [Cell],
+    cells: Words<'m>,
     space: Space,
     address: u64,
     size: usize,
@@ -57,7 +57,7 @@ struct Area<'m> {
 
 /// The lanes of an access that are within one area.
 pub(super) struct Span<'m> {
-    pub(super) cells: &'m [Cell],
+    pub(super) cells: Words<'m>,
     pub(super) space: Space,
     pub(super) mask: u32,
     /// The first byte of each lane in `cells`. Those of other lanes are within bounds too.
@@ -168,21 +168,34 @@ impl<'a> Block<'a> {
             Space::Shared => {
                 let index = region_of(address as u32);
                 let (region, address) = (self.grid.shared.get(index)?, in_window(of_region(index)));
-                Area { cells: self.shared, space, address, size: region.size, start: region.start }
+                Area {
+                    cells: Words::Cells(self.shared),
+                    space,
+                    address,
+                    size: region.size,
+                    start: region.start,
+                }
             }
             Space::Local => {
                 let (frame, local, low) = self.local(stack, address as u32)?;
                 let (size, start) = (local.size as usize, 4 * local.word as usize);
-                Area { cells: &stack.storage[frame], space, address: in_window(low), size, start }
+                Area {
+                    cells: Words::Cells(&stack.storage[frame]),
+                    space,
+                    address: in_window(low),
+                    size,
+                    start,
+                }
             }
             Space::Param => {
-                let (cells, size) = (&self.grid.parameters, self.grid.parameter_bytes);
+                let (cells, size) =
+                    (Words::Cells(&self.grid.parameters), self.grid.parameter_bytes);
                 Area { cells, space, address: in_window(0), size, start: 0 }
             }
             _ => {
                 let near = self.grid.global.near(address)?;
                 let space = if near.constant { Space::Const } else { Space::Global };
-                let (cells, address) = (near.cells.as_ref()?, near.address());
+                let (cells, address) = (near.storage.as_ref()?.words(), near.address());
                 Area { cells, space, address, size: near.size, start: near.skew }
             }
         })

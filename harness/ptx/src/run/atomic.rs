@@ -31,11 +31,10 @@ impl Block<'_> {
                 let second = if uses == Uses::Compares { second } else { &[] };
                 for lane in each(span.mask) {
                     let offset = span.offsets[lane] as usize + index * element as usize;
-                    let (cell, shift) =
-                        (|word| &span.cells[offset / 4 + word * span.stride], offset % 4 * 8);
+                    let (cell, shift) = (|word| offset / 4 + word * span.stride, offset % 4 * 8);
                     let (mut old, mut unknown) = (0, 0);
                     for word in 0..words {
-                        let content = cell(word).get();
+                        let content = span.cells.get(cell(word));
                         olds[index * words + word][lane] = content.value() >> shift & bits;
                         old |= u64::from(content.value() >> shift & bits) << (32 * word);
                         unknown |= content.unknown() >> shift & bits;
@@ -60,7 +59,7 @@ impl Block<'_> {
                     );
                     for word in 0..words {
                         let new = Word::new(((new >> (32 * word)) as u32) << shift, 0);
-                        changed |= cell(word).merge(new, bits << shift, true);
+                        changed |= span.cells.merge(cell(word), new, bits << shift, true);
                     }
                 }
             }

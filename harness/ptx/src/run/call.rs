@@ -133,8 +133,9 @@ impl<'a> Block<'a> {
     /// The C string at an address in global memory, as far as it is within bounds.
     fn string(&self, address: u64) -> String {
         let bytes = self.grid.global.near(address).and_then(|near| {
-            let (cells, start) = (near.cells.as_ref()?, address.checked_sub(near.base)? as usize);
-            let byte = |at: usize| (cells[at / 4].get().value() >> (at % 4 * 8)) as u8;
+            let (cells, start) =
+                (near.storage.as_ref()?.words(), address.checked_sub(near.base)? as usize);
+            let byte = |at: usize| (cells.get(at / 4).value() >> (at % 4 * 8)) as u8;
             Some(
                 (start..near.skew + near.size)
                     .map(byte)

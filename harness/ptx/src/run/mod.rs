@@ -20,7 +20,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use self::block::{Block, Workspace};
-use crate::memory::{Cell, Global, Word};
+use crate::global::Global;
+use crate::memory::{Cell, Word};
 use crate::module::Source;
 use crate::{Fault, FaultKind, Kernel, Launch, Limits, Module, Stats, Stop};
 
@@ -64,6 +65,23 @@ struct Region<'a> {
     start: usize,
 }
 
+impl Module {
+    /// The kernel of this name, unless a device would refuse to launch it so.
+    pub fn accepts(&self, name: &str, launch: &Launch) -> Result<&Kernel, Fault> {
+        let refused = |why| {
+            Fault::new(
+                FaultKind::LaunchRefused,
+                format!("a device refuses to launch `{name}`: {why}"),
+            )
+        };
+        let kernel =
+            self.kernel(name).ok_or_else(|| refused("there is no such kernel".to_owned()))?;
+        check(kernel, launch, &launch.limits.unwrap_or_else(|| Limits::of(self.target())))
+            .map_err(refused)?;
+        Ok(kernel)
+    }
+}
+
 pub(crate) fn launch(
     module: &Module,
     name: &str,
@@ -71,14 +89,10 @@ pub(crate) fn launch(
     global: &Global,
     variables: &[u64],
     budget: u64,
+    host_threads: usize,
 ) -> Result<Stats, Stop> {
     static LAUNCHES: AtomicU64 = AtomicU64::new(1);
-    let refused = |why| {
-        Fault::new(FaultKind::LaunchRefused, format!("a device refuses to launch `{name}`: {why}"))
-    };
-    let kernel =
-        module.kernel(name).ok_or_else(|| refused("there is no such kernel".to_owned()))?;
-    check(kernel, launch, &Limits::of(module.target())).map_err(refused)?;
+    let kernel = module.accepts(name, launch)?;
     let needs = kernel.needs();
     if needs.shared.len() >= address::MAX_REGIONS {
         return Err(Stop::Unsupported(format!("{} shared variables", needs.shared.len())));
@@ -114,9 +128,9 @@ pub(crate) fn launch(
     let left =
         grid.blocks.min(grid.stopped.load(Relaxed)).saturating_sub(grid.next_block.load(Relaxed));
     if left > 0 {
-        rayon::in_place_scope(|scope| {
-            for _ in 1..left.min(rayon::current_num_threads() as u64) {
-                scope.spawn(|_| grid.work(false, u64::MAX));
+        std::thread::scope(|scope| {
+            for _ in 1..left.min(host_threads as u64) {
+                scope.spawn(|| grid.work(false, u64::MAX));
             }
             grid.work(false, u64::MAX);
         });

@@ -181,5 +181,5 @@ impl Order {
 }
 
 fn location(span: &Span<'_>, lane: usize) -> usize {
-    span.cells.as_ptr().addr() + span.offsets[lane] as usize
+    span.cells.identity() + span.offsets[lane] as usize
 }

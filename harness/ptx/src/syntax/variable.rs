@@ -16,6 +16,8 @@ pub(crate) struct Variable {
     pub(crate) align: usize,
     /// Defined elsewhere. In shared memory, that makes it the launch's dynamic part.
     pub(crate) external: bool,
+    /// `__managed__`, so that the host reaches it too.
+    pub(crate) managed: bool,
     /// Its first bytes; the rest are zero.
     pub(crate) initial: Vec<u8>,
     pub(crate) pointers: Vec<Pointer>,
@@ -35,6 +37,7 @@ impl Variable {
     /// Parses what follows the state space, up to the comma or the semicolon.
     pub(crate) fn parse(lexer: &mut Lexer<'_>, space: Space) -> Parsed<Self> {
         let (mut ty, mut align, mut width, mut pointer, mut opaque) = (None, None, 1, false, false);
+        let mut managed = false;
         while let Some(directive) = lexer.directive() {
             match directive {
                 // After `.ptr`, the alignment is that of what it points to.
@@ -44,7 +47,10 @@ impl Variable {
                 "v2" => width = 2,
                 "v4" => width = 4,
                 "b128" => (ty, width) = (Some(Type::B64), 2),
-                "attribute" => lexer.skip_to(b')'),
+                "attribute" => {
+                    managed |= lexer.mark(b'(') && lexer.directive() == Some("managed");
+                    lexer.skip_to(b')');
+                }
                 "texref" | "samplerref" | "surfref" => (ty, opaque) = (Some(Type::B64), true),
                 other => ty = Type::named(other).or(ty),
             }
@@ -70,6 +76,7 @@ impl Variable {
             size: size as usize,
             align: align as usize,
             external: opaque,
+            managed,
             initial: Vec::new(),
             pointers: Vec::new(),
         };

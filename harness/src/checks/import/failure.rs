@@ -83,7 +83,7 @@ impl Failure {
 
     /// Whether it asked more of a GPU, or of NVIDIA's libraries, than the stand-ins give.
     fn needs_gpu(&self) -> bool {
-        regex_is_match!(r"(?m)^kernel-matrix: .*(stub|stand-in)", &self.output)
+        regex_is_match!(r"(?m)^kernel-matrix: (not emulated|the stand-in)", &self.output)
             || regex_is_match!(
                 r"(?i)kernel-matrix's|(CUDA|HIP)( driver| runtime)? error|\b(cuda|hip)Error[A-Z]|CUDA_ERROR_|CU[A-Z]+_STATUS_|no (CUDA|HIP|NVIDIA)[ -](capable|device|GPU|driver)|driver version is insufficient|version `lib(cu|nv)\S+' not found",
                 &self.summary()
@@ -282,7 +282,7 @@ mod tests {
         let blame = |failure: Failure| (failure.is_machines(), failure.needs_gpu());
         assert_eq!(blame(crash(Signal::SEGV, "")), (false, false));
         assert_eq!(blame(crash(Signal::KILL, "")), (true, false));
-        let stub = "kernel-matrix: cublasCreate_v2 was called, and is only a stub\n";
+        let stub = "kernel-matrix: not emulated: cublasCreate_v2\n";
         assert_eq!(blame(crash(Signal::ABORT, stub)), (false, true));
         let old = "OSError: /lib/libc.so.6: version `GLIBC_2.38' not found (required by k.so)";
         assert_eq!(blame(Failure::saying(old.into())), (true, false));

@@ -5,17 +5,11 @@ use std::{borrow::Cow, fmt, io::Read};
 
 use kernel_matrix_cells::Arch;
 use kernel_matrix_numerics::code_object::bundle_entries;
+use kernel_matrix_ptx::fat_binary::{self as nvidia, Code, Image, MAGIC as NVIDIA_MAGIC, number};
 use kernel_matrix_scan::contains;
 use lazy_regex::regex_captures;
 use object::{LittleEndian, Object, ObjectSymbol, read::elf::ElfFile64};
 
-const NVIDIA_MAGIC: &[u8] = &0xBA55_ED50_u32.to_le_bytes();
-const PTX: u64 = 1;
-const CUBIN: u64 = 2;
-/// The flags of an image.
-const LZ4: u64 = 0x2000;
-const ZSTD: u64 = 0x8000;
-const SUFFIXES: [(u64, &str); 2] = [(0x10_0000, "a"), (0x20_0000, "f")];
 /// Marks a kernel's symbol in a cubin.
 const STO_CUDA_ENTRY: u8 = 0x10;
 /// Fat binaries start at multiples of this, with padding between them.
@@ -26,7 +20,7 @@ const LARGEST_IMAGE: u64 = 1 << 31;
 /// What an image was made for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Target {
-    Nvidia { number: u32, suffix: &'static str, is_ptx: bool },
+    Nvidia(nvidia::Target),
     Amd(String),
 }
 
@@ -40,13 +34,8 @@ impl Target {
     /// Whether it runs on a card of that architecture, whose own suffix changes nothing.
     pub(super) fn runs_on(&self, card: &Arch) -> bool {
         match (self, card) {
-            (Self::Nvidia { number, suffix, is_ptx }, Arch::Nvidia { major, minor, .. }) => {
-                let card = major * 10 + minor;
-                match *suffix {
-                    "a" => *number == card,
-                    "" if *is_ptx => *number <= card,
-                    _ => *number <= card && number / 10 == *major,
-                }
+            (Self::Nvidia(target), Arch::Nvidia { major, minor, .. }) => {
+                target.runs_on(major * 10 + minor)
             }
             (Self::Amd(target), Arch::Amd(card)) => {
                 // `gfx10-3-generic` serves gfx1030 to gfx1036, and SPIR-V is compiled for any card.
@@ -66,8 +55,9 @@ impl Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Nvidia { number, suffix, is_ptx: true } => write!(f, "compute_{number}{suffix}"),
-            Self::Nvidia { number, suffix, is_ptx: false } => write!(f, "sm_{number}{suffix}"),
+            Self::Nvidia(nvidia::Target { number, suffix, is_ptx }) => {
+                write!(f, "{}_{number}{suffix}", if *is_ptx { "compute" } else { "sm" })
+            }
             Self::Amd(name) => f.write_str(name),
         }
     }
@@ -85,7 +75,7 @@ impl FatBinary {
             section.chunks(ALIGNMENT).position(|word| word.iter().any(|b| *b != 0))
         {
             let bytes = &section[start * ALIGNMENT..];
-            let read = if bytes.starts_with(NVIDIA_MAGIC) { Self::nvidia } else { Self::amd };
+            let read = if bytes.starts_with(&NVIDIA_MAGIC) { Self::nvidia } else { Self::amd };
             let (one, length) = read(bytes)?;
             all.push(one);
             section = bytes.get(length.max(1).next_multiple_of(ALIGNMENT)..).unwrap_or_default();
@@ -95,26 +85,14 @@ impl FatBinary {
 
     /// The one that `bytes` start with, and its length.
     fn nvidia(bytes: &[u8]) -> Option<(Self, usize)> {
-        let (mut images, length) = body(bytes, number::<2>(bytes, 6)?, number::<8>(bytes, 8)?)?;
         let mut fat = Self { targets: Vec::new(), has_kernels: false };
-        while !images.is_empty() {
-            let (kind, flags) = (number::<2>(images, 0)?, number::<8>(images, 40)?);
-            let (code, end) = body(images, number::<4>(images, 4)?, number::<8>(images, 8)?)?;
-            if kind == PTX || kind == CUBIN {
-                let suffix = SUFFIXES.iter().find(|(flag, _)| flags & flag != 0);
-                fat.targets.push(Target::Nvidia {
-                    number: number::<4>(images, 28)? as u32,
-                    suffix: suffix.map_or("", |(_, suffix)| suffix),
-                    is_ptx: kind == PTX,
-                });
-                if !fat.has_kernels {
-                    fat.has_kernels =
-                        has_nvidia_kernel(kind, &unpack_nvidia(images, code, flags)?)?;
-                }
+        for Image { target, code } in nvidia::images(bytes)? {
+            fat.targets.push(Target::Nvidia(target));
+            if !fat.has_kernels {
+                fat.has_kernels = has_nvidia_kernel(target, &unpack_nvidia(code)?)?;
             }
-            images = &images[end..];
         }
-        Some((fat, length))
+        Some((fat, nvidia::length(bytes)?))
     }
 
     fn amd(bytes: &[u8]) -> Option<(Self, usize)> {
@@ -148,39 +126,24 @@ impl FatBinary {
     }
 }
 
-/// The little-endian number of `N` bytes at an offset.
-fn number<const N: usize>(bytes: &[u8], at: usize) -> Option<u64> {
-    let mut word = [0; 8];
-    word[..N].copy_from_slice(bytes.get(at..at + N)?);
-    Some(u64::from_le_bytes(word))
-}
-
-/// What follows a header, and where that ends.
-fn body(bytes: &[u8], header: u64, size: u64) -> Option<(&[u8], usize)> {
-    let end = header.checked_add(size)? as usize;
-    if header == 0 { None } else { Some((bytes.get(header as usize..end)?, end)) }
-}
-
 fn read_all(reader: impl Read) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(LARGEST_IMAGE).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
-fn unpack_nvidia<'a>(header: &[u8], code: &'a [u8], flags: u64) -> Option<Cow<'a, [u8]>> {
-    if flags & (LZ4 | ZSTD) == 0 {
-        return Some(code.into());
-    }
-    let packed = code.get(..number::<4>(header, 16)? as usize)?;
-    if flags & ZSTD != 0 {
-        return Some(read_all(zstd::Decoder::new(packed).ok()?)?.into());
-    }
-    let size = number::<8>(header, 56)?.min(LARGEST_IMAGE) as usize;
-    Some(lz4_flex::block::decompress(packed, size).ok()?.into())
+fn unpack_nvidia(code: Code<'_>) -> Option<Cow<'_, [u8]>> {
+    Some(match code {
+        Code::Plain(code) => code.into(),
+        Code::Zstd(packed) => read_all(zstd::Decoder::new(packed).ok()?)?.into(),
+        Code::Lz4(packed, size) => {
+            lz4_flex::block::decompress(packed, size.min(LARGEST_IMAGE) as usize).ok()?.into()
+        }
+    })
 }
 
-fn has_nvidia_kernel(kind: u64, code: &[u8]) -> Option<bool> {
-    if kind == PTX {
+fn has_nvidia_kernel(target: nvidia::Target, code: &[u8]) -> Option<bool> {
+    if target.is_ptx {
         return Some(contains(code, b".entry"));
     }
     // The reader needs its tables aligned, and a section's bytes may lie anywhere.
@@ -197,7 +160,8 @@ mod tests {
 
     #[test]
     fn an_image_runs_on_the_cards_that_its_vendor_says() {
-        let nvidia = |number, suffix, is_ptx| Target::Nvidia { number, suffix, is_ptx };
+        let nvidia =
+            |number, suffix, is_ptx| Target::Nvidia(nvidia::Target { number, suffix, is_ptx });
         let amd = |name: &str| Target::Amd(name.to_owned());
         for (target, runs, does_not) in [
             (nvidia(86, "", false), "sm_86 sm_89", "sm_80 sm_90 gfx942"),
@@ -219,7 +183,9 @@ mod tests {
     #[test]
     fn padding_holds_nothing_and_other_bytes_are_not_guessed_at() {
         assert_eq!(FatBinary::all_in(&[0; 100]).map(|all| all.len()), Some(0));
-        for bytes in [&b"something else"[..], &[NVIDIA_MAGIC, &[0; 12]].concat(), b"CCOB\x03\0"] {
+        for bytes in
+            [&b"something else"[..], &[&NVIDIA_MAGIC[..], &[0; 12]].concat(), b"CCOB\x03\0"]
+        {
             assert!(FatBinary::all_in(bytes).is_none());
         }
     }

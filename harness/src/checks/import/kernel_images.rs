@@ -92,7 +92,7 @@ impl Code {
 
     fn lacking(&self, card: &Arch) -> Vec<&FatBinary> {
         let is_usable_ptx = |target: &Target| {
-            matches!(target, Target::Nvidia { is_ptx: true, .. }) && target.runs_on(card)
+            matches!(target, Target::Nvidia(image) if image.is_ptx) && target.runs_on(card)
         };
         let can_relink = !self.relocatable.is_empty()
             && self.relocatable.iter().all(|fat| fat.targets.iter().any(is_usable_ptx));
@@ -117,7 +117,7 @@ fn keep_compiled(builder: &Builder<'_>, all: &mut [Code]) {
         named.extend(names.map(|name| name.as_str().to_owned()));
     }
     let is_named = |target: &Target| match target {
-        Target::Nvidia { number, .. } => named.contains(&number.to_string()),
+        Target::Nvidia(image) => named.contains(&image.number.to_string()),
         Target::Amd(name) => named.contains(name),
     };
     let is_compiled = |fat: &FatBinary| fat.targets.iter().all(is_named);

@@ -1,13 +1,9 @@
 //! The cases of a subject that implements the built-in kernels' C ABI.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result};
 use kernel_matrix_cells::{NumericsSettings, results::Executor};
-use kernel_matrix_numerics::STAND_IN;
 
 use super::{
     CaseRun,
@@ -17,10 +13,7 @@ use super::{
 use crate::{
     checks::numerics::runner::Suite,
     compile::CompilerCommand,
-    sys::{
-        files::{self, text},
-        stop::Stop,
-    },
+    sys::{files::text, stop::Stop},
 };
 
 /// A library stands alone, so that a bundle needs nothing of its cell.
@@ -54,22 +47,23 @@ impl CaseRun<'_> {
                 for (arch, file) in own.flat_map(|unit| &unit.ptx) {
                     ptx.entry(arch).or_default().push(file.clone());
                 }
-                links.push((Executor::Ptx, self.stand_in_library(&gpu.root, objects.clone())?));
+                // It leaves the runtime's functions undefined, for the emulated GPU's to serve.
+                links.push((Executor::Ptx, self.library(objects.clone(), "ptx.so", &[])));
             } else {
                 flags.push("-lamdhip64");
             }
             links.push((executor, self.library(objects, "device.so", &flags)));
         }
-        let (stand_in, real): (Vec<_>, Vec<_>) =
+        let (emulated, real): (Vec<_>, Vec<_>) =
             links.iter().partition(|(on, _)| *on == Executor::Ptx);
         let real: Vec<_> = real.iter().map(|(_, link)| link.command.clone()).collect();
         self.builder
             .run_commands(&real, self.findings)
             .inspect_err(|_| self.findings.stopped_at = None)?;
-        for (_, link) in stand_in {
+        for (_, link) in emulated {
             // Its objects have just linked with the real runtime, so they are not at fault.
             let built = self.builder.run_helper(&link.command, self.findings);
-            built.context("the stand-in CUDA runtime could not be built")?;
+            built.context("the library for the emulated GPU could not be linked")?;
             if ptx.is_empty() {
                 return Err(Stop::Error(
                     "nvcc wrote no PTX for the sources in `device`".to_owned(),
@@ -107,14 +101,6 @@ impl CaseRun<'_> {
             Ok(text(&unit.with_context(why)?.object))
         };
         sources.iter().map(object).collect()
-    }
-
-    /// It may leave symbols undefined: one that the stand-in lacks is then named as it loads.
-    fn stand_in_library(&self, toolkit: &Path, objects: Vec<String>) -> Result<Link> {
-        let source = self.workspace.folder.join("stand_in.c");
-        files::create(&source, STAND_IN)?;
-        let include = format!("-I{}", text(&toolkit.join("include")));
-        Ok(self.library(objects, "ptx.so", &["-fPIC", &include, "-x", "c", &text(&source)]))
     }
 
     fn library(&self, objects: Vec<String>, name: &str, flags: &[&str]) -> Link {

@@ -1,6 +1,9 @@
 //! The device code that the build's own commands made, kept from being thrown away.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow};
 use fs_err as fs;
@@ -39,13 +42,19 @@ pub(crate) fn keep_device_code(
         return Ok(());
     }
     let mut flags = Vec::new();
-    if snapshots_code(workspace) {
+    if snapshots_code(workspace) && !command.links() {
         flags.push("--resource-usage".to_owned());
     }
-    if command.source().is_some_and(|source| is_executed(workspace, source)) {
+    let is_case = |source| !command.links() && is_executed(workspace, source);
+    if (workspace.runs_kernels || command.source().is_some_and(is_case)) && command.can_keep_files()
+    {
         let folder = kept(workspace, command);
         files::clear(&folder)?;
         flags.extend(["--keep".to_owned(), "--keep-dir".to_owned(), text(&folder)]);
+        if let (true, Some(output)) = (command.has(&["-fatbin", "--fatbin"]), command.output()) {
+            let name = command.source().and_then(Path::file_name).unwrap_or_default();
+            files::symlink(output, &folder.join(name).with_extension("fatbin"))?;
+        }
         // nvcc warns about it beside -G, which gives lines too.
         if !command.has(&["-G", "--device-debug"]) {
             flags.push("-lineinfo".to_owned());
@@ -88,6 +97,30 @@ pub(super) fn read(workspace: &Workspace<'_>, records: &[Record]) -> Result<Vec<
         units.push(unit);
     }
     Ok(units)
+}
+
+/// The symbol of each kernel that the build compiled, with the name of its source.
+pub(crate) fn kernels(
+    workspace: &Workspace<'_>,
+    records: &[Record],
+) -> Result<BTreeSet<(String, String)>> {
+    let mut kernels = BTreeSet::new();
+    for command in records.iter().filter(|record| record.succeeded()).map(|record| &record.command)
+    {
+        let Some(source) = command.source() else { continue };
+        let kept = files::entries(&kept(workspace, command)).into_iter();
+        for (_, file) in kept.filter(|(name, _)| name.ends_with(".ptx")) {
+            // The executor need not be able to read the rest of it.
+            let text = String::from_utf8_lossy(&fs::read(file)?).into_owned();
+            let entries = text.lines().filter(|line| line.starts_with('.'));
+            let symbols =
+                entries.filter_map(|line| line.split_once(".entry ")?.1.split('(').next());
+            kernels.extend(
+                symbols.map(|symbol| (symbol.trim().to_owned(), workspace.paths.name(source))),
+            );
+        }
+    }
+    Ok(kernels)
 }
 
 /// Whether a file that was compiled is this one of the project.

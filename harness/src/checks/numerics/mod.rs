@@ -1,7 +1,7 @@
 //! The numerics stage: the cell's own code runs the cases, in child processes.
 
 mod builtin;
-mod device_code;
+pub(crate) mod device_code;
 mod own;
 mod resources;
 pub(crate) mod runner;

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use kernel_matrix_numerics::STAND_IN;
-
 use crate::{
     answers::{ANSWERS, FORMAT, NVCC, answers},
     project::Project,
@@ -14,10 +12,9 @@ fn the_executor_gives_the_gpus_answers() {
     let project = Project::copy_of("../kernels");
     let folders = project.run("toolchains install --cuda 13.0 --gcc 13").exits(0).stdout;
     let (cuda, gcc) = folders.trim().split_once('\n').unwrap();
-    project.write("stand_in.c", STAND_IN);
     project.shell(&format!(
         "PATH='{cuda}/bin:{gcc}/programs':$PATH; {NVCC} --keep -c */*.cu; \
-         g++ -shared -fPIC -I'{cuda}/include' -o lib.so *.o -x c stand_in.c"
+         g++ -shared -o lib.so *.o"
     ));
     let ptx = project.shell("printf -- '--ptx %s ' *.ptx");
     project.run(&format!("run-cases ptx lib.so snapshots outcomes {ptx}")).exits(0);

@@ -90,7 +90,7 @@ impl Case {
         let mut launch = self.launch.clone();
         let mut address = 0;
         for (index, (name, bytes)) in [("in", &input), ("out", &output)].into_iter().enumerate() {
-            address = device.allocate(name, bytes.len(), 0);
+            address = device.allocate(name.to_owned(), bytes.len(), 0);
             device.write(address, bytes)?;
             launch.arguments.insert(index, address.to_le_bytes().into());
         }

@@ -1,0 +1,116 @@
+//! What the harness's own code asks: the stand-in libraries, PyTorch's layer, the plugin of pytest
+//! and the runner of cases.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use crate::abi::{Address, Handle, In, Out};
+use crate::card::Card;
+use crate::gpu::{LAST_ERROR, driver, lock};
+use crate::status::Status;
+use crate::stream::NON_BLOCKING;
+
+/// Where the host can reach these bytes of the device, or null if they are not all in one allocation.
+#[unsafe(no_mangle)]
+extern "C" fn km_host_view(address: Address, count: usize) -> *mut u8 {
+    lock().memory.device.view(address, count).unwrap_or(ptr::null_mut())
+}
+
+/// Tells of a write through such a view.
+#[unsafe(no_mangle)]
+extern "C" fn km_written(address: Address, count: usize) {
+    _ = lock().memory.device.mark_written(address, count);
+}
+
+/// The offset of the first of these bytes that nothing wrote, or else `count`.
+#[unsafe(no_mangle)]
+extern "C" fn km_first_unwritten(address: Address, count: usize) -> usize {
+    lock().memory.device.first_unwritten(address, count).unwrap_or(count)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn km_captures() -> i32 {
+    lock().captures.len() as i32
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn km_memory(used: Out<usize>, peak: Out<usize>, resets_peak: i32) {
+    let memory = &mut lock().memory;
+    if resets_peak != 0 {
+        memory.peak = memory.used;
+    }
+    used.offer(memory.used);
+    peak.offer(memory.peak);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn km_not_emulated(what: In<c_char>) -> Status {
+    driver(|gpu| Err(gpu.log.lack(&what.text()?)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn km_fault(message: In<c_char>) -> Status {
+    driver(|gpu| message.text().map(|message| gpu.log.fault(&message)))
+}
+
+/// Has `observer` called, with no lock held, by each call that has logged a fault or a lack.
+#[unsafe(no_mangle)]
+extern "C" fn km_observe(observer: Option<extern "C" fn()>) {
+    lock().log.observer = observer;
+}
+
+/// Forgets the errors and the unfinished captures of a test that has ended.
+#[unsafe(no_mangle)]
+extern "C" fn km_reset() {
+    let mut gpu = lock();
+    (gpu.sticky, gpu.log.first_stop) = (None, None);
+    LAST_ERROR.set(Status::SUCCESS);
+    for graph in Vec::from_iter(gpu.captures.keys().copied()) {
+        gpu.close_capture(graph, false);
+    }
+}
+
+/// The log's first line of a fault or a lack since the reset, as far as there is room. It returns
+/// the line's length, which is zero if there is none.
+#[unsafe(no_mangle)]
+extern "C" fn km_first_stop(line: Out<u8>, room: usize) -> usize {
+    let gpu = lock();
+    let first = gpu.log.first_stop.as_deref().unwrap_or_default().as_bytes();
+    _ = line.set_all(&first[..first.len().min(room)]);
+    first.len()
+}
+
+/// Some code was compiled with `--default-stream per-thread`.
+#[unsafe(no_mangle)]
+extern "C" fn km_per_thread_default() {
+    lock().has_per_thread_default = true;
+}
+
+/// Makes the GPU one card of this architecture, for cases. All work has to go to the stream that
+/// this gives.
+#[unsafe(no_mangle)]
+extern "C" fn km_serve_cases(architecture: In<c_char>, stream: Out<Handle>) -> Status {
+    driver(|gpu| {
+        gpu.cards = Card::list(&architecture.text()?);
+        gpu.log.is_quiet = true;
+        let only = gpu.only_stream.unwrap_or_else(|| gpu.new_stream(NON_BLOCKING, 0));
+        stream.set(*gpu.only_stream.insert(only))
+    })
+}
+
+/// Adds a folder in which nvcc has kept fat binaries and their PTX.
+#[unsafe(no_mangle)]
+extern "C" fn km_add_device_code(folder: In<c_char>) -> Status {
+    driver(|gpu| folder.text().map(|folder| gpu.code.folders.push(folder.into())))
+}
+
+/// Memory that faults call by a name, `skew` bytes past a multiple of 256.
+#[unsafe(no_mangle)]
+extern "C" fn km_allocate(
+    result: Out<Address>,
+    name: In<c_char>,
+    size: usize,
+    skew: usize,
+) -> Status {
+    driver(|gpu| result.set(gpu.allocate(name.text()?, size, skew)?))
+}

@@ -1,0 +1,309 @@
+//! Launches, and what can be asked about a kernel.
+
+use std::cell::RefCell;
+
+use kernel_matrix_ptx::{Launch, Limits};
+
+use super::hints;
+use crate::abi::{Dim3, Handle, In, Out};
+use crate::card::MULTIPROCESSORS;
+use crate::gpu::{Gpu, runtime};
+use crate::status::{Outcome, Status};
+use crate::work::Work;
+
+/// `cudaFuncAttribute`
+const MAX_DYNAMIC_SHARED: i32 = 8;
+/// PTX has no limit on registers. This many let a multiprocessor hold all its threads.
+const REGISTERS: i32 = 32;
+
+thread_local! {
+    /// What stands between `<<<` and `>>>`. An argument may itself launch a kernel.
+    static CONFIGURATIONS: RefCell<Vec<(Shape, Handle)>> = const { RefCell::new(Vec::new()) };
+}
+
+hints! { cudaFuncSetCacheConfig cudaFuncSetSharedMemConfig }
+
+/// A pointer to each argument.
+pub(super) type Arguments = In<In<u8>>;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Shape {
+    pub(super) grid: Dim3,
+    pub(super) block: Dim3,
+    pub(super) shared: usize,
+}
+
+/// `cudaLaunchConfig_t`
+#[repr(C)]
+struct Configuration {
+    shape: Shape,
+    stream: Handle,
+    attributes: In<Attribute>,
+    count: u32,
+}
+
+/// `cudaLaunchAttribute`
+#[repr(C)]
+struct Attribute {
+    id: i32,
+    padding: i32,
+    value: [u32; 16],
+}
+
+/// `cudaFuncAttributes`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Attributes {
+    pub(super) shared: usize,
+    constant: usize,
+    local: usize,
+    pub(super) max_threads: i32,
+    pub(super) registers: i32,
+    pub(super) ptx_version: i32,
+    pub(super) binary_version: i32,
+    cache_mode: i32,
+    pub(super) max_dynamic_shared: i32,
+    carveout: i32,
+    rest: [i32; 22],
+}
+
+/// A launch that a card would accept, with a copy of its arguments.
+pub(super) fn prepare(
+    gpu: &mut Gpu,
+    function: Handle,
+    shape: Shape,
+    arguments: &Arguments,
+) -> Outcome<Work> {
+    gpu.ready()?;
+    let (module, name) = gpu.kernel(function)?;
+    let kernel = module.kernel(&name).ok_or(Status::INVALID_FUNCTION)?;
+    let given = arguments.all(kernel.parameters().len())?.iter().zip(kernel.parameters());
+    let launch = Launch {
+        grid: shape.grid.0,
+        block: shape.block.0,
+        dynamic_shared: shape.shared,
+        max_dynamic_shared: gpu.code.symbols[&function].max_dynamic_shared,
+        arguments: given
+            .map(|(bytes, one)| Ok(bytes.all(one.size)?.to_vec()))
+            .collect::<Outcome<_>>()?,
+        limits: Some(gpu.current_card()?.limits),
+    };
+    if let Err(fault) = module.accepts(&name, &launch) {
+        gpu.log.executors_fault(&fault, &name);
+        return Err(Status::INVALID_VALUE);
+    }
+    Ok(Work::Kernel { module, name, launch })
+}
+
+pub(super) fn launch(
+    gpu: &mut Gpu,
+    function: Handle,
+    shape: Shape,
+    arguments: &Arguments,
+    stream: Handle,
+) -> Outcome {
+    let work = prepare(gpu, function, shape, arguments)?;
+    gpu.submit(stream, work, "a launch")
+}
+
+/// Its blocks have to fit on the card all at once. That may be so on a larger card.
+pub(super) fn require_resident(gpu: &mut Gpu, function: Handle, shape: Shape) -> Outcome {
+    let count = |size: Dim3| size.0.into_iter().fold(1, u32::saturating_mul);
+    let most = MULTIPROCESSORS * occupancy(gpu, function, count(shape.block) as i32, shape.shared)?;
+    if count(shape.grid) <= most {
+        return Ok(());
+    }
+    let blocks = count(shape.grid);
+    gpu.log.lack(&format!("a cooperative launch of {blocks} blocks, where this card holds {most}"));
+    Err(Status::COOPERATIVE_TOO_LARGE)
+}
+
+pub(super) fn attributes(gpu: &mut Gpu, function: Handle) -> Outcome<Attributes> {
+    gpu.ready()?;
+    let (module, name) = gpu.kernel(function)?;
+    let kernel = module.kernel(&name).ok_or(Status::INVALID_FUNCTION)?;
+    let (card, shared) = (gpu.current_card()?, kernel.static_shared());
+    let (major, minor) = Limits::of(module.target()).compute_capability;
+    let allowed = gpu.code.symbols[&function].max_dynamic_shared;
+    Ok(Attributes {
+        shared,
+        max_threads: kernel.max_threads() as i32,
+        registers: REGISTERS,
+        ptx_version: (10 * major + minor) as i32,
+        binary_version: card.number() as i32,
+        max_dynamic_shared: allowed.unwrap_or(card.limits.max_shared.saturating_sub(shared)) as i32,
+        carveout: -1,
+        ..Attributes::default()
+    })
+}
+
+pub(super) fn set_attribute(gpu: &mut Gpu, function: Handle, which: i32, value: i32) -> Outcome {
+    let fixed = attributes(gpu, function)?.shared;
+    match which {
+        MAX_DYNAMIC_SHARED => {
+            let most = gpu.current_card()?.limits.max_shared_optin.saturating_sub(fixed);
+            let bytes = usize::try_from(value).ok().filter(|bytes| *bytes <= most);
+            let symbol = gpu.code.symbols.get_mut(&function).ok_or(Status::INVALID_FUNCTION)?;
+            symbol.max_dynamic_shared = Some(bytes.ok_or(Status::INVALID_VALUE)?);
+            Ok(())
+        }
+        // The carve-out, and what allows or places clusters.
+        9 | 14 | 15 => Ok(()),
+        11..=13 => Err(gpu.log.lack("clusters")),
+        _ => Err(Status::INVALID_VALUE),
+    }
+}
+
+pub(super) fn occupancy(
+    gpu: &mut Gpu,
+    function: Handle,
+    threads: i32,
+    dynamic: usize,
+) -> Outcome<u32> {
+    let kernel = attributes(gpu, function)?;
+    if threads <= 0 {
+        return Err(Status::INVALID_VALUE);
+    } else if threads > kernel.max_threads || dynamic > kernel.max_dynamic_shared as usize {
+        return Ok(0);
+    }
+    Ok(gpu.current_card()?.occupancy(threads as u32, kernel.shared + dynamic))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaPushCallConfiguration(
+    grid: Dim3,
+    block: Dim3,
+    shared: usize,
+    stream: Handle,
+) -> u32 {
+    CONFIGURATIONS.with_borrow_mut(|stack| stack.push((Shape { grid, block, shared }, stream)));
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaPopCallConfiguration(
+    grid: Out<Dim3>,
+    block: Out<Dim3>,
+    shared: Out<usize>,
+    stream: Out<Handle>,
+) -> Status {
+    runtime(|_| {
+        let (shape, given) =
+            CONFIGURATIONS.with_borrow_mut(Vec::pop).ok_or(Status::MISSING_CONFIGURATION)?;
+        grid.set(shape.grid).and(block.set(shape.block)).and(shared.set(shape.shared))?;
+        stream.set(given)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaLaunchKernel(
+    function: Handle,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Arguments,
+    shared: usize,
+    stream: Handle,
+) -> Status {
+    runtime(|gpu| launch(gpu, function, Shape { grid, block, shared }, &arguments, stream))
+}
+
+/// From CUDA 13, `<<<>>>` goes through this and `__cudaGetKernel`.
+#[unsafe(no_mangle)]
+extern "C" fn __cudaLaunchKernel(
+    function: Handle,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Arguments,
+    shared: usize,
+    stream: Handle,
+) -> Status {
+    cudaLaunchKernel(function, grid, block, arguments, shared, stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaGetKernel(kernel: Out<Handle>, function: Handle) -> Status {
+    runtime(|_| kernel.set(function))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaGetKernel(kernel: Out<Handle>, function: Handle) -> Status {
+    runtime(|gpu| gpu.kernel(function).and_then(|_| kernel.set(function)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaGetFuncBySymbol(result: Out<Handle>, function: Handle) -> Status {
+    cudaGetKernel(result, function)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaLaunchCooperativeKernel(
+    function: Handle,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Arguments,
+    shared: usize,
+    stream: Handle,
+) -> Status {
+    runtime(|gpu| {
+        let shape = Shape { grid, block, shared };
+        require_resident(gpu, function, shape)?;
+        launch(gpu, function, shape, &arguments, stream)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaLaunchKernelExC(
+    configuration: In<Configuration>,
+    function: Handle,
+    arguments: Arguments,
+) -> Status {
+    runtime(|gpu| {
+        let &Configuration { shape, stream, ref attributes, count } = configuration.get()?;
+        for Attribute { id, value, .. } in attributes.all(count as usize)? {
+            match id {
+                2 if value[0] != 0 => require_resident(gpu, function, shape)?,
+                4 if value[..3] != [1; 3] => return Err(gpu.log.lack("clusters")),
+                // These allow or hint at something, and one launch after the other is among the outcomes.
+                0..=6 | 8..=11 | 14 => {}
+                _ => return Err(gpu.log.lack(&format!("the launch attribute {id}"))),
+            }
+        }
+        launch(gpu, function, shape, &arguments, stream)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaFuncGetAttributes(result: Out<Attributes>, function: Handle) -> Status {
+    runtime(|gpu| result.set(attributes(gpu, function)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaFuncSetAttribute(function: Handle, which: i32, value: i32) -> Status {
+    runtime(|gpu| set_attribute(gpu, function, which, value))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaKernelSetAttributeForDevice(function: Handle, which: i32, value: i32) -> Status {
+    cudaFuncSetAttribute(function, which, value)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+    blocks: Out<u32>,
+    function: Handle,
+    threads: i32,
+    dynamic: usize,
+) -> Status {
+    runtime(|gpu| blocks.set(occupancy(gpu, function, threads, dynamic)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    blocks: Out<u32>,
+    function: Handle,
+    threads: i32,
+    dynamic: usize,
+) -> Status {
+    cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, dynamic)
+}

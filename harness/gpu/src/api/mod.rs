@@ -1,0 +1,26 @@
+//! The exported functions, with the names and the parameters of CUDA 13.
+//!
+//! Where CUDA 12 has other parameters under the same name, its function ends in `_cuda12`. One that
+//! is not here is logged as a lack by the cell's own library.
+
+mod capture;
+mod control;
+mod copy;
+mod device;
+mod driver;
+mod graph;
+mod launch;
+mod memory;
+mod registration;
+mod stream;
+
+/// Exports functions that have nothing to do here, whatever their parameters.
+macro_rules! hints {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> $crate::status::Status {
+            $crate::gpu::runtime(|gpu| gpu.current_card().map(drop))
+        }
+    )*};
+}
+use hints;

@@ -1,0 +1,238 @@
+//! The kernels and variables that libraries have registered, and the PTX behind them.
+//!
+//! A binary seldom holds PTX. So the harness has nvcc keep each source's PTX beside its fat binary,
+//! and a fat binary that a library registers is looked for among those.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use kernel_matrix_ptx::{Limits, Module, fat_binary};
+
+use crate::abi::{Address, Handle, In};
+use crate::gpu::Gpu;
+use crate::status::{Outcome, Status};
+
+/// Names the folder whose subfolders hold what nvcc kept.
+const DEVICE_CODE: &str = "KERNEL_MATRIX_DEVICE_CODE";
+const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+const WITH_PRELINKED: u32 = 2;
+
+#[derive(Default)]
+pub(crate) struct Code {
+    pub(crate) units: HashMap<Handle, Unit>,
+    /// By the address that stands for each on the host, or by a handle of the driver.
+    pub(crate) symbols: HashMap<Handle, Symbol>,
+    /// More folders of kept files.
+    pub(crate) folders: Vec<PathBuf>,
+}
+
+/// The device code of one source file, or of one device link.
+#[derive(Default)]
+pub(crate) struct Unit {
+    /// The address of its fat binary, or of nvcc's wrapper of that, in the library that registered it.
+    image: usize,
+    /// Its PTX for each architecture that has used it.
+    modules: HashMap<u32, Vec<Module>>,
+    /// Where the host keeps the address of each of its `__managed__` variables.
+    pub(crate) managed: Vec<Handle>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Symbol {
+    pub(crate) unit: Handle,
+    name: Name,
+    pub(crate) max_dynamic_shared: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Name {
+    /// A C string in the unit's library. PyTorch registers tens of thousands, so they are not copied.
+    At(usize),
+    Owned(String),
+}
+
+/// `__fatBinC_Wrapper_t`
+#[repr(C)]
+struct Wrapper {
+    magic: u32,
+    version: u32,
+    data: usize,
+    /// After a device link, the fat binaries that went into it, up to a null.
+    prelinked: usize,
+}
+
+impl Unit {
+    pub(crate) fn registered(image: usize) -> Self {
+        Self { image, ..Self::default() }
+    }
+}
+
+impl Symbol {
+    pub(crate) fn new(unit: Handle, name: Name) -> Self {
+        Self { unit, name, max_dynamic_shared: None }
+    }
+}
+
+impl Gpu {
+    /// The PTX that has a kernel, and the kernel's name there.
+    pub(crate) fn kernel(&mut self, handle: Handle) -> Outcome<(Module, String)> {
+        let (modules, name) = self.find(handle)?.ok_or(Status::INVALID_HANDLE)?;
+        let module = modules.into_iter().find(|module| module.kernel(&name).is_some());
+        Ok((module.ok_or(Status::INVALID_FUNCTION)?, name))
+    }
+
+    /// The address and the size of a variable.
+    pub(crate) fn variable(&mut self, handle: Handle) -> Outcome<(Address, usize)> {
+        let (modules, name) = self.find(handle)?.ok_or(Status::INVALID_SYMBOL)?;
+        let mut found = modules.iter().filter_map(|one| self.memory.device.symbol(one, &name));
+        found.next().ok_or(Status::INVALID_SYMBOL)
+    }
+
+    /// A new unit of PTX text or of a fat binary, which its caller need not keep.
+    ///
+    /// # Safety
+    ///
+    /// `image` must be the address of a whole image, as `cuModuleLoadData` takes it.
+    pub(crate) unsafe fn load_unit(&mut self, image: usize) -> Outcome<Handle> {
+        let card = self.current_card()?.number();
+        // SAFETY: the caller vouches for it, and any image is longer than this.
+        let start = unsafe { In::<[u8; 4]>::at(image).get().copied() }?;
+        let modules = if [fat_binary::MAGIC, WRAPPER_MAGIC.to_le_bytes()].contains(&start) {
+            // SAFETY: the caller vouches for it.
+            unsafe { self.modules_of(image, card, "a module") }?
+        } else if &start == b"\x7fELF" {
+            return Err(self.log.lack("a cubin, which has no PTX"));
+        } else {
+            // SAFETY: any other image is a C string.
+            vec![self.parse(&unsafe { In::at(image) }.text()?)?]
+        };
+        let handle = self.new_handle();
+        let unit = Unit { modules: [(card, modules)].into(), ..Unit::default() };
+        self.code.units.insert(handle, unit);
+        Ok(handle)
+    }
+
+    fn find(&mut self, handle: Handle) -> Outcome<Option<(Vec<Module>, String)>> {
+        let card = self.current_card()?.number();
+        let Some(symbol) = self.code.symbols.get(&handle) else { return Ok(None) };
+        let (owner, Some(unit)) = (symbol.unit, self.code.units.get(&symbol.unit)) else {
+            return Ok(None);
+        };
+        let name = match &symbol.name {
+            // SAFETY: its library is still loaded, or the unit would be gone.
+            Name::At(address) => unsafe { In::at(*address) }.text()?,
+            Name::Owned(name) => name.clone(),
+        };
+        if let Some(modules) = unit.modules.get(&card) {
+            return Ok(Some((modules.clone(), name)));
+        }
+        // SAFETY: the same.
+        let modules = unsafe { self.modules_of(unit.image, card, &name) }?;
+        let unit = self.code.units.get_mut(&owner).ok_or(Status::UNKNOWN)?;
+        unit.modules.insert(card, modules.clone());
+        Ok(Some((modules, name)))
+    }
+
+    /// The PTX from which the code of `what` for this card was made.
+    ///
+    /// # Safety
+    ///
+    /// `image` must be the address of a fat binary or of its wrapper.
+    unsafe fn modules_of(&mut self, image: usize, card: u32, what: &str) -> Outcome<Vec<Module>> {
+        // SAFETY: the caller vouches for it.
+        let Some(sources) = (unsafe { fat_binaries(image) }) else {
+            return Err(self.log.lack(&format!("PyTorch's own device code, in {what}")));
+        };
+        let (mut modules, mut has_image) = (Vec::new(), false);
+        for source in &sources {
+            let images = fat_binary::images(source).unwrap_or_default();
+            let targets = images.iter().map(|image| image.target);
+            // The driver takes machine code before PTX.
+            let usable = targets.filter(|target| target.runs_on(card));
+            let Some(chosen) = usable.max_by_key(|target| (!target.is_ptx, target.number)) else {
+                continue;
+            };
+            has_image = true;
+            if let Some(text) = self.code.kept_ptx(source, chosen.number) {
+                modules.push(self.parse(&text)?);
+            }
+        }
+        if !has_image {
+            self.log.fault(&format!("launch refused: {what} has no kernel image for sm_{card}"));
+            return Err(Status::NO_KERNEL_IMAGE);
+        }
+        let has_symbol = |module: &Module| module.defines(what);
+        if modules.is_empty() || (sources.len() > 1 && !modules.iter().any(has_symbol)) {
+            return Err(self.log.lack(&format!("{what}, whose PTX this build did not make")));
+        }
+        Ok(modules)
+    }
+
+    fn parse(&mut self, text: &str) -> Outcome<Module> {
+        Module::parse(text)
+            .map_err(|error| self.log.lack(&format!("the PTX executor cannot read {error}")))
+    }
+}
+
+impl Code {
+    /// The newest PTX, of no later architecture than `newest`, that was kept with a fat binary.
+    fn kept_ptx(&self, wanted: &[u8], newest: u32) -> Option<String> {
+        let kept = env::var_os(DEVICE_CODE).map(|folder| entries(folder.as_ref()));
+        let folders = kept.iter().flatten().chain(&self.folders);
+        let is_same = |file: &PathBuf| {
+            file.extension().is_some_and(|end| end == "fatbin")
+                && file.metadata().is_ok_and(|file| file.len() == wanted.len() as u64)
+                && fs::read(file).is_ok_and(|bytes| bytes == wanted)
+        };
+        let found = folders.flat_map(|folder| entries(folder)).find(is_same)?;
+        // `k.ptx`, or `k.compute_80.ptx` where there are several.
+        let stem = found.file_stem()?.to_str()?;
+        let is_its_ptx = |file: &PathBuf| {
+            let rest = file.file_name().and_then(|name| name.to_str()?.strip_prefix(stem));
+            rest.is_some_and(|rest| {
+                rest == ".ptx" || (rest.starts_with(".compute_") && rest.ends_with(".ptx"))
+            })
+        };
+        let texts = entries(found.parent()?).into_iter().filter(is_its_ptx).flat_map(fs::read);
+        let texts = texts.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let numbered = texts.filter_map(|text| {
+            let target = text.lines().find_map(|line| line.strip_prefix(".target"))?;
+            let (major, minor) = Limits::of(target).compute_capability;
+            Some((10 * major + minor, text))
+        });
+        numbered.filter(|(number, _)| *number <= newest).max().map(|(_, text)| text)
+    }
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// The fat binary of each source of an image. There are none in PyTorch's libraries, from which the
+/// store has taken them.
+///
+/// # Safety
+///
+/// `image` must be the address of a fat binary or of its wrapper.
+unsafe fn fat_binaries(image: usize) -> Option<Vec<Vec<u8>>> {
+    // SAFETY: these are nvcc's own structures, and a fat binary's header gives its length.
+    unsafe {
+        let mut starts = vec![image];
+        let wrapper = In::<Wrapper>::at(image);
+        if let Wrapper { magic: WRAPPER_MAGIC, version, data, prelinked } = *wrapper.get().ok()? {
+            starts = vec![data];
+            if version == WITH_PRELINKED && prelinked != 0 {
+                let listed = (prelinked..).step_by(size_of::<usize>());
+                let listed = listed.flat_map(|at| In::<usize>::at(at).get().copied());
+                starts = listed.take_while(|start| *start != 0).collect();
+            }
+        }
+        let whole = |start: usize| {
+            let bytes = In::<u8>::at(start);
+            let length = fat_binary::length(bytes.all(fat_binary::HEADER_BYTES).ok()?)?;
+            Some(bytes.all(length).ok()?.to_vec())
+        };
+        starts.into_iter().map(whole).collect()
+    }
+}

@@ -1,0 +1,131 @@
+//! The state of the process's one emulated GPU, and the frame around every call.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::{env, mem};
+
+use crate::abi::Handle;
+use crate::capture::Capture;
+use crate::card::Card;
+use crate::code::Code;
+use crate::graph::Graph;
+use crate::log::Log;
+use crate::memory::Memory;
+use crate::status::{Outcome, Status};
+use crate::stream::{Event, Stream};
+use crate::work::Work;
+
+/// Lists the cards' architectures, with commas between them. They share one memory.
+const CARDS: &str = "KERNEL_MATRIX_CARDS";
+/// Limits the host's threads that run one launch.
+const THREADS: &str = "KERNEL_MATRIX_GPU_THREADS";
+/// No function of the host has an address this high.
+const FIRST_HANDLE: Handle = 1 << 56;
+
+thread_local! {
+    pub(crate) static LAST_ERROR: Cell<Status> = const { Cell::new(Status::SUCCESS) };
+    pub(crate) static CURRENT_DEVICE: Cell<i32> = const { Cell::new(0) };
+}
+
+#[derive(Default)]
+pub(crate) struct Gpu {
+    pub(crate) cards: Vec<Card>,
+    pub(crate) memory: Memory,
+    pub(crate) code: Code,
+    pub(crate) streams: HashMap<Handle, Stream>,
+    pub(crate) events: HashMap<Handle, Event>,
+    /// By the graph that each is making.
+    pub(crate) captures: HashMap<Handle, Capture>,
+    pub(crate) graphs: HashMap<Handle, Graph>,
+    /// Instantiated graphs.
+    pub(crate) executables: HashMap<Handle, Graph>,
+    pub(crate) log: Log,
+    /// The error of a kernel's fault, which every later piece of work gets too.
+    pub(crate) sticky: Option<Status>,
+    /// Whether a context would exist by now.
+    pub(crate) is_active: bool,
+    pub(crate) flags: u32,
+    pub(crate) limits: HashMap<i32, usize>,
+    /// Whether some code was compiled so that the null stream is the thread's own.
+    pub(crate) has_per_thread_default: bool,
+    /// The one stream that a launcher under test was given, and has to keep to.
+    pub(crate) only_stream: Option<Handle>,
+    /// What the present call has submitted, to be done before it returns.
+    pub(crate) queue: Vec<Work>,
+    handles: usize,
+}
+
+impl Gpu {
+    fn from_environment() -> Self {
+        let cards = env::var(CARDS).unwrap_or_default();
+        let mut gpu = Self { cards: Card::list(&cards), ..Self::default() };
+        if let Some(threads) = env::var(THREADS).ok().and_then(|text| text.parse().ok()) {
+            gpu.memory.device.set_threads(threads);
+        }
+        gpu
+    }
+
+    pub(crate) fn new_handle(&mut self) -> Handle {
+        self.handles += 1;
+        FIRST_HANDLE + 16 * self.handles
+    }
+
+    pub(crate) fn card(&self, ordinal: i32) -> Outcome<&Card> {
+        if self.cards.is_empty() {
+            return Err(Status::NO_DEVICE);
+        }
+        self.cards.get(ordinal as usize).ok_or(Status::INVALID_DEVICE)
+    }
+
+    pub(crate) fn current_card(&self) -> Outcome<&Card> {
+        self.card(CURRENT_DEVICE.get())
+    }
+
+    /// Fails unless there is a card that can take work.
+    pub(crate) fn ready(&mut self) -> Outcome {
+        self.current_card()?;
+        self.is_active = true;
+        self.sticky.map_or(Ok(()), Err)
+    }
+}
+
+pub(crate) fn lock() -> MutexGuard<'static, Gpu> {
+    static GPU: LazyLock<Mutex<Gpu>> = LazyLock::new(|| Mutex::new(Gpu::from_environment()));
+    GPU.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A function of the runtime, whose error the thread remembers.
+pub(crate) fn runtime(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
+    let status = driver(body);
+    if status != Status::SUCCESS {
+        LAST_ERROR.set(status);
+    }
+    status
+}
+
+/// A function of the driver. The work that `body` submits is done before this returns.
+pub(crate) fn driver(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
+    let mut queue = Vec::new();
+    let submitted = step(|gpu| {
+        let outcome = body(gpu);
+        queue = mem::take(&mut gpu.queue);
+        outcome
+    });
+    submitted.and_then(|()| queue.iter().try_for_each(Work::run)).err().unwrap_or(Status::SUCCESS)
+}
+
+/// Holds the lock for `body` alone, since the caller's own code may call back.
+pub(crate) fn step(body: impl FnOnce(&mut Gpu) -> Outcome) -> Outcome {
+    let mut gpu = lock();
+    // A panic is the emulator's fault, and must not pass for a crash of the program.
+    let outcome = catch_unwind(AssertUnwindSafe(|| body(&mut gpu)))
+        .unwrap_or_else(|_| Err(gpu.log.lack("something at which the emulator panicked")));
+    let (has_news, observer) = (mem::take(&mut gpu.log.has_news), gpu.log.observer);
+    drop(gpu);
+    if has_news && let Some(observer) = observer {
+        observer();
+    }
+    outcome
+}

@@ -1,0 +1,20 @@
+//! The emulated GPU, as a shared library with the functions of the CUDA runtime and driver.
+//! `docs/emulator.md` is the manual.
+//!
+//! Nothing links this crate. The build script of `kernel-matrix-numerics` makes the shared library,
+//! which the program carries, and a cell's `libcudart` and `libcuda` forward to it.
+//!
+//! Every function trusts its pointers as far as the real one does.
+
+mod abi;
+mod api;
+mod capture;
+mod card;
+mod code;
+mod gpu;
+mod graph;
+mod log;
+mod memory;
+mod status;
+mod stream;
+mod work;

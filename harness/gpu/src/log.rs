@@ -1,0 +1,78 @@
+//! Tells the harness what happened, in lines with tabs between their fields.
+
+use std::env;
+use std::fs::File;
+use std::io::Write;
+
+use kernel_matrix_ptx::Fault;
+
+use crate::status::Status;
+
+/// Names the file. It is read for each line, so that each test can have its own.
+const LOG: &str = "KERNEL_MATRIX_GPU_LOG";
+
+#[derive(Default)]
+pub(crate) struct Log {
+    /// The fields of the first fault or lack since the last reset.
+    pub(crate) first_stop: Option<String>,
+    /// Whether the process asks for that itself, so that nothing need be printed.
+    pub(crate) is_quiet: bool,
+    /// Whether the present call has logged a fault or a lack.
+    pub(crate) has_news: bool,
+    pub(crate) observer: Option<extern "C" fn()>,
+}
+
+impl Log {
+    pub(crate) fn launch(&self, kernel: &str) {
+        append(&line(&["launch", kernel]));
+    }
+
+    /// A mistake of the program, outside any kernel.
+    pub(crate) fn fault(&mut self, message: &str) {
+        self.stop(&["fault", message, ""], message);
+    }
+
+    pub(crate) fn executors_fault(&mut self, fault: &Fault, kernel: &str) {
+        let message = format!("{}: {}", fault.kind, fault.message);
+        let places = fault.place.iter().flat_map(|place| {
+            [(place.file.clone(), place.line)].into_iter().chain(place.inlined_at.clone())
+        });
+        let places: Vec<_> = places.flat_map(|(file, line)| [file, line.to_string()]).collect();
+        let mut fields = vec!["fault", &message, kernel];
+        fields.extend(places.iter().map(String::as_str));
+        let at = fault.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        self.stop(&fields, &format!("{at}{message}"));
+    }
+
+    /// Something that is not emulated, so that nothing is known of what follows.
+    pub(crate) fn lack(&mut self, what: &str) -> Status {
+        self.stop(&["lack", what], &format!("not emulated: {what}"));
+        Status::NOT_SUPPORTED
+    }
+
+    fn stop(&mut self, fields: &[&str], for_people: &str) {
+        let line = line(fields);
+        if !append(&line) && !self.is_quiet {
+            _ = writeln!(std::io::stderr(), "kernel-matrix: {for_people}");
+        }
+        self.first_stop.get_or_insert(line);
+        self.has_news = true;
+    }
+}
+
+fn line(fields: &[&str]) -> String {
+    let fields = fields.iter().map(|field| field.replace(['\t', '\n', '\r', '\0'], " "));
+    Vec::from_iter(fields).join("\t") + "\n"
+}
+
+/// Whether there is a log.
+fn append(line: &str) -> bool {
+    let Some(path) = env::var_os(LOG) else { return false };
+    let file = File::options().create(true).append(true).open(&path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+        // A fault that went unrecorded would be a false pass.
+        _ = writeln!(std::io::stderr(), "kernel-matrix: cannot write {}: {error}", path.display());
+        std::process::abort();
+    }
+    true
+}

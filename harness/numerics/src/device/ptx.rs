@@ -1,0 +1,189 @@
+//! The emulated GPU as a device for cases.
+
+use std::{
+    ffi::{CString, c_void},
+    fs, mem,
+    ops::Range,
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    ptr,
+};
+
+use kernel_matrix_ptx::Module;
+
+use super::{Device, Download, Launch, Stream};
+use crate::{
+    case_tables::Image,
+    emulated_gpu::{self, Functions, Handle},
+    guarded::{Guarded, Start},
+    verdict::Stop,
+};
+
+/// `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`
+const MAX_DYNAMIC_SHARED: i32 = 8;
+const LONGEST_LINE: usize = 1 << 16;
+
+/// What a file of PTX holds.
+pub struct PtxFile {
+    /// Each kernel's symbol, and the sizes of its parameters.
+    pub kernels: Vec<(String, Vec<usize>)>,
+}
+
+impl PtxFile {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let module = parse(text)?;
+        let kernels = module.kernels().map(|kernel| {
+            (kernel.name().to_owned(), kernel.parameters().iter().map(|p| p.size).collect())
+        });
+        Ok(Self { kernels: kernels.collect() })
+    }
+}
+
+pub(super) struct Ptx {
+    gpu: Functions,
+    stream: Handle,
+    allocations: Vec<Allocation>,
+}
+
+/// The executor knows bounds to the byte, so the guard bands stay on the host.
+struct Allocation {
+    address: u64,
+    bytes: Vec<u8>,
+    array: Range<usize>,
+}
+
+impl Ptx {
+    pub(super) fn open() -> Result<Self, String> {
+        let gpu =
+            emulated_gpu::load().map_err(|why| format!("cannot load the emulated GPU: {why}"))?;
+        Ok(Self { gpu, stream: ptr::null_mut(), allocations: Vec::new() })
+    }
+
+    /// Makes the card one of the architecture that some PTX is for.
+    fn suit(&mut self, ptx: &str) -> Result<(), String> {
+        let card = c_string(parse(ptx)?.target())?;
+        // SAFETY: it takes a C string.
+        unsafe { (self.gpu.serve_cases)(card.as_ptr(), &mut self.stream) };
+        Ok(())
+    }
+
+    /// The first fault or lack since the last call, after which the GPU is as new.
+    fn take_stop(&self) -> Option<Stop> {
+        let mut line = vec![0; LONGEST_LINE];
+        // SAFETY: it fills no more than the room that it is told of.
+        unsafe {
+            let length = (self.gpu.first_stop)(line.as_mut_ptr(), LONGEST_LINE);
+            line.truncate(length);
+            (self.gpu.reset)();
+        }
+        let line = String::from_utf8_lossy(&line);
+        match Vec::from_iter(line.trim_end_matches('\n').split('\t'))[..] {
+            ["lack", what] => Some(Stop::Unsupported(what.to_owned())),
+            ["fault", message, _, ref places @ ..] => {
+                let place = |[file, line]: &[&str; 2]| Some((file.to_string(), line.parse().ok()?));
+                let places = places.as_chunks().0.iter().filter_map(place).collect();
+                Some(Stop::Caught { message: message.to_owned(), places })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Device for Ptx {
+    fn name(&self) -> &str {
+        "the PTX executor"
+    }
+
+    fn stream(&self) -> Stream {
+        Stream::Gpu(self.stream)
+    }
+
+    fn connect(&mut self, ptx: &[PathBuf]) -> Result<(), String> {
+        let first = ptx.first().ok_or("nvcc left no PTX")?;
+        self.suit(&fs::read_to_string(first).map_err(|e| format!("{}: {e}", first.display()))?)?;
+        for file in ptx {
+            let folder = c_string(file.with_file_name(".").as_os_str().as_bytes())?;
+            // SAFETY: it takes a C string.
+            unsafe { (self.gpu.add_device_code)(folder.as_ptr()) };
+        }
+        Ok(())
+    }
+
+    fn upload(&mut self, buffer: &Guarded) -> Result<*mut c_void, String> {
+        let (array, name, mut address) = (buffer.array.clone(), c_string(&*buffer.name)?, 0);
+        // SAFETY: the view has the array's size.
+        unsafe {
+            if (self.gpu.allocate)(&mut address, name.as_ptr(), array.len(), array.start % 256) != 0
+            {
+                return Err(format!("it has no room for `{}`", buffer.name));
+            }
+            if buffer.start == Start::Filled {
+                let view = (self.gpu.view)(address, array.len());
+                ptr::copy(buffer.bytes[array.clone()].as_ptr(), view, array.len());
+                (self.gpu.written)(address, array.len());
+            }
+        }
+        let base = ptr::without_provenance_mut((address as usize).wrapping_sub(array.start));
+        self.allocations.push(Allocation { address, bytes: buffer.bytes.clone(), array });
+        Ok(base)
+    }
+
+    fn launch(&mut self, launch: &Launch<'_>) -> Result<(), Stop> {
+        let Image::Ptx(text) = launch.image else {
+            return Err(Stop::Machine("it was given no PTX".to_owned()));
+        };
+        self.suit(text).map_err(Stop::Unsupported)?;
+        let text = c_string(text.trim_end_matches('\0')).map_err(Stop::Unsupported)?;
+        let symbol = c_string(launch.symbol).map_err(Stop::Unsupported)?;
+        let arguments = Vec::from_iter(launch.arguments.iter().map(Vec::as_ptr));
+        let ([x, y, z], [width, height, depth]) = (launch.grid, launch.block);
+        let (gpu, mut module, mut kernel) = (&self.gpu, ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the texts are C strings, and each argument has its parameter's size.
+        let status = unsafe {
+            (gpu.load_module)(&mut module, text.as_ptr());
+            (gpu.function)(&mut kernel, module, symbol.as_ptr());
+            // If any of these fails, so does the launch, which says why.
+            (gpu.set_attribute)(kernel, MAX_DYNAMIC_SHARED, launch.shared);
+            let (shared, arguments) = (launch.shared, arguments.as_ptr());
+            (gpu.launch)(kernel, x, y, z, width, height, depth, shared, self.stream, arguments, 0)
+        };
+        match (self.take_stop(), status) {
+            (Some(stop), _) => Err(stop),
+            (None, 0) => Ok(()),
+            (None, _) => Err(Stop::Wrong(format!("the launch was refused with error {status}"))),
+        }
+    }
+
+    fn finish(&mut self) -> Result<Vec<Download>, Stop> {
+        let (stop, gpu) = (self.take_stop(), &self.gpu);
+        let download = |Allocation { address, mut bytes, array }| {
+            let count = array.len();
+            // SAFETY: a view that is not null has that many bytes.
+            let first = unsafe {
+                let view = (gpu.view)(address, count);
+                if view.is_null() {
+                    return Err(Stop::Wrong("it freed an array that it was given".to_owned()));
+                }
+                ptr::copy(view, bytes[array].as_mut_ptr(), count);
+                let first = (gpu.first_unwritten)(address, count);
+                (gpu.free)(address);
+                first
+            };
+            Ok(Download { bytes, unwritten: (first < count).then_some(first) })
+        };
+        let contents: Vec<_> = mem::take(&mut self.allocations).into_iter().map(download).collect();
+        stop.map_or_else(|| contents.into_iter().collect(), Err)
+    }
+
+    fn incompatibilities(&self) -> &'static [&'static str] {
+        &[]
+    }
+}
+
+fn parse(text: &str) -> Result<Module, String> {
+    Module::parse(text).map_err(|error| format!("the PTX executor cannot read this PTX: {error}"))
+}
+
+fn c_string(bytes: impl Into<Vec<u8>>) -> Result<CString, String> {
+    CString::new(bytes).map_err(|error| error.to_string())
+}

@@ -1,0 +1,155 @@
+//! Global memory: the allocations, and the map from addresses to them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::iter::repeat_with;
+use std::sync::atomic::AtomicU32;
+
+use crate::memory::Words;
+
+/// Each allocation lies in the middle of its own 64 GiB, above any address of the host. So an
+/// overrun hits nothing, and host code that follows such an address crashes, as it does with a card.
+const GLOBAL: u64 = 1 << 62;
+const SLOT_BITS: u32 = 36;
+/// An address this far past memory of the host still counts as near it.
+const SLACK: u64 = 4096;
+
+pub(crate) struct Allocation {
+    pub(crate) name: Cow<'static, str>,
+    /// The address of the first word.
+    pub(crate) base: u64,
+    pub(crate) skew: usize,
+    pub(crate) size: usize,
+    pub(crate) constant: bool,
+    /// Gone once it is freed.
+    pub(crate) storage: Option<Box<Storage>>,
+}
+
+pub(crate) struct Storage {
+    values: Values,
+    /// The bits that were written, unless all were.
+    pub(crate) written: Option<Box<[AtomicU32]>>,
+}
+
+enum Values {
+    Own(Box<[AtomicU32]>),
+    Hosts(&'static [AtomicU32]),
+}
+
+impl Allocation {
+    pub(crate) fn address(&self) -> u64 {
+        self.base + self.skew as u64
+    }
+}
+
+impl Storage {
+    #[inline(always)]
+    pub(crate) fn values(&self) -> &[AtomicU32] {
+        match &self.values {
+            Values::Own(words) => words,
+            Values::Hosts(words) => words,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn words(&self) -> Words<'_> {
+        match &self.written {
+            Some(written) => Words::Tracked(self.values(), written),
+            None => Words::Written(self.values()),
+        }
+    }
+
+    /// The mask of written bits, which is made if need be. The host's own writes are not seen, so
+    /// its memory has none.
+    pub(crate) fn track(&mut self) -> Option<&[AtomicU32]> {
+        let Values::Own(values) = &self.values else { return None };
+        Some(self.written.get_or_insert_with(|| ones(values.len())))
+    }
+}
+
+fn ones(count: usize) -> Box<[AtomicU32]> {
+    repeat_with(|| AtomicU32::new(u32::MAX)).take(count).collect()
+}
+
+#[derive(Default)]
+pub(crate) struct Global {
+    own: Vec<Allocation>,
+    /// Memory of the host that kernels may use, by its address.
+    pub(crate) mapped: BTreeMap<u64, Allocation>,
+}
+
+impl Global {
+    /// Unwritten memory, with every bit set.
+    pub(crate) fn allocate(
+        &mut self,
+        name: Cow<'static, str>,
+        size: usize,
+        skew: usize,
+    ) -> &mut Allocation {
+        let (slot, skew) = (self.own.len(), skew % 256);
+        let count = size.saturating_add(skew).div_ceil(4);
+        // SAFETY: zero is a valid atomic integer. This way, pages that nothing uses cost nothing.
+        let written = Some(unsafe { Box::new_zeroed_slice(count).assume_init() });
+        self.own.push(Allocation {
+            name,
+            base: GLOBAL + ((2 * slot as u64 + 1) << (SLOT_BITS - 1)),
+            skew,
+            size,
+            constant: false,
+            storage: Some(Box::new(Storage { values: Values::Own(ones(count)), written })),
+        });
+        &mut self.own[slot]
+    }
+
+    /// Lets kernels use `size` bytes, `skew` bytes into `words`, at the host's own address.
+    pub(crate) fn map(
+        &mut self,
+        name: Cow<'static, str>,
+        words: &'static [AtomicU32],
+        skew: usize,
+        size: usize,
+    ) -> u64 {
+        let base = words.as_ptr().expose_provenance() as u64;
+        let storage = Some(Box::new(Storage { values: Values::Hosts(words), written: None }));
+        let allocation = Allocation { name, base, skew, size, constant: false, storage };
+        self.mapped.insert(allocation.address(), allocation);
+        base + skew as u64
+    }
+
+    fn slot(address: u64) -> usize {
+        (address.wrapping_sub(GLOBAL) >> SLOT_BITS) as usize
+    }
+
+    /// The allocation that an address is in, or near.
+    #[inline]
+    pub(crate) fn near(&self, address: u64) -> Option<&Allocation> {
+        self.own.get(Self::slot(address)).or_else(|| self.near_mapped(address))
+    }
+
+    #[inline(never)]
+    fn near_mapped(&self, address: u64) -> Option<&Allocation> {
+        let (start, near) = self.mapped.range(..=address).next_back()?;
+        (address - start < near.size as u64 + SLACK).then_some(near)
+    }
+
+    /// The same, but never memory of the host.
+    pub(crate) fn own_mut(&mut self, address: u64) -> Option<&mut Allocation> {
+        self.own.get_mut(Self::slot(address))
+    }
+
+    pub(crate) fn is_own(&self, address: u64) -> bool {
+        Self::slot(address) < self.own.len()
+    }
+
+    /// Where an address is, in words.
+    pub(crate) fn describe(&self, address: u64) -> String {
+        match self.near(address) {
+            Some(near) => {
+                let freed = if near.storage.is_none() { ", which was freed" } else { "" };
+                let offset = address.wrapping_sub(near.address()) as i64;
+                format!("offset {offset} of `{}` ({} bytes{freed})", near.name, near.size)
+            }
+            None => format!("address {address:#x}, which is not in the device's global memory"),
+        }
+    }
+}
