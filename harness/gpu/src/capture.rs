@@ -90,6 +90,13 @@ impl Gpu {
         status
     }
 
+    /// For work that a stream's capture could not take.
+    pub(crate) fn spoil_capture(&mut self, stream: Handle) {
+        if let Some(at) = self.streams.get(&stream).and_then(|stream| stream.position.as_ref()) {
+            self.captures.entry(at.graph).and_modify(|capture| capture.is_invalid = true);
+        }
+    }
+
     /// For a call that no graph can hold, such as `cudaMalloc`.
     pub(crate) fn forbid_during_capture(&mut self, what: &str) -> Outcome {
         let forbids = |capture: &Capture| match THREAD_MODE.get() {

@@ -96,6 +96,12 @@ impl Gpu {
 
     /// For a call that waits for a stream, or asks whether it is done.
     pub(crate) fn wait_for_stream(&mut self, stream: Handle, what: &str) -> Outcome {
+        self.forbid_in_capturing_stream(stream, what)?;
+        self.forbid_during_capture(what)
+    }
+
+    /// For work that a graph cannot take from a stream.
+    pub(crate) fn forbid_in_capturing_stream(&mut self, stream: Handle, what: &str) -> Outcome {
         match self.use_stream(stream, what)? {
             Some(at) => Err(self.invalidate(&[at.graph], what, Status::CAPTURE_UNSUPPORTED)),
             None => Ok(()),

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use super::hints;
 use crate::abi::{In, Out};
-use crate::gpu::{CURRENT_DEVICE, Gpu, LAST_ERROR, lock, runtime};
+use crate::gpu::{CURRENT_DEVICE, Gpu, LAST_ERROR, runtime};
 use crate::status::{Outcome, Status};
 use crate::stream::HIGHEST_PRIORITY;
 
@@ -19,13 +19,12 @@ hints! {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaPeekAtLastError() -> Status {
-    lock().sticky.unwrap_or(LAST_ERROR.get())
+    LAST_ERROR.get()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetLastError() -> Status {
-    let last = LAST_ERROR.replace(Status::SUCCESS);
-    lock().sticky.unwrap_or(last)
+    LAST_ERROR.replace(Status::SUCCESS)
 }
 
 #[unsafe(no_mangle)]

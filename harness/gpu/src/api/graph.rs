@@ -100,7 +100,7 @@ pub(super) fn instantiate(gpu: &mut Gpu, executable: &Out<Handle>, graph: Handle
 }
 
 pub(super) fn launch(gpu: &mut Gpu, executable: Handle, stream: Handle) -> Outcome {
-    gpu.wait_for_stream(stream, "cudaGraphLaunch")?;
+    gpu.forbid_in_capturing_stream(stream, "cudaGraphLaunch")?;
     let work = Work::Graph(gpu.executable(executable)?.clone());
     gpu.submit(stream, work, "cudaGraphLaunch")
 }

@@ -103,7 +103,8 @@ pub(super) fn launch(
     arguments: &Arguments,
     stream: Handle,
 ) -> Outcome {
-    let work = prepare(gpu, function, shape, arguments)?;
+    let work =
+        prepare(gpu, function, shape, arguments).inspect_err(|_| gpu.spoil_capture(stream))?;
     gpu.submit(stream, work, "a launch")
 }
 

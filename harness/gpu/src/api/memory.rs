@@ -98,6 +98,9 @@ pub(super) fn allocate_in_order(
     stream: Handle,
 ) -> Outcome {
     let position = gpu.use_stream(stream, "cudaMallocAsync")?;
+    if position.is_none() {
+        gpu.forbid_during_capture("cudaMallocAsync on another stream")?;
+    }
     let address = gpu.allocate("cudaMallocAsync", size, 0)?;
     if let Some(position) = position {
         gpu.hold_for(position.graph, address);

@@ -140,7 +140,7 @@ extern "C" fn cudaStreamAddCallback(
 ) -> Status {
     runtime(|gpu| {
         let callback = callback.ok_or(Status::INVALID_VALUE)?;
-        gpu.wait_for_stream(stream, "cudaStreamAddCallback")?;
+        gpu.forbid_in_capturing_stream(stream, "cudaStreamAddCallback")?;
         let work = Work::Host(Arc::new(move || callback(stream, Status::SUCCESS, data)));
         gpu.submit(stream, work, "cudaStreamAddCallback")
     })
