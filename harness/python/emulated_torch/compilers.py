@@ -51,6 +51,9 @@ def refuse_triton_autotuner(module: Any) -> None:
 
 def refuse_cupy(module: Any) -> None:
     refuse(sys.modules.get("cupy.cuda.compiler"), "_compile_module_with_cache", "CuPy")
+    # It has NVIDIA's runtime linked in, which cannot start. Asking for a card must not come to that.
+    refuse(module.cuda.runtime.CUDARuntimeError, "__init__", "CuPy")
+    module.cuda.runtime.getDeviceCount = lambda: 1
     module.cuda.set_allocator(lambda size: gpu.not_emulated("CuPy"))
 
 
@@ -58,4 +61,5 @@ def refuse_numba(module: Any) -> None:
     dispatcher = getattr(sys.modules.get("numba.cuda.dispatcher"), "CUDADispatcher", None)
     for name in ("call", "compile", "specialize"):
         refuse(dispatcher, name, "numba.cuda")
-    refuse(sys.modules.get("numba.cuda.cudadrv.devices"), "get_context", "numba.cuda")
+    runtime = getattr(sys.modules.get("numba.cuda.cudadrv.devices"), "_Runtime", None)
+    refuse(runtime, "get_or_create_context", "numba.cuda")
