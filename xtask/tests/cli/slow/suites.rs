@@ -57,6 +57,15 @@ fn an_operator_gets_the_outcomes_of_its_tests_on_a_card() {
 }
 
 #[test]
+fn pytorch_behaves_as_on_a_card() {
+    let run = project("pytorch").run(&format!("{ON_GPU} --torch 2.11.0 --test"));
+    let others = Vec::from_iter(tests(&run).iter().filter(|test| test["status"] != "pass"));
+    assert!(others.is_empty(), "{others:#?}");
+    assert!(test(&run, "test_a_graph_runs_at_replay_only")["launches"] == 2);
+    run.outcomes(&["pass"]);
+}
+
+#[test]
 fn a_program_with_thrust_passes_through_ctest() {
     let run = project("program").run(&format!("{ON_GPU} --test")).outcomes(&["pass"]);
     require(&run, &[("total", "pass", "")]);
