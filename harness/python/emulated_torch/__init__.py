@@ -29,13 +29,10 @@ COMPILERS = {
 
 
 def install() -> None:
-    from . import gpu
+    from . import backends, registration
 
-    if gpu.is_loaded():
-        from . import backends, registration
-
-        registration.register_kernels()
-        backends.configure()
+    registration.register_kernels()
+    backends.configure()
 
 
 def after_import(module: Any) -> None:

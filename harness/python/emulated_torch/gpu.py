@@ -8,7 +8,7 @@ import os
 from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, NoReturn
 
-NAME = "libkernel_matrix_gpu.so"
+PATH = os.environ.get("KERNEL_MATRIX_GPU", "libkernel_matrix_gpu.so")
 HostFunction = ctypes.CFUNCTYPE(None, c_void_p)
 
 
@@ -16,18 +16,9 @@ class NotEmulated(RuntimeError):
     pass
 
 
-def is_loaded() -> bool:
-    """Whether this process's CUDA runtime is the emulated one."""
-    try:
-        ctypes.CDLL(NAME, mode=os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return True
-
-
 @functools.cache
 def library() -> Any:
-    gpu: Any = ctypes.CDLL(NAME)
+    gpu: Any = ctypes.CDLL(PATH)
     counter = ctypes.POINTER(c_uint64)
     for function, result, parameters in (
         (gpu.km_host_view, c_void_p, [c_uint64, c_size_t]),
