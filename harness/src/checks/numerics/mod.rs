@@ -17,7 +17,7 @@ use kernel_matrix_cells::{
 };
 use kernel_matrix_numerics::Outcome;
 
-pub(crate) use self::device_code::keep_device_code;
+pub(crate) use self::device_code::{keep_device_code, kernels};
 use self::{
     own::own_cases,
     runner::{Runner, Suite},

@@ -20,6 +20,7 @@ use kernel_matrix_cells::{
     Arch, Axis, Stage,
     results::{TestResult, TestStatus},
 };
+use lazy_regex::regex_is_match;
 
 pub use self::user_command::Ended;
 pub(crate) use self::user_command::UserCommand;
@@ -28,7 +29,7 @@ use self::{
     run::{Found, Run},
     suites::{Runner, Suite},
 };
-use super::Check;
+use super::{Check, import::demangle, numerics};
 use crate::{
     cell::{Findings, Outcome, Workspace},
     compile::Builder,
@@ -157,7 +158,7 @@ impl CellTests<'_> {
         let folder = workspace.folder.join("tests");
         files::clear(&folder)?;
         let mut environment = self.environment.clone();
-        environment.extend(emulated_gpu(workspace, card));
+        environment.extend(workspace.emulated_gpu(card));
         let run = Run {
             builder,
             workspace,
@@ -185,9 +186,17 @@ impl CellTests<'_> {
     }
 
     fn note_kernels(&self, findings: &mut Findings) -> Result<()> {
-        if self.launched.is_empty() && !findings.tests.is_empty() {
+        if findings.tests.is_empty() {
+            return Ok(());
+        } else if self.launched.is_empty() {
             findings.partial("no test launched a kernel");
         }
+        let compiled = numerics::kernels(self.builder.workspace, &self.builder.records())?;
+        let unlaunched = compiled.iter().filter(|(symbol, _)| !self.launched.contains(symbol));
+        let mut names: BTreeSet<_> = unlaunched.map(|(symbol, _)| demangle(symbol)).collect();
+        // Their headers make kernels for every size of input, and one that is only ever queried.
+        names.retain(|name| !regex_is_match!(r"^(void )?(cub|thrust)::", name));
+        findings.unlaunched_kernels = names.into_iter().collect();
         Ok(())
     }
 
@@ -207,8 +216,4 @@ impl CellTests<'_> {
         findings.notes.extend(error);
         Err(Stop::Fail(format!("{failed} of {total} tests failed")))
     }
-}
-
-fn emulated_gpu(_: &Workspace<'_>, _: Option<&Arch>) -> Environment {
-    Environment::new()
 }

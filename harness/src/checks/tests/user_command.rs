@@ -86,7 +86,7 @@ impl<'a> UserCommand<'a> {
         suites.push(Suite { table, runner: Runner::Shell });
         let mut environment = setup::prepare(workspace, built, &suites, findings)?;
         let card = suites[0].table.cards(workspace.cell).pop().flatten().filter(Arch::is_nvidia);
-        environment.extend(super::emulated_gpu(workspace, card.as_ref()));
+        environment.extend(workspace.emulated_gpu(card.as_ref()));
 
         let log = workspace.folder.join("gpu.log");
         let file = workspace.sandbox().within(|| {
