@@ -1,21 +1,26 @@
 //! The state of the process's one emulated GPU, and the frame around every call.
 
-use std::cell::Cell;
-use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::{env, mem};
+use std::{
+    cell::Cell,
+    collections::HashMap,
+    env, mem,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
 
-use crate::abi::Handle;
-use crate::capture::Capture;
-use crate::card::Card;
-use crate::code::Code;
-use crate::graph::Graph;
-use crate::log::Log;
-use crate::memory::Memory;
-use crate::status::{Outcome, Status};
-use crate::stream::{Event, Stream};
-use crate::work::Work;
+use crate::{
+    abi::Handle,
+    capture::Capture,
+    card::Card,
+    code::Code,
+    graph::Graph,
+    log::Log,
+    memory::Memory,
+    status::{Outcome, Status},
+    stream::{Event, Stream},
+    timing::Timing,
+    work::Work,
+};
 
 /// Lists the cards' architectures, with commas between them. They share one memory.
 const CARDS: &str = "KERNEL_MATRIX_CARDS";
@@ -54,6 +59,7 @@ pub(crate) struct Gpu {
     pub(crate) only_stream: Option<Handle>,
     /// What the present call has submitted, to be done before it returns.
     pub(crate) queue: Vec<Work>,
+    pub(crate) timing: Timing,
     handles: usize,
 }
 
@@ -98,15 +104,31 @@ pub(crate) fn lock() -> MutexGuard<'static, Gpu> {
 
 /// A function of the runtime, whose error the thread remembers.
 pub(crate) fn runtime(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
-    let status = driver(body);
+    remember(driver(body))
+}
+
+/// One that is sure not to wait for the GPU.
+pub(crate) fn asynchronous(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
+    remember(call(|gpu| body(gpu).and_then(|()| gpu.put_off_if_visible())))
+}
+
+/// A function of the driver. All work so far is done before it returns.
+pub(crate) fn driver(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
+    call(|gpu| {
+        // A fault is sticky, so that the calls which can report it do.
+        _ = gpu.catch_up();
+        body(gpu)
+    })
+}
+
+fn remember(status: Status) -> Status {
     if status != Status::SUCCESS {
         LAST_ERROR.set(status);
     }
     status
 }
 
-/// A function of the driver. The work that `body` submits is done before this returns.
-pub(crate) fn driver(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
+fn call(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
     let mut queue = Vec::new();
     let submitted = step(|gpu| {
         let outcome = body(gpu);

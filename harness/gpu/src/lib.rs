@@ -17,4 +17,5 @@ mod log;
 mod memory;
 mod status;
 mod stream;
+mod timing;
 mod work;

@@ -29,7 +29,11 @@ impl Log {
 
     /// A mistake of the program, outside any kernel.
     pub(crate) fn fault(&mut self, message: &str) {
-        self.stop(&["fault", message, ""], message);
+        self.kernels_fault(message, "");
+    }
+
+    pub(crate) fn kernels_fault(&mut self, message: &str, kernel: &str) {
+        self.stop(&["fault", message, kernel], message);
     }
 
     pub(crate) fn executors_fault(&mut self, fault: &Fault, kernel: &str) {

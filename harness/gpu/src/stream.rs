@@ -1,4 +1,4 @@
-//! Streams and events. Work is done as it is submitted, which is one of the orders that they allow.
+//! Streams and events. Work is done in the order of its submission, which is one that they allow.
 
 use std::cell::Cell;
 use std::time::Instant;
@@ -86,6 +86,7 @@ impl Gpu {
             self.log.fault("it used another stream than the one that it was given");
         }
         let Some(Position { graph, after }) = self.use_stream(stream, what)? else {
+            self.check_stream(&work, stream)?;
             self.queue.push(work);
             return Ok(());
         };
@@ -96,6 +97,7 @@ impl Gpu {
 
     /// For a call that waits for a stream, or asks whether it is done.
     pub(crate) fn wait_for_stream(&mut self, stream: Handle, what: &str) -> Outcome {
+        self.timing.unawaited.clear();
         self.forbid_in_capturing_stream(stream, what)?;
         self.forbid_during_capture(what)
     }
@@ -111,6 +113,7 @@ impl Gpu {
     /// The same for an event.
     pub(crate) fn wait_for_event(&mut self, event: Handle, what: &str) -> Outcome {
         self.ready()?;
+        self.timing.unawaited.clear();
         match self.event(event)?.position.clone() {
             Some(at) if self.captures.contains_key(&at.graph) => {
                 Err(self.invalidate(&[at.graph], what, Status::CAPTURED_EVENT))
@@ -129,7 +132,8 @@ impl Gpu {
     pub(crate) fn record(&mut self, event: Handle, stream: Handle) -> Outcome {
         match self.use_stream(stream, "cudaEventRecord")? {
             Some(position) => self.event(event)?.position = Some(position),
-            None => self.record_now(event)?,
+            None if self.timing.put_off.is_empty() => self.record_now(event)?,
+            None => self.timing.put_off.push(Work::Record(event)),
         }
         Ok(())
     }
@@ -137,6 +141,7 @@ impl Gpu {
     /// Makes a stream follow an event, by which it may join a capture.
     pub(crate) fn follow(&mut self, stream: Handle, event: Handle, is_external: bool) -> Outcome {
         const WHAT: &str = "cudaStreamWaitEvent";
+        self.timing.unawaited.clear();
         let own = self.use_stream(stream, WHAT)?;
         let event = self.event(event)?;
         let (was_recorded, theirs) = (event.time.is_some(), event.position.clone());

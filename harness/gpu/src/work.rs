@@ -104,14 +104,26 @@ impl Work {
     /// Does it now. The lock must not be held.
     pub(crate) fn run(&self) -> Outcome {
         match self {
-            Self::Kernel { module, name, launch } => {
-                gpu::step(|gpu| gpu.execute(module, name, launch))
+            Self::Host(function) => {
+                function();
+                Ok(())
             }
-            &Self::Copy { to, from, extent } => gpu::step(|gpu| {
-                extent.rows().try_for_each(|row| gpu.copy(to.at(row), from.at(row), extent.width))
-            }),
-            Self::Fill { to, pattern, extent } => gpu::step(|gpu| {
-                let device = &mut gpu.memory.device;
+            Self::Graph(graph) => graph.nodes.iter().try_for_each(|node| node.work.run()),
+            _ => gpu::step(|gpu| gpu.perform(self)),
+        }
+    }
+}
+
+impl Gpu {
+    /// Does work that runs none of the caller's code.
+    pub(crate) fn perform(&mut self, work: &Work) -> Outcome {
+        match work {
+            Work::Kernel { module, name, launch } => self.execute(module, name, launch),
+            &Work::Copy { to, from, extent } => {
+                extent.rows().try_for_each(|row| self.copy(to.at(row), from.at(row), extent.width))
+            }
+            Work::Fill { to, pattern, extent } => {
+                let device = &mut self.memory.device;
                 let filled = extent.rows().try_for_each(|row| {
                     device.fill(to.at(row), pattern[0], extent.width)?;
                     if pattern.iter().all(|byte| *byte == pattern[0]) {
@@ -119,20 +131,14 @@ impl Work {
                     }
                     device.write(to.at(row), &pattern.repeat(extent.width / pattern.len()))
                 });
-                filled.map_err(|fault| gpu.refuse_range(&fault))
-            }),
-            Self::Host(function) => {
-                function();
-                Ok(())
+                filled.map_err(|fault| self.refuse_range(&fault))
             }
-            Self::Graph(graph) => graph.nodes.iter().try_for_each(|node| node.work.run()),
-            Self::Record(event) => gpu::step(|gpu| gpu.record_now(*event)),
-            Self::Nothing => Ok(()),
+            Work::Record(event) => self.record_now(*event),
+            Work::Nothing => Ok(()),
+            Work::Host(_) | Work::Graph(_) => unreachable!("`run` does those with no lock held"),
         }
     }
-}
 
-impl Gpu {
     fn execute(&mut self, module: &Module, name: &str, launch: &Launch) -> Outcome {
         self.log.launch(name);
         let fault = match self.memory.device.launch(module, name, launch) {

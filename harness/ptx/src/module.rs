@@ -74,6 +74,10 @@ impl Module {
         self.source.outline.symbols.contains_key(mangled)
     }
 
+    pub fn has_managed_variables(&self) -> bool {
+        self.source.outline.variables.iter().any(|variable| variable.managed)
+    }
+
     pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
         self.kernels.iter()
     }

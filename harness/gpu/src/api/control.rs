@@ -1,25 +1,38 @@
 //! What the harness's own code asks: the stand-in libraries, PyTorch's layer, the plugin of pytest
 //! and the runner of cases.
 
-use std::ffi::c_char;
-use std::ptr;
+use std::{ffi::c_char, ptr};
 
-use crate::abi::{Address, Handle, In, Out};
-use crate::card::Card;
-use crate::gpu::{LAST_ERROR, driver, lock};
-use crate::status::Status;
-use crate::stream::NON_BLOCKING;
+use crate::{
+    abi::{Address, Handle, In, Out},
+    card::Card,
+    gpu::{Gpu, LAST_ERROR, driver, lock, step},
+    status::Status,
+    stream::NON_BLOCKING,
+};
 
 /// Where the host can reach these bytes of the device, or null if they are not all in one allocation.
 #[unsafe(no_mangle)]
 extern "C" fn km_host_view(address: Address, count: usize) -> *mut u8 {
-    lock().memory.device.view(address, count).unwrap_or(ptr::null_mut())
+    let mut view = ptr::null_mut();
+    driver(|gpu| {
+        view = gpu.memory.device.view(address, count).map_err(|_| Status::INVALID_VALUE)?;
+        Ok(())
+    });
+    view
 }
 
 /// Tells of a write through such a view.
 #[unsafe(no_mangle)]
 extern "C" fn km_written(address: Address, count: usize) {
     _ = lock().memory.device.mark_written(address, count);
+}
+
+/// The same for a write that a card would make on this stream.
+#[unsafe(no_mangle)]
+extern "C" fn km_written_on(address: Address, count: usize, stream: Handle) {
+    km_written(address, count);
+    lock().note_write(address, stream);
 }
 
 /// The offset of the first of these bytes that nothing wrote, or else `count`.
@@ -62,7 +75,9 @@ extern "C" fn km_observe(observer: Option<extern "C" fn()>) {
 /// Forgets the errors and the unfinished captures of a test that has ended.
 #[unsafe(no_mangle)]
 extern "C" fn km_reset() {
+    _ = step(Gpu::catch_up);
     let mut gpu = lock();
+    gpu.timing.unawaited.clear();
     (gpu.sticky, gpu.log.first_stop) = (None, None);
     LAST_ERROR.set(Status::SUCCESS);
     for graph in Vec::from_iter(gpu.captures.keys().copied()) {
@@ -74,6 +89,7 @@ extern "C" fn km_reset() {
 /// the line's length, which is zero if there is none.
 #[unsafe(no_mangle)]
 extern "C" fn km_first_stop(line: Out<u8>, room: usize) -> usize {
+    _ = step(Gpu::catch_up);
     let gpu = lock();
     let first = gpu.log.first_stop.as_deref().unwrap_or_default().as_bytes();
     _ = line.set_all(&first[..first.len().min(room)]);

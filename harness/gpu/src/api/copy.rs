@@ -1,10 +1,12 @@
 //! Copies and fills, and the variables of device code.
 
 use super::memory::Pitched;
-use crate::abi::{Address, Handle, In, Out};
-use crate::gpu::{Gpu, runtime};
-use crate::status::{Outcome, Status};
-use crate::work::{Extent, Rows, Work};
+use crate::{
+    abi::{Address, Handle, In, Out},
+    gpu::{Gpu, asynchronous, runtime},
+    status::{Outcome, Status},
+    work::{Extent, Rows, Work},
+};
 
 /// `cudaMemcpyKind`
 pub(super) const TO_DEVICE: i32 = 1;
@@ -135,12 +137,12 @@ extern "C" fn cudaMemcpyAsync(
     kind: i32,
     stream: Handle,
 ) -> Status {
-    runtime(|gpu| copy(gpu, to, from, count, kind, stream))
+    asynchronous(|gpu| copy(gpu, to, from, count, kind, stream))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaMemcpy(to: Address, from: Address, count: usize, kind: i32) -> Status {
-    cudaMemcpyAsync(to, from, count, kind, 0)
+    runtime(|gpu| copy(gpu, to, from, count, kind, 0))
 }
 
 #[unsafe(no_mangle)]

@@ -3,10 +3,12 @@
 use std::ffi::c_char;
 
 use super::hints;
-use crate::abi::{In, Out};
-use crate::gpu::{CURRENT_DEVICE, Gpu, LAST_ERROR, runtime};
-use crate::status::{Outcome, Status};
-use crate::stream::HIGHEST_PRIORITY;
+use crate::{
+    abi::{In, Out},
+    gpu::{CURRENT_DEVICE, Gpu, LAST_ERROR, asynchronous, runtime},
+    status::{Outcome, Status},
+    stream::HIGHEST_PRIORITY,
+};
 
 /// The defaults by `cudaLimit`.
 const LIMITS: [usize; 7] = [1024, 8_650_752, 8 << 20, 2, 2048, 64, 0];
@@ -52,6 +54,7 @@ pub(super) fn attribute(gpu: &mut Gpu, value: &Out<i32>, attribute: i32, device:
 
 pub(super) fn synchronize(gpu: &mut Gpu) -> Outcome {
     gpu.ready()?;
+    gpu.timing.unawaited.clear();
     gpu.forbid_during_any_capture("cudaDeviceSynchronize")
 }
 
@@ -62,7 +65,7 @@ extern "C" fn cudaGetDeviceCount(found: Out<i32>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetDevice(device: Out<i32>) -> Status {
-    runtime(|gpu| {
+    asynchronous(|gpu| {
         gpu.current_card()?;
         device.set(CURRENT_DEVICE.get())
     })

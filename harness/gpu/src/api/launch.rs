@@ -5,11 +5,13 @@ use std::cell::RefCell;
 use kernel_matrix_ptx::{Launch, Limits};
 
 use super::hints;
-use crate::abi::{Dim3, Handle, In, Out};
-use crate::card::MULTIPROCESSORS;
-use crate::gpu::{Gpu, runtime};
-use crate::status::{Outcome, Status};
-use crate::work::Work;
+use crate::{
+    abi::{Dim3, Handle, In, Out},
+    card::MULTIPROCESSORS,
+    gpu::{Gpu, asynchronous, runtime},
+    status::{Outcome, Status},
+    work::Work,
+};
 
 /// `cudaFuncAttribute`
 const MAX_DYNAMIC_SHARED: i32 = 8;
@@ -189,7 +191,7 @@ extern "C" fn __cudaPopCallConfiguration(
     shared: Out<usize>,
     stream: Out<Handle>,
 ) -> Status {
-    runtime(|_| {
+    asynchronous(|_| {
         let (shape, given) =
             CONFIGURATIONS.with_borrow_mut(Vec::pop).ok_or(Status::MISSING_CONFIGURATION)?;
         grid.set(shape.grid).and(block.set(shape.block)).and(shared.set(shape.shared))?;
@@ -206,7 +208,7 @@ extern "C" fn cudaLaunchKernel(
     shared: usize,
     stream: Handle,
 ) -> Status {
-    runtime(|gpu| launch(gpu, function, Shape { grid, block, shared }, &arguments, stream))
+    asynchronous(|gpu| launch(gpu, function, Shape { grid, block, shared }, &arguments, stream))
 }
 
 /// From CUDA 13, `<<<>>>` goes through this and `__cudaGetKernel`.
@@ -224,7 +226,7 @@ extern "C" fn __cudaLaunchKernel(
 
 #[unsafe(no_mangle)]
 extern "C" fn __cudaGetKernel(kernel: Out<Handle>, function: Handle) -> Status {
-    runtime(|_| kernel.set(function))
+    asynchronous(|_| kernel.set(function))
 }
 
 #[unsafe(no_mangle)]
@@ -259,7 +261,7 @@ extern "C" fn cudaLaunchKernelExC(
     function: Handle,
     arguments: Arguments,
 ) -> Status {
-    runtime(|gpu| {
+    asynchronous(|gpu| {
         let &Configuration { shape, stream, ref attributes, count } = configuration.get()?;
         for Attribute { id, value, .. } in attributes.all(count as usize)? {
             match id {

@@ -1,14 +1,15 @@
 //! Streams and events.
 
-use std::ffi::c_void;
-use std::sync::Arc;
+use std::{ffi::c_void, sync::Arc};
 
 use super::hints;
-use crate::abi::{Handle, Out};
-use crate::gpu::{CURRENT_DEVICE, Gpu, runtime};
-use crate::status::{Outcome, Status};
-use crate::stream::{Event, LEGACY, NON_BLOCKING};
-use crate::work::Work;
+use crate::{
+    abi::{Handle, Out},
+    gpu::{CURRENT_DEVICE, Gpu, asynchronous, runtime},
+    status::{Outcome, Status},
+    stream::{Event, LEGACY, NON_BLOCKING},
+    work::Work,
+};
 
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
@@ -163,7 +164,7 @@ extern "C" fn cudaEventDestroy(event: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaEventRecord(event: Handle, stream: Handle) -> Status {
-    runtime(|gpu| gpu.record(event, stream))
+    asynchronous(|gpu| gpu.record(event, stream))
 }
 
 #[unsafe(no_mangle)]

@@ -1,0 +1,104 @@
+//! Makes two mistakes of timing show, although work is otherwise done as it is submitted.
+//!
+//! The host may read a result without waiting for it. So work that writes where the host can read is
+//! put off until the next call that could be a wait.
+//!
+//! A launcher may take the default stream in place of PyTorch's current one. So memory remembers
+//! that PyTorch wrote it on another stream, until anything waits for anything.
+
+use std::collections::HashSet;
+use std::ffi::c_int;
+use std::sync::Once;
+use std::{mem, thread};
+
+use kernel_matrix_ptx::Launch;
+
+use crate::abi::{Address, Handle};
+use crate::gpu::{self, Gpu};
+use crate::memory::Kind;
+use crate::status::Outcome;
+use crate::stream::{LEGACY, NON_BLOCKING};
+use crate::work::Work;
+
+#[derive(Default)]
+pub(crate) struct Timing {
+    pub(crate) put_off: Vec<Work>,
+    /// The allocations that a stream has written, for which the default stream does not wait.
+    pub(crate) unawaited: HashSet<Address>,
+}
+
+impl Gpu {
+    /// Puts off what the present call has submitted if the host can see it, and else does what was
+    /// put off before.
+    pub(crate) fn put_off_if_visible(&mut self) -> Outcome {
+        if !self.queue.iter().all(|work| self.is_visible(work)) {
+            return self.catch_up();
+        }
+        if !self.queue.is_empty() {
+            catch_up_at_exit();
+        }
+        self.timing.put_off.append(&mut self.queue);
+        Ok(())
+    }
+
+    pub(crate) fn catch_up(&mut self) -> Outcome {
+        mem::take(&mut self.timing.put_off).iter().try_for_each(|work| self.perform(work))
+    }
+
+    fn is_visible(&self, work: &Work) -> bool {
+        let is_shared =
+            |address| !matches!(self.memory.kind_of(address), None | Some(Kind::Device));
+        match work {
+            Work::Kernel { module, launch, .. } => {
+                module.has_managed_variables() || addresses(launch).any(is_shared)
+            }
+            // The caller may change ordinary memory as soon as the call returns.
+            Work::Copy { to, from, .. } => {
+                is_shared(to.start) && self.memory.kind_of(from.start).is_some()
+            }
+            _ => false,
+        }
+    }
+
+    pub(crate) fn note_write(&mut self, address: Address, stream: Handle) {
+        let is_apart = self.streams.get(&stream).is_some_and(|one| one.flags & NON_BLOCKING != 0);
+        if let (true, Some((start, _))) = (is_apart, self.memory.device.extent(address)) {
+            self.timing.unawaited.insert(start);
+        }
+    }
+
+    pub(crate) fn check_stream(&mut self, work: &Work, stream: Handle) -> Outcome {
+        let Work::Kernel { name, launch, .. } = work else { return Ok(()) };
+        if self.timing.unawaited.is_empty() || self.stream(stream)?.0 != LEGACY {
+            return Ok(());
+        }
+        let mut allocations = addresses(launch).filter_map(|at| self.memory.device.extent(at));
+        if allocations.any(|(start, _)| self.timing.unawaited.contains(&start)) {
+            let message = "race between streams: it is launched on the default stream, which has \
+                           not waited for the stream on which PyTorch writes its argument";
+            self.log.kernels_fault(message, name);
+        }
+        Ok(())
+    }
+}
+
+/// Whatever in a launch's arguments may be a pointer.
+fn addresses(launch: &Launch) -> impl Iterator<Item = Address> {
+    let words = launch.arguments.iter().flat_map(|bytes| bytes.as_chunks().0);
+    words.map(|word| Address::from_le_bytes(*word))
+}
+
+/// A kernel for which nothing waits may still have a fault.
+fn catch_up_at_exit() {
+    unsafe extern "C" {
+        safe fn atexit(function: extern "C" fn()) -> c_int;
+    }
+    extern "C" fn finish() {
+        // The executor needs thread-local memory, and this thread's is gone by now.
+        if !gpu::lock().timing.put_off.is_empty() {
+            _ = thread::spawn(|| gpu::lock().catch_up()).join();
+        }
+    }
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| _ = atexit(finish));
+}
