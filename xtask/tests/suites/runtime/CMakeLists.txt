@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.24)
+project(runtime LANGUAGES CXX CUDA)
+find_package(CUDAToolkit REQUIRED)
+enable_testing()
+
+add_executable(calls calls.cu)
+target_link_libraries(calls CUDA::cuda_driver)
+
+# This one has the shared runtime, a run path to the real one, and a device link.
+add_executable(habits habits.cu)
+set_target_properties(habits PROPERTIES CUDA_RUNTIME_LIBRARY Shared CUDA_SEPARABLE_COMPILATION ON)
+foreach(habit waits reads_managed_early reads_pinned_early follows_a_device_pointer overruns_unawaited
+        uses_what_it_freed asks_for_another_process)
+  add_test(NAME ${habit} COMMAND habits ${habit})
+endforeach()
