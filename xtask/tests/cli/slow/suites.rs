@@ -222,3 +222,33 @@ fn ctest_and_meson_judge_their_own_tests() {
     project.write("meson.build", "project('none', 'c')\nexecutable('exit', 'exit.c')");
     project.run(&matrix).outcomes(&["error:test"]).says("--test-command");
 }
+
+#[test]
+fn the_runtime_answers_as_a_real_one_did() {
+    let project = project("runtime");
+    for (cuda, answers) in [("13.0", "answers.txt"), ("12.9", "answers.txt")] {
+        // Its calls are wrong on purpose, and so are faults.
+        let command = format!("run --cuda {cuda} --gcc 13 --arch sm_90 -- build/calls");
+        let (printed, real) = (project.run(&command).exits(1).stdout, project.read(answers));
+        let different = printed.lines().zip(real.lines()).filter(|(own, real)| own != real);
+        assert_eq!(Vec::from_iter(different), [], "CUDA {cuda}");
+        assert_eq!(printed.lines().count(), real.lines().count());
+    }
+}
+
+#[test]
+fn a_program_fails_for_what_a_card_would_not_forgive() {
+    let run = project("runtime").run(&format!("{ON_GPU} --test")).outcomes(&["fail:test"]);
+    require(
+        &run,
+        &[
+            ("waits", "pass", ""),
+            ("reads_managed_early", "fail", ""),
+            ("reads_pinned_early", "fail", ""),
+            ("follows_a_device_pointer", "fail", ""),
+            ("overruns_unawaited", "fail", "habits.cu:6: mark(int*): out of bounds"),
+            ("uses_what_it_freed", "fail", "which was freed"),
+            ("asks_for_another_process", "not-run", "cudaIpcGetMemHandle"),
+        ],
+    );
+}
