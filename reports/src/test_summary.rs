@@ -149,13 +149,26 @@ pub(crate) fn unlaunched(cells: &[&CellReport]) -> Vec<String> {
     let mut kernels = group(names.map(|name| (name, ())));
     kernels.sort_by_key(|(_, those)| Reverse(those.len()));
     let line = |(name, those): (&String, Vec<()>)| {
-        let name = clipped(name, LONGEST_NAME);
+        let name = clipped(without_signature(name), LONGEST_NAME);
         if those.len() == cells.len() {
             return name;
         }
         format!("{name} (in {} of {} cells)", those.len(), cells.len())
     };
     kernels.into_iter().map(line).collect()
+}
+
+/// A demangled kernel without its `void` and its parameters.
+fn without_signature(kernel: &str) -> &str {
+    let kernel = kernel.strip_prefix("void ").unwrap_or(kernel);
+    let mut depth = 0;
+    for (at, c) in kernel.char_indices().rev() {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        if depth == 0 {
+            return if c == '(' { &kernel[..at] } else { kernel };
+        }
+    }
+    kernel
 }
 
 /// Each test that failed, with the cells that it failed in.

@@ -51,7 +51,8 @@ fn every_rendering(report: &Report) -> Vec<String> {
 #[test]
 fn every_format_says_what_ran_where_and_what_did_not() {
     let mut report = run_of(&["2.6 a=pass b=pass c=skipped d=not-run"]);
-    report.cells[0].unlaunched_kernels = vec!["backward".into()];
+    report.cells[0].unlaunched_kernels =
+        vec!["backward".into(), "void sum<(int)2>(void (*)())".into()];
     report.cells[0].numerics.push(CaseResult {
         kernel: "k".into(),
         case: "c".into(),
@@ -68,6 +69,7 @@ fn every_format_says_what_ran_where_and_what_did_not() {
         assert_has(&text, "not run: d: why not-run on 2.6");
         assert_has(&text, "never launched: backward");
     }
+    assert_has(&text::summary(&report), "never launched: sum<(int)2>\n");
 }
 
 #[test]
