@@ -160,7 +160,7 @@ def half_attention(value, *others):
 
 def transport_plan(source, target, cost):
     result = km.sinkhorn(source, target, cost.detach(), 0.5, max_iter=1, return_plan=True)
-    return result.distance + result.plan.sum((1, 2)) + result.iterations
+    return result.distance + result.plan.sum((1, 2)) + result.marginal_error + result.iterations
 
 
 # Each kernel that these launch has work for three blocks or more.

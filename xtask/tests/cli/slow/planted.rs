@@ -1,8 +1,8 @@
-//! Bugs planted in the built-in kernels' device code, which must be caught with no GPU.
+//! Bugs planted in the built-in kernels, which must be caught with no GPU.
 
 use serde_json::Value;
 
-use crate::project::Project;
+use crate::project::{CELL, Project};
 
 /// The kernels without their PyTorch binding, which has no part in the numerics.
 pub(crate) const TARGET: &str = "\n[[target]]\nname = 'kernels'\nsources = ['*/*.cu', '*/*_cpu.cpp']\n\
@@ -15,9 +15,13 @@ type Bug = [&'static str; 4];
 #[track_caller]
 fn caught(bugs: [Bug; 3]) {
     let project = Project::copy_of("../kernels");
-    project.write("kernel-matrix.toml", &(project.read("kernel-matrix.toml") + TARGET));
     bugs.iter().for_each(|[file, old, new, _]| project.replace(file, old, new));
-    let run = project.run("matrix --torch none --cuda 13.0 --gcc 13 --arch sm_90");
+    // The operators' tests need PyTorch, and this profile has none of them.
+    project.write(
+        "kernel-matrix.toml",
+        &(project.read("kernel-matrix.toml") + TARGET + "[profiles.cases]"),
+    );
+    let run = project.run("matrix --profile cases --torch none --cuda 13.0 --gcc 13 --arch sm_90");
     let run = run.outcomes(&["fail:numerics"]).exits(1);
 
     for [file, old, _, words] in bugs {
@@ -117,4 +121,54 @@ fn an_open_border_padding_that_counts_and_a_divisor_of_256() {
         ],
         ["normalize/from_bytes.h", "multiply_add(x, kHigh, x * kLow)", "x / 256", "output["],
     ]);
+}
+
+/// Each is caught by a test or a case that reaches none of the others.
+#[test]
+fn bugs_in_the_binding_and_the_launchers() {
+    let bugs = [
+        (
+            "binding/normalize_ops.h",
+            "normalization(call, input, mean, stddev,",
+            "normalization(call, input, stddev, mean,",
+            ["test_every_form_follows_the_definition[cpu]", "not equal"],
+        ),
+        (
+            "binding/deform_attn_ops.h",
+            "value.contiguous()",
+            "value",
+            ["test_strides_make_no_difference[cpu-deform_attn]", "not equal"],
+        ),
+        (
+            "normalize/same_layout.h",
+            "(elements + Pack<T>::kSize - 1) /",
+            "elements /",
+            ["less-than-a-pack/forward/f32", "never wrote"],
+        ),
+        (
+            "deform_attn/general.h",
+            "i += thread_count()",
+            "i += 2 * thread_count()",
+            ["test_kernels_stride_over_what_a_grid_leaves[deform_attn]", "unwritten"],
+        ),
+        (
+            "sinkhorn/sinkhorn.cu",
+            "!chain.capturing() && ",
+            "",
+            ["test_replays_as_a_graph[sinkhorn]", "captur"],
+        ),
+    ];
+    let project = Project::copy_of("../kernels");
+    bugs.iter().for_each(|(file, old, new, _)| project.replace(file, old, new));
+    let run = project.run(&format!("matrix {CELL} --arch sm_90")).exits(1);
+
+    let results = ["tests", "numerics"].map(|key| run.cells()[0][key].as_array().unwrap());
+    let failed: Vec<_> = results.into_iter().flatten().filter(|r| r["status"] == "fail").collect();
+    for (_, old, _, [name, words]) in bugs {
+        let catches = |result: &&Value| {
+            let own = result["name"].as_str().or(result["case"].as_str()).unwrap();
+            own.ends_with(name) && result["reason"].as_str().unwrap().contains(words)
+        };
+        assert!(failed.iter().any(catches), "`{old}`: {failed:#?}");
+    }
 }

@@ -49,7 +49,7 @@ fn a_command_compiles_and_launches_and_a_fault_outweighs_its_exit_code() {
     let good = run("4 9").exits(9).says("on the emulated sm_80").says("1 kernel launch, 0 faults");
     assert_eq!(good.stdout, "first: 7\n");
     run("5 0").exits(1).says("error: k.cu:4: ").says("4 |   out[threadIdx.x] = 7;");
-    assert_eq!(project.shell("ls"), "k.cu\nkernel-matrix.lock\nkernel-matrix.toml\ntry.sh");
+    assert_eq!(project.shell("ls"), "k.cu\nkernel-matrix.toml\ntry.sh");
 }
 
 #[test]
