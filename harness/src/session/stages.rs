@@ -86,7 +86,12 @@ impl Stages<'_> {
         }
         // Neither may hide the other's failures, which outrank any error.
         match (numerics, tests) {
-            (Ok(()), tests) | (Err(Stop::Error(_)), tests @ Err(Stop::Fail(_))) => tests,
+            (Ok(()), tests) => tests,
+            (Err(Stop::Error(why)), tests @ Err(Stop::Fail(_))) => {
+                self.progress.stages.insert(Stage::Numerics, Coverage::Partial);
+                self.progress.findings.notes.push(why);
+                tests
+            }
             (Err(stop), _) => {
                 self.progress.stage = stage;
                 Err(stop)

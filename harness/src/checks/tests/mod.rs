@@ -1,5 +1,6 @@
 //! The test stage: the subject's own tests run in its copy, on the emulated GPU.
 
+mod cards;
 mod ctest;
 mod excuse;
 mod gpu_log;
@@ -107,7 +108,7 @@ impl CellTests<'_> {
             ninja.arg("meson-test-prereq").current_dir(tree);
             self.builder.run("ninja meson-test-prereq", &mut ninja, findings)?.checked()?;
         }
-        let (cards, mut results) = (suite.table.cards(workspace.cell), SuiteResults::default());
+        let (cards, mut results) = (cards::of(self.builder, &suite.table), SuiteResults::default());
         let mut has_verdict = false;
         for card in &cards {
             let label = card.as_ref().map(|card| card.to_string().replace("+PTX", ""));

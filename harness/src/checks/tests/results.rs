@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use kernel_matrix_cells::results::{TestResult, TestStatus};
+use lazy_regex::{Captures, regex};
 
 use super::{gpu_log::Problem, run::Test};
 use crate::{
@@ -93,10 +94,12 @@ fn result(workspace: &Workspace<'_>, test: &Test, findings: &mut Findings) -> Te
 
 /// A problem's message with its kernel, and the same with its places too.
 pub(super) fn describe(workspace: &Workspace<'_>, problem: &Problem) -> (String, String) {
-    let mut message = shorten(workspace, &problem.message);
-    let kernel = demangle(&problem.kernel);
-    if !message.contains(kernel.split('(').next().unwrap_or_default()) {
-        message = format!("{kernel}: {message}");
+    let plain =
+        regex!(r"\b_Z\w+").replace_all(&problem.message, |at: &Captures<'_>| demangle(&at[0]));
+    let mut message = shorten(workspace, &plain);
+    if !problem.kernel.is_empty() && !problem.message.split(' ').any(|word| word == problem.kernel)
+    {
+        message = format!("{}: {message}", demangle(&problem.kernel));
     }
     let place = faults::describe(workspace, &problem.places).map(|at| format!("{at}: "));
     let python = faults::describe(workspace, &problem.python).map(|at| format!(" (from {at})"));

@@ -101,6 +101,28 @@ fn what_the_gpu_logs_wins_over_a_tests_own_account() {
 }
 
 #[test]
+fn a_fault_outside_pytest_counts_on_the_card_that_the_build_chose() {
+    let project = project("faults");
+    project.replace("kernel-matrix.toml", "-arch=native", "-arch=sm_90");
+    project.replace("kernel-matrix.toml", "\"pytest\"", "'pytest -k after_a_fault && python more.py'");
+    project.write("more.py", "import ctypes\nctypes.CDLL('./libfill.so').fill(1, 2)");
+    let run = project.run("matrix --cuda 13.0 --gcc 13").outcomes(&["fail:test"]);
+    require(&run, &[("test_after_a_fault", "pass", ""), ("faults", "fail", "(from more.py:2)")]);
+    assert_eq!(run.cells()[0]["tested_on"][0], "emulated sm_90");
+}
+
+#[test]
+fn failed_cases_and_failed_tests_are_both_told() {
+    let project = project("faults");
+    let case = "[[case]]\nname = 'short'\nkernel = 'fill_kernel'\ngrid = 1\nblock = 5\n\
+                args = [{ name = 'out', dtype = 'i32', shape = [4] }]";
+    project.write("kernel-matrix.toml", &(project.read("kernel-matrix.toml") + case));
+    let run = project.run(ON_GPU).outcomes(&["fail:numerics"]);
+    let reason = run.cells()[0]["reason"].as_str().unwrap();
+    assert!(reason.contains("cases failed; 1 of 8 tests failed"), "{reason}");
+}
+
+#[test]
 fn each_way_in_which_a_pytest_test_ends_has_its_status_and_the_rest_go_on() {
     let project = project("endings");
     project.write("answer/_C.cpython-312-x86_64-linux-gnu.so", "left by an earlier build");

@@ -1,0 +1,73 @@
+//! The cards that a suite runs on.
+
+use std::collections::BTreeSet;
+
+use kernel_matrix_cells::{Arch, TestSuite};
+use lazy_regex::regex;
+
+use crate::compile::Builder;
+
+/// The cell's. If the user named none and the build has no code for the default card, it is one
+/// that the build chose.
+pub(super) fn of(builder: &Builder<'_>, suite: &TestSuite) -> Vec<Option<Arch>> {
+    let cell = builder.workspace.cell;
+    let cards = suite.cards(cell);
+    let ([Some(default)], None, []) = (&cards[..], &suite.arch, &cell.arch[..]) else {
+        return cards;
+    };
+    let records = builder.records();
+    let compiles = records.iter().filter(|record| record.command.source().is_some());
+    let values = compiles.map(|record| Vec::from_iter(record.command.architecture_values()));
+    vec![Some(choose(default, &Vec::from_iter(values)))]
+}
+
+/// `compiles` has, for each, the values of its options that name architectures.
+fn choose(default: &Arch, compiles: &[Vec<&str>]) -> Arch {
+    let named = |value: &str| -> Vec<Arch> {
+        let names = regex!(r"\b(?:sm|compute)_(\d+[af]?)\b").captures_iter(value);
+        names.filter_map(|name| name[1].parse().ok()).collect()
+    };
+    let serves_default = |value: &&str| {
+        let (code, has_ptx) = match value.split_once("code=") {
+            Some((_, code)) => (code, code.contains("compute_")),
+            None => (*value, true),
+        };
+        named(code).iter().any(|arch| arch.is_same_card(default) || (has_ptx && arch < default))
+    };
+    let mut lacking = Vec::new();
+    for values in compiles.iter().filter(|values| !values.iter().any(serves_default)) {
+        let built = BTreeSet::from_iter(values.iter().flat_map(|value| named(value)));
+        if !built.is_empty() {
+            lacking.push(built);
+        }
+    }
+    // A project may keep some sources for certain cards, and choose among them as it runs.
+    if lacking.is_empty() || compiles.iter().flatten().any(serves_default) {
+        return default.clone();
+    }
+    let is_everywhere = |arch: &&Arch| lacking.iter().all(|built| built.contains(*arch));
+    let all = BTreeSet::from_iter(lacking.iter().flatten());
+    let chosen = all.iter().copied().filter(is_everywhere).find(|arch| *arch > default);
+    chosen.or(all.last().copied()).unwrap_or(default).clone()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_card_gives_way_only_if_nothing_would_run_on_it() {
+        let (hopper, blackwell) = ("arch=compute_90a,code=sm_90a", "arch=compute_100,code=sm_100");
+        for (compiles, card) in [
+            (vec![vec![]], "sm_80"),
+            (vec![vec!["sm_70"]], "sm_80"),
+            (vec![vec!["arch=compute_75,code=[compute_75,sm_75]"]], "sm_80"),
+            (vec![vec!["sm_80"], vec![hopper]], "sm_80"),
+            (vec![vec!["arch=compute_75,code=sm_75"]], "sm_75"),
+            (vec![vec![], vec![hopper, blackwell]], "sm_90a"),
+            (vec![vec![hopper, blackwell], vec![blackwell]], "sm_100"),
+        ] {
+            assert_eq!(choose(&"sm_80".parse().unwrap(), &compiles).to_string(), card);
+        }
+    }
+}
