@@ -22,6 +22,12 @@ pub(crate) struct Out<T>(*mut T);
 #[repr(transparent)]
 pub(crate) struct In<T>(*const T);
 
+impl Dim3 {
+    pub(crate) fn count(self) -> u32 {
+        self.0.into_iter().fold(1, u32::saturating_mul)
+    }
+}
+
 impl<T: Copy> Out<T> {
     pub(crate) fn is_null(&self) -> bool {
         self.0.is_null()

@@ -112,12 +112,12 @@ pub(super) fn launch(
 
 /// Its blocks have to fit on the card all at once. That may be so on a larger card.
 pub(super) fn require_resident(gpu: &mut Gpu, function: Handle, shape: Shape) -> Outcome {
-    let count = |size: Dim3| size.0.into_iter().fold(1, u32::saturating_mul);
-    let most = MULTIPROCESSORS * occupancy(gpu, function, count(shape.block) as i32, shape.shared)?;
-    if count(shape.grid) <= most {
+    let most =
+        MULTIPROCESSORS * occupancy(gpu, function, shape.block.count() as i32, shape.shared)?;
+    if shape.grid.count() <= most {
         return Ok(());
     }
-    let blocks = count(shape.grid);
+    let blocks = shape.grid.count();
     gpu.log.lack(&format!("a cooperative launch of {blocks} blocks, where this card holds {most}"));
     Err(Status::COOPERATIVE_TOO_LARGE)
 }
@@ -209,6 +209,33 @@ extern "C" fn cudaLaunchKernel(
     stream: Handle,
 ) -> Status {
     asynchronous(|gpu| launch(gpu, function, Shape { grid, block, shared }, &arguments, stream))
+}
+
+/// That runtime checks the sizes of the grid and the block itself, and has an error for them.
+#[unsafe(no_mangle)]
+extern "C" fn cudaLaunchKernel_cuda12(
+    function: Handle,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Arguments,
+    shared: usize,
+    stream: Handle,
+) -> Status {
+    asynchronous(|gpu| {
+        let (shape, limits) = (Shape { grid, block, shared }, gpu.current_card()?.limits);
+        let fits = |size: Dim3, most: [u32; 3]| {
+            (0..3).all(|axis| (1..=most[axis]).contains(&size.0[axis]))
+        };
+        if fits(grid, limits.max_grid)
+            && fits(block, limits.max_block)
+            && block.count() <= limits.max_threads
+        {
+            return launch(gpu, function, shape, &arguments, stream);
+        }
+        // This logs the fault.
+        _ = prepare(gpu, function, shape, &arguments);
+        Err(Status::INVALID_CONFIGURATION)
+    })
 }
 
 /// From CUDA 13, `<<<>>>` goes through this and `__cudaGetKernel`.

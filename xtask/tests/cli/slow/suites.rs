@@ -248,7 +248,7 @@ fn ctest_and_meson_judge_their_own_tests() {
 #[test]
 fn the_runtime_answers_as_a_real_one_did() {
     let project = project("runtime");
-    for (cuda, answers) in [("13.0", "answers.txt"), ("12.9", "answers.txt")] {
+    for (cuda, answers) in [("13.0", "answers-13.txt"), ("12.9", "answers-12.txt")] {
         // Its calls are wrong on purpose, and so are faults.
         let command = format!("run --cuda {cuda} --gcc 13 --arch sm_90 -- build/calls");
         let (printed, real) = (project.run(&command).exits(1).stdout, project.read(answers));

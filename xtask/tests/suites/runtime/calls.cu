@@ -1,7 +1,7 @@
-// Prints what the CUDA runtime answers to many calls, right and wrong. answers.txt is what it
-// printed on a real card, and the emulated GPU has to print the same:
+// Prints what the CUDA runtime answers to many calls, right and wrong. The emulated GPU has to print
+// what a real card did, with each major release of CUDA:
 //
-//   nvcc -arch=sm_90 calls.cu -lcuda -o calls && ./calls > answers.txt
+//   nvcc -arch=sm_90 calls.cu -lcuda -o calls && ./calls > answers-13.txt
 #include <cuda.h>
 #include <cuda_runtime.h>
 
