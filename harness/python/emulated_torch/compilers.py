@@ -12,7 +12,7 @@ from typing import Any
 
 from . import gpu
 
-INDUCTOR = "torch.compile with Inductor, on CUDA tensors,"
+INDUCTOR = "torch.compile with Inductor on CUDA tensors"
 
 
 def refuse(owner: Any, name: str, what: str, applies: Callable[..., bool] | None = None) -> None:

@@ -35,9 +35,8 @@ def library() -> Any:
 
 def not_emulated(what: str) -> NoReturn:
     """Logs it first, so that a test which catches the exception still counts as not run."""
-    message = f"{what} is not emulated"
-    library().km_not_emulated(message.encode())
-    raise NotEmulated(message)
+    library().km_not_emulated(what.encode())
+    raise NotEmulated(f"not emulated: {what}")
 
 
 def log_fault(message: str) -> None:

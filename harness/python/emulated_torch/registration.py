@@ -101,7 +101,7 @@ def choose(schema: Schema, key: str) -> Implementation:
         return Kernel(schema, equivalent.function)
     if independent:
         return Kernel(schema)
-    return lambda _: gpu.not_emulated(f"aten::{schema.full_name}, which has no CPU kernel,")
+    return lambda _: gpu.not_emulated(f"aten::{schema.full_name}, which has no CPU kernel")
 
 
 def lazy_kernel(full_name: str, key: str) -> Callable[..., Any]:
