@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +27,7 @@ def configure() -> None:
     disable_cudnn()
     use_math_attention()
     report_memory()
+    profile_cpu_only()
     # TorchScript would compile what it fuses with NVRTC.
     C._jit_override_can_fuse_on_gpu(False)
     # All work is done by the time that its call returns, so there is nothing to delay.
@@ -64,6 +67,25 @@ def use_math_attention() -> None:
 
     for key in ("AutogradCUDA", "CUDA"):
         registration.register(key, {ATTENTION: attention})
+
+
+def profile_cpu_only() -> None:
+    profiler: Any = torch.autograd.profiler
+    prepare = profiler._prepare_profiler
+
+    @functools.cache
+    def start_without_cupti() -> None:
+        """Where there is a card, the profiler would start CUPTI whatever it is to record."""
+        is_cpu_only = logs_errors = ctypes.c_bool(True)
+        ctypes.CDLL("libtorch_cpu.so").libkineto_init(is_cpu_only, logs_errors)
+
+    def prepare_without_cupti(config: Any, activities: Any, *rest: Any, **named: Any) -> Any:
+        if profiler.ProfilerActivity.CUDA in activities:
+            gpu.not_emulated("the profiler's CUDA activity")
+        start_without_cupti()
+        return prepare(config, activities, *rest, **named)
+
+    profiler._prepare_profiler = prepare_without_cupti
 
 
 def report_memory() -> None:

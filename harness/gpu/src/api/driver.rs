@@ -26,6 +26,7 @@ thread_local! {
 hints! {
     cuInit cuCtxDestroy_v2 cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxSetFlags_v2
     cuFuncSetCacheConfig cuProfilerStart cuProfilerStop
+    cuLogsRegisterCallback cuLogsUnregisterCallback
 }
 
 fn context_of(gpu: &mut Gpu, device: i32) -> Outcome<Handle> {

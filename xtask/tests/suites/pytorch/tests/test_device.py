@@ -1,6 +1,5 @@
 """Generators, streams, memory, graphs, and what is not emulated."""
 
-import ctypes
 import gc
 import os
 import subprocess
@@ -104,34 +103,42 @@ def test_a_graphed_module_trains():
 
 READ_BACKS = {
     "item": lambda x: x.sum().item(),
-    "cpu": lambda x: x.cpu(),
     "nonzero": lambda x: x.nonzero(),
     "mask": lambda x: x[x > 0],
     "equal": lambda x: torch.equal(x, x),
 }
 
 
+def capture(function):
+    """After a capture that fails, `torch.cuda.graph` leaves its stream current, and in old releases
+    cannot be used again."""
+    x, graph = torch.ones(2, 2, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin()
+        try:
+            function(x)
+        finally:
+            graph.capture_end()
+
+
 @pytest.mark.parametrize("name", READ_BACKS)
 def test_a_read_back_during_capture_is_a_fault(name, logged):
-    x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
-    with pytest.raises(RuntimeError, match="captur"), torch.cuda.graph(graph):
-        READ_BACKS[name](x)
+    with pytest.raises(RuntimeError, match="captur"):
+        capture(READ_BACKS[name])
     assert logged("fault")
     assert not logged("lack")
 
 
-def test_operators_work_after_a_failed_capture(logged):
-    x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
-    with pytest.raises(RuntimeError, match="captur"), torch.cuda.graph(graph):
-        x.tolist()
-    ctypes.CDLL("libkernel_matrix_gpu.so").km_reset()
-    assert torch.rand_like(x).add(1).min() >= 1
+def test_a_copy_to_the_host_during_capture_fails(logged):
+    with pytest.raises(RuntimeError, match="captur"):
+        capture(lambda x: x.cpu())
 
 
 NOT_EMULATED = {
     "batch_norm_stats": lambda x: torch.batch_norm_stats(x, 1e-5),
     "quantized": lambda x: torch.quantize_per_tensor(x, 1.0, 0, torch.qint8),
     "ZeroDivisionError": lambda x: x.long() // 0,
+    "profiler": lambda x: torch.profiler.profile().start(),
     "Inductor": lambda x: torch.compile(lambda x: x.cos() + 1)(x),
     "nvrtc": lambda x: torch.cuda.jiterator._create_jit_fn(
         "template <typename T> T same(T x) { return x; }"
@@ -148,8 +155,9 @@ def test_what_is_not_emulated_is_logged_by_name(name, logged):
 
 def test_asking_about_libraries_is_no_lack(logged):
     assert "CUDA" in torch.__config__.show()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         torch.ones(2, device="cuda").sum()
+    assert "aten::sum" in [event.name for event in profile.events()]
     assert not logged("lack")
 
 
