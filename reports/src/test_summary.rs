@@ -117,8 +117,10 @@ impl<'a> Alike<'a> {
 
 /// The tests that were not run, by their reasons. The commonest comes first.
 pub(crate) fn not_run<'a>(cells: &[&'a CellReport]) -> Vec<Alike<'a>> {
+    // A reason may end with the line of Python that came upon it.
+    let why = |test| brief_reason(test).split(" (from ").next();
     let all = cells.iter().flat_map(|cell| {
-        cell.tests_with(TestStatus::NotRun).map(move |test| (brief_reason(test), (test, *cell)))
+        cell.tests_with(TestStatus::NotRun).map(move |test| (why(test), (test, *cell)))
     });
     let mut all: Vec<_> = group(all).into_iter().map(|(_, members)| Alike::of(members)).collect();
     all.sort_by_key(|one| Reverse(one.others));

@@ -96,6 +96,15 @@ fn a_pass_looks_partial_if_a_test_was_not_run_or_none_launched_a_kernel() {
 }
 
 #[test]
+fn tests_that_reach_one_thing_from_several_lines_are_told_of_once() {
+    let mut report = run_of(&["2.6 a=not-run b=not-run"]);
+    for (line, test) in report.cells[0].tests.iter_mut().enumerate() {
+        test.reason = Some(format!("no Triton (from test_k.py:{line})"));
+    }
+    assert_has(&text::summary(&report), "not run: a and 1 other test: no Triton");
+}
+
+#[test]
 fn a_line_at_which_tests_failed_has_one_error() {
     let mut report = run_of(&["2.6 a=fail b=fail", "2.7 a=fail"]);
     let errors = |report: &Report| {
