@@ -83,7 +83,8 @@ fn check(builder: &Builder<'_>, built: &Built, findings: &mut Findings) -> Resul
                 .to_owned(),
         ));
     }
-    let environment = setup::prepare(workspace, built, &suites, findings)?;
+    let mut environment = setup::prepare(workspace, built, &suites, findings)?;
+    let _tmpdir = setup::shorten_tmpdir(&mut environment)?;
     let (counts, launched, errors) = Default::default();
     let mut tests = CellTests { builder, environment, counts, launched, errors };
     for suite in &suites {

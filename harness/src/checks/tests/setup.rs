@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use super::{in_place, pytest, suites::Suite};
 use crate::{
@@ -52,6 +53,18 @@ pub(super) fn prepare(
         environment.entry(name.to_owned()).or_insert_with(|| value.to_owned());
     }
     Ok(environment)
+}
+
+/// Has TMPDIR reach its folder by a short link, which lasts as long as the result. The path of a
+/// socket, such as a `DataLoader`'s workers make there, must fit 108 bytes.
+pub(super) fn shorten_tmpdir(environment: &mut Environment) -> Result<TempDir> {
+    let holder = tempfile::tempdir()?;
+    if let Some(folder) = environment.get_mut("TMPDIR") {
+        let link = holder.path().join("tmp");
+        files::symlink(&*folder, &link)?;
+        *folder = text(&link);
+    }
+    Ok(holder)
 }
 
 fn lay_out(workspace: &Workspace<'_>) -> Result<()> {

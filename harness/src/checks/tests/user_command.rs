@@ -85,6 +85,7 @@ impl<'a> UserCommand<'a> {
         let table = TestSuite { requires, ..TestSuite::new("run", line) };
         suites.push(Suite { table, runner: Runner::Shell });
         let mut environment = setup::prepare(workspace, built, &suites, findings)?;
+        let _tmpdir = setup::shorten_tmpdir(&mut environment)?;
         let card =
             super::cards::of(builder, &suites[0].table).pop().flatten().filter(Arch::is_nvidia);
         environment.extend(workspace.emulated_gpu(card.as_ref()));
