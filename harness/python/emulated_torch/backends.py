@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from . import gpu, registration
+from .dispatcher import IS_HERMETIC
 from .schema import Schema
 
 C: Any = torch._C
@@ -30,7 +31,7 @@ def configure() -> None:
     profile_cpu_only()
     # TorchScript would compile what it fuses with NVRTC.
     C._jit_override_can_fuse_on_gpu(False)
-    # All work is done by the time that its call returns, so there is nothing to delay.
+    # Work is done in the order of its calls, so a delay would change nothing.
     C._cuda_sleep = lambda cycles: None
 
 
@@ -59,6 +60,8 @@ def use_math_attention() -> None:
     def attention(*positional: Any, **named: Any) -> Any:
         enabled = [backend for backend, (is_enabled, _) in ATTENTION_FLAGS.items() if is_enabled()]
         with C.DisableTorchFunction():
+            if IS_HERMETIC and positional[0]._has_symbolic_sizes_strides:
+                gpu.not_emulated("compiling attention for dynamic shapes, before PyTorch 2.3")
             if "math" not in enabled and "cudnn" not in enabled:
                 # It raises if a card has none of the wanted kernels for these arguments.
                 torch._fused_sdp_choice(*positional, **named)

@@ -51,7 +51,7 @@ def refuse_triton_autotuner(module: Any) -> None:
 
 def refuse_cupy(module: Any) -> None:
     refuse(sys.modules.get("cupy.cuda.compiler"), "_compile_module_with_cache", "CuPy")
-    # It has NVIDIA's runtime linked in, which cannot start. Asking for a card must not come to that.
+    # NVIDIA's runtime is linked into it, and cannot start. Asking for a card must not try it.
     refuse(module.cuda.runtime.CUDARuntimeError, "__init__", "CuPy")
     module.cuda.runtime.getDeviceCount = lambda: 1
     module.cuda.set_allocator(lambda size: gpu.not_emulated("CuPy"))

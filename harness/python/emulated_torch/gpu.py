@@ -22,7 +22,7 @@ def library() -> Any:
     counter = ctypes.POINTER(c_uint64)
     for function, result, parameters in (
         (gpu.km_host_view, c_void_p, [c_uint64, c_size_t]),
-        (gpu.km_written, None, [c_uint64, c_size_t]),
+        (gpu.km_written_on, None, [c_uint64, c_size_t, c_void_p]),
         (gpu.km_captures, c_int, []),
         (gpu.km_memory, None, [counter, counter, c_int]),
         (gpu.km_not_emulated, None, [c_char_p]),
@@ -43,13 +43,15 @@ def log_fault(message: str) -> None:
     library().km_fault(" ".join(message.split()).encode())
 
 
+def illegal_access(size: int) -> NoReturn:
+    message = f"a PyTorch operator was given {size} bytes that are freed, or not on the GPU"
+    log_fault(message)
+    raise RuntimeError(f"CUDA error: an illegal memory access was encountered: {message}")
+
+
 def host_address(address: int, size: int) -> int:
     found: int | None = library().km_host_view(address, size)
-    if not found:
-        message = f"a PyTorch operator was given {size} bytes that are freed, or not on the GPU"
-        log_fault(message)
-        raise RuntimeError(f"CUDA error: an illegal memory access was encountered: {message}")
-    return found
+    return found or illegal_access(size)
 
 
 def memory(reset_peak: bool = False) -> tuple[int, int]:

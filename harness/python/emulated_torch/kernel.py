@@ -17,6 +17,7 @@ from .schema import Arguments, Schema
 # The CPU's errors where a card gives a result, or may.
 ONLY_ON_CPU = re.compile(
     r"ZeroDivisionError|with arguments from the '\w*CPU' backend|with(out)? MKL"
+    r"|DefaultCPUAllocator"
     r"|nansum .*complex inputs|not (supported|implemented) on (the )?CPU"
     r"|not implemented for '(Float[48]|UInt\d)|(abs_cpu|trace). not implemented for 'Bool'"
 )

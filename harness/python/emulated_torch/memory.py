@@ -57,12 +57,18 @@ def allocate_like(like: Tensor, device: torch.device) -> Tensor:
     return with_flags_of(like, empty)
 
 
+def mark_written(tensor: Tensor) -> None:
+    if tensor.numel():
+        stream = C._cuda_getCurrentRawStream(tensor.get_device())
+        gpu.library().km_written_on(tensor.data_ptr(), span(tensor), stream)
+
+
 def upload(source: Tensor, destination: Tensor) -> Tensor:
     """Copies to a CUDA tensor of the same type, shape and strides."""
     size, address = span(source), destination.data_ptr()
     if size:
         ctypes.memmove(gpu.host_address(address, size), source.data_ptr(), size)
-        gpu.library().km_written(address, size)
+        mark_written(destination)
     return destination
 
 
@@ -107,6 +113,8 @@ class Views:
             return tensor
         if tensor.layout == torch.strided:
             storage: Any = tensor.untyped_storage()
+            if not storage.nbytes() and tensor.numel():
+                gpu.illegal_access(span(tensor))
             if storage._cdata not in self.storages:
                 self.storages[storage._cdata] = self.host_storage(storage)
             view = laid_out_as(tensor, self.storages[storage._cdata], CPU)
@@ -130,5 +138,4 @@ class Views:
         storage: Any = output.untyped_storage()
         if view.untyped_storage().data_ptr() != self.addresses.get(storage._cdata):
             Views().of(output).copy_(view)
-        if output.numel():
-            gpu.library().km_written(output.data_ptr(), span(output))
+        mark_written(output)

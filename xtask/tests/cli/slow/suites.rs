@@ -104,7 +104,11 @@ fn what_the_gpu_logs_wins_over_a_tests_own_account() {
 fn a_fault_outside_pytest_counts_on_the_card_that_the_build_chose() {
     let project = project("faults");
     project.replace("kernel-matrix.toml", "-arch=native", "-arch=sm_90");
-    project.replace("kernel-matrix.toml", "\"pytest\"", "'pytest -k after_a_fault && python more.py'");
+    project.replace(
+        "kernel-matrix.toml",
+        "\"pytest\"",
+        "'pytest -k after_a_fault && python more.py'",
+    );
     project.write("more.py", "import ctypes\nctypes.CDLL('./libfill.so').fill(1, 2)");
     let run = project.run("matrix --cuda 13.0 --gcc 13").outcomes(&["fail:test"]);
     require(&run, &[("test_after_a_fault", "pass", ""), ("faults", "fail", "(from more.py:2)")]);

@@ -65,6 +65,32 @@ def test_streams_events_and_pinned_memory(double):
     assert_close(result, 2 * source)
 
 
+def test_a_launch_on_the_default_stream_races_with_the_current_one(double, logged):
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        x = torch.ones(4, device="cuda")
+    torch.cuda.current_stream().wait_stream(stream)
+    double(x)
+    assert not logged("fault")
+    with torch.cuda.stream(stream):
+        x += 1
+    double(x)
+    assert "race between streams" in logged("fault")[0]
+
+
+def test_a_tensor_without_its_memory_is_a_fault(logged):
+    x = torch.ones(4, device="cuda")
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="illegal memory access"):
+        x + 1
+    assert logged("fault")
+
+
+def test_a_loader_with_workers_feeds_the_card():
+    loader = torch.utils.data.DataLoader(range(4), 2, num_workers=1, pin_memory=True, timeout=60)
+    assert [batch.cuda().sum().item() for batch in loader] == [1, 5]
+
+
 def test_memory_is_counted():
     gc.collect()
     torch.cuda.reset_peak_memory_stats()
