@@ -11,8 +11,11 @@ HIDDEN long kernel_matrix_refuse(const char* name) {
   }
   // These only leave marks for a profiler.
   if (strncmp(name, "nvtx", 4) == 0) return 0;
-  // PyTorch asks these to describe itself, and to choose a kernel. Zero is no cuDNN.
-  if (strcmp(name, "cudnnGetVersion") == 0 || strcmp(name, "cudnnGetCudartVersion") == 0) return 0;
+  // PyTorch asks these to describe itself, and to choose a kernel. From cuDNN, zero is no version.
+  if (strcmp(name, "cudnnGetVersion") == 0 || strcmp(name, "cudnnGetCudartVersion") == 0 ||
+      strcmp(name, "cuptiGetVersion") == 0) {
+    return 0;
+  }
   not_emulated(name);
   return -1;
 }

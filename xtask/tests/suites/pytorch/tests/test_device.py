@@ -165,7 +165,6 @@ NOT_EMULATED = {
     "quantized": lambda x: torch.quantize_per_tensor(x, 1.0, 0, torch.qint8),
     "ZeroDivisionError": lambda x: x.long() // 0,
     "profiler": lambda x: torch.profiler.profile().start(),
-    "Inductor": lambda x: torch.compile(lambda x: x.cos() + 1)(x),
     "nvrtc": lambda x: torch.cuda.jiterator._create_jit_fn(
         "template <typename T> T same(T x) { return x; }"
     )(x),

@@ -141,3 +141,9 @@ def test_torchscript_does_not_fuse():
 def test_compile_without_inductor():
     x = torch.randn(4, device="cuda")
     assert_close(torch.compile(chain, backend="aot_eager")(x), chain(x))
+
+
+def test_inductor_is_not_emulated(logged):
+    with pytest.raises(RuntimeError):
+        torch.compile(chain)(torch.ones(4, device="cuda"))
+    assert logged("lack") == ["torch.compile with Inductor on CUDA tensors"]
