@@ -4,21 +4,25 @@
 //! put off until the next call that could be a wait.
 //!
 //! A launcher may take the default stream in place of PyTorch's current one. So memory remembers
-//! that PyTorch wrote it on another stream, until anything waits for anything.
+//! that PyTorch wrote it on another, until anything waits for anything or the current stream changes.
 
-use std::collections::HashSet;
-use std::ffi::c_int;
-use std::sync::Once;
-use std::{mem, thread};
+use std::{cell::Cell, collections::HashSet, ffi::c_int, mem, sync::Once, thread};
 
 use kernel_matrix_ptx::Launch;
 
-use crate::abi::{Address, Handle};
-use crate::gpu::{self, Gpu};
-use crate::memory::Kind;
-use crate::status::Outcome;
-use crate::stream::{LEGACY, NON_BLOCKING};
-use crate::work::Work;
+use crate::{
+    abi::{Address, Handle},
+    gpu::{self, Gpu},
+    memory::Kind,
+    status::Outcome,
+    stream::{LEGACY, NON_BLOCKING},
+    work::Work,
+};
+
+thread_local! {
+    /// PyTorch's current stream, as Python last set it.
+    pub(crate) static CURRENT_STREAM: Cell<Handle> = const { Cell::new(0) };
+}
 
 #[derive(Default)]
 pub(crate) struct Timing {
@@ -60,8 +64,9 @@ impl Gpu {
         }
     }
 
-    pub(crate) fn note_write(&mut self, address: Address, stream: Handle) {
-        let is_apart = self.streams.get(&stream).is_some_and(|one| one.flags & NON_BLOCKING != 0);
+    pub(crate) fn note_write(&mut self, address: Address) {
+        let stream = self.streams.get(&CURRENT_STREAM.get());
+        let is_apart = stream.is_some_and(|stream| stream.flags & NON_BLOCKING != 0);
         if let (true, Some((start, _))) = (is_apart, self.memory.device.extent(address)) {
             self.timing.unawaited.insert(start);
         }
@@ -69,13 +74,13 @@ impl Gpu {
 
     pub(crate) fn check_stream(&mut self, work: &Work, stream: Handle) -> Outcome {
         let Work::Kernel { name, launch, .. } = work else { return Ok(()) };
-        if self.timing.unawaited.is_empty() || self.stream(stream)?.0 != LEGACY {
+        if CURRENT_STREAM.get() == 0 || self.stream(stream)?.0 != LEGACY {
             return Ok(());
         }
         let mut allocations = addresses(launch).filter_map(|at| self.memory.device.extent(at));
         if allocations.any(|(start, _)| self.timing.unawaited.contains(&start)) {
-            let message = "race between streams: it is launched on the default stream, which has \
-                           not waited for the stream on which PyTorch writes its argument";
+            let message = "race between streams: it is launched on the default stream, and not on \
+                           PyTorch's current one, which is writing its argument";
             self.log.kernels_fault(message, name);
         }
         Ok(())

@@ -29,6 +29,7 @@ def configure() -> None:
     use_math_attention()
     report_memory()
     profile_cpu_only()
+    report_streams()
     # TorchScript would compile what it fuses with NVRTC.
     C._jit_override_can_fuse_on_gpu(False)
     # Work is done in the order of its calls, so a delay would change nothing.
@@ -89,6 +90,17 @@ def profile_cpu_only() -> None:
         return prepare(config, activities, *rest, **named)
 
     profiler._prepare_profiler = prepare_without_cupti
+
+
+def report_streams() -> None:
+    """Lets the GPU tell a launch that ignores the current stream."""
+    set_stream = C._cuda_setStream
+
+    def set_and_report(*positional: Any, **named: Any) -> None:
+        set_stream(*positional, **named)
+        gpu.library().km_current_stream(torch.cuda.current_stream().cuda_stream)
+
+    C._cuda_setStream = set_and_report
 
 
 def report_memory() -> None:

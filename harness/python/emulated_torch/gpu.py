@@ -22,7 +22,8 @@ def library() -> Any:
     counter = ctypes.POINTER(c_uint64)
     for function, result, parameters in (
         (gpu.km_host_view, c_void_p, [c_uint64, c_size_t]),
-        (gpu.km_written_on, None, [c_uint64, c_size_t, c_void_p]),
+        (gpu.km_written, None, [c_uint64, c_size_t]),
+        (gpu.km_current_stream, None, [c_void_p]),
         (gpu.km_captures, c_int, []),
         (gpu.km_memory, None, [counter, counter, c_int]),
         (gpu.km_not_emulated, None, [c_char_p]),

@@ -59,8 +59,7 @@ def allocate_like(like: Tensor, device: torch.device) -> Tensor:
 
 def mark_written(tensor: Tensor) -> None:
     if tensor.numel():
-        stream = C._cuda_getCurrentRawStream(tensor.get_device())
-        gpu.library().km_written_on(tensor.data_ptr(), span(tensor), stream)
+        gpu.library().km_written(tensor.data_ptr(), span(tensor))
 
 
 def upload(source: Tensor, destination: Tensor) -> Tensor:

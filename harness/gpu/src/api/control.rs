@@ -9,6 +9,7 @@ use crate::{
     gpu::{Gpu, LAST_ERROR, driver, lock, step},
     status::Status,
     stream::NON_BLOCKING,
+    timing::CURRENT_STREAM,
 };
 
 /// Where the host can reach these bytes of the device, or null if they are not all in one allocation.
@@ -25,14 +26,16 @@ extern "C" fn km_host_view(address: Address, count: usize) -> *mut u8 {
 /// Tells of a write through such a view.
 #[unsafe(no_mangle)]
 extern "C" fn km_written(address: Address, count: usize) {
-    _ = lock().memory.device.mark_written(address, count);
+    let mut gpu = lock();
+    _ = gpu.memory.device.mark_written(address, count);
+    gpu.note_write(address);
 }
 
-/// The same for a write that a card would make on this stream.
+/// Tells of PyTorch's current stream on this thread.
 #[unsafe(no_mangle)]
-extern "C" fn km_written_on(address: Address, count: usize, stream: Handle) {
-    km_written(address, count);
-    lock().note_write(address, stream);
+extern "C" fn km_current_stream(stream: Handle) {
+    CURRENT_STREAM.set(stream);
+    lock().timing.unawaited.clear();
 }
 
 /// The offset of the first of these bytes that nothing wrote, or else `count`.

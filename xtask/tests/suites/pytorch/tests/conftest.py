@@ -12,9 +12,14 @@ def double():
     launch = ctypes.CDLL(doubling.__file__).launch
     launch.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p]
 
-    def run(x):
+    def run(x, stream=None):
         y = torch.empty_like(x)
-        launch(x.data_ptr(), y.data_ptr(), x.numel(), torch.cuda.current_stream().cuda_stream)
+        launch(
+            x.data_ptr(),
+            y.data_ptr(),
+            x.numel(),
+            (stream or torch.cuda.current_stream()).cuda_stream,
+        )
         return y
 
     return run

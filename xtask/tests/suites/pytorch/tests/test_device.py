@@ -65,19 +65,6 @@ def test_streams_events_and_pinned_memory(double):
     assert_close(result, 2 * source)
 
 
-def test_a_launch_on_the_default_stream_races_with_the_current_one(double, logged):
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream):
-        x = torch.ones(4, device="cuda")
-    torch.cuda.current_stream().wait_stream(stream)
-    double(x)
-    assert not logged("fault")
-    with torch.cuda.stream(stream):
-        x += 1
-    double(x)
-    assert "race between streams" in logged("fault")[0]
-
-
 def test_a_tensor_without_its_memory_is_a_fault(logged):
     x = torch.ones(4, device="cuda")
     x.untyped_storage().resize_(0)
@@ -101,6 +88,18 @@ def test_memory_is_counted():
     torch.cuda.empty_cache()
     assert torch.cuda.memory_allocated() == before
     assert torch.cuda.max_memory_allocated() - before == 8192
+
+
+def test_a_launch_that_ignores_the_current_stream_is_a_fault_unless_it_waits(double, logged):
+    default = torch.cuda.default_stream()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        double(torch.ones(4, device="cuda"))
+        x = torch.ones(4, device="cuda")
+        torch.cuda.synchronize()
+        double(x, default)
+        assert logged("fault") == []
+        double(x + 1, default)
+    assert "race between streams" in logged("fault")[0]
 
 
 def test_a_graph_runs_at_replay_only(double):
