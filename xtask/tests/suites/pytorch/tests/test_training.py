@@ -145,5 +145,5 @@ def test_compile_without_inductor():
 
 def test_inductor_is_not_emulated(logged):
     with pytest.raises(RuntimeError):
-        torch.compile(chain)(torch.ones(4, device="cuda"))
+        torch.compile(lambda x: x.cos() + 1)(torch.ones(4, device="cuda"))
     assert logged("lack") == ["torch.compile with Inductor on CUDA tensors"]
