@@ -43,6 +43,8 @@ pub(crate) struct Symbol {
     pub(crate) unit: Handle,
     name: Name,
     pub(crate) max_dynamic_shared: Option<usize>,
+    /// Whether its clusters may have more than 8 blocks.
+    pub(crate) allows_large_clusters: bool,
 }
 
 #[derive(Clone)]
@@ -70,7 +72,7 @@ impl Unit {
 
 impl Symbol {
     pub(crate) fn new(unit: Handle, name: Name) -> Self {
-        Self { unit, name, max_dynamic_shared: None }
+        Self { unit, name, max_dynamic_shared: None, allows_large_clusters: false }
     }
 }
 
@@ -105,7 +107,7 @@ impl Gpu {
             return Err(self.log.lack("a cubin, which has no PTX"));
         } else {
             // SAFETY: any other image is a C string.
-            vec![self.parse(&unsafe { In::at(image) }.text()?)?]
+            vec![self.parse(&[unsafe { In::at(image) }.text()?])?]
         };
         let handle = self.new_handle();
         let unit = Unit { modules: [(card, modules)].into(), ..Unit::default() };
@@ -144,7 +146,7 @@ impl Gpu {
         let Some(sources) = (unsafe { fat_binaries(image) }) else {
             return Err(self.log.lack(&format!("PyTorch's own device code, in {what}")));
         };
-        let (mut modules, mut has_image) = (Vec::new(), false);
+        let (mut texts, mut has_image) = (Vec::new(), false);
         for source in &sources {
             let images = fat_binary::images(source).unwrap_or_default();
             let targets = images.iter().map(|image| image.target);
@@ -154,14 +156,13 @@ impl Gpu {
                 continue;
             };
             has_image = true;
-            if let Some(text) = self.code.kept_ptx(source, chosen.number) {
-                modules.push(self.parse(&text)?);
-            }
+            texts.extend(self.code.kept_ptx(source, chosen.number));
         }
         if !has_image {
             self.log.fault(&format!("launch refused: {what} has no kernel image for sm_{card}"));
             return Err(Status::NO_KERNEL_IMAGE);
         }
+        let modules = if texts.is_empty() { Vec::new() } else { vec![self.parse(&texts)?] };
         let has_symbol = |module: &Module| module.defines(what);
         if modules.is_empty() || (sources.len() > 1 && !modules.iter().any(has_symbol)) {
             return Err(self.log.lack(&format!("{what}, whose PTX this build did not make")));
@@ -169,8 +170,8 @@ impl Gpu {
         Ok(modules)
     }
 
-    fn parse(&mut self, text: &str) -> Outcome<Module> {
-        Module::parse(text)
+    fn parse(&mut self, texts: &[String]) -> Outcome<Module> {
+        Module::link(texts)
             .map_err(|error| self.log.lack(&format!("the PTX executor cannot read {error}")))
     }
 }

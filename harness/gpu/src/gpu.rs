@@ -10,6 +10,7 @@ use std::{
 
 use crate::{
     abi::Handle,
+    array::Array,
     capture::Capture,
     card::Card,
     code::Code,
@@ -39,6 +40,7 @@ pub(crate) struct Gpu {
     pub(crate) cards: Vec<Card>,
     pub(crate) memory: Memory,
     pub(crate) code: Code,
+    pub(crate) arrays: HashMap<Handle, Array>,
     pub(crate) streams: HashMap<Handle, Stream>,
     pub(crate) events: HashMap<Handle, Event>,
     /// By the graph that each is making.

@@ -8,6 +8,7 @@
 
 mod abi;
 mod api;
+mod array;
 mod capture;
 mod card;
 mod code;

@@ -31,7 +31,10 @@ statuses! {
     INVALID_CONFIGURATION = 9, c"cudaErrorInvalidConfiguration", c"invalid configuration argument";
     INVALID_PITCH = 12, c"cudaErrorInvalidPitchValue", c"invalid pitch argument";
     INVALID_SYMBOL = 13, c"cudaErrorInvalidSymbol", c"invalid device symbol";
+    INVALID_CHANNELS = 20, c"cudaErrorInvalidChannelDescriptor", c"invalid channel descriptor";
     INVALID_DIRECTION = 21, c"cudaErrorInvalidMemcpyDirection", c"invalid copy direction for memcpy";
+    INVALID_FILTER = 26, c"cudaErrorInvalidFilterSetting", c"linear filtering not supported for non-float type";
+    INVALID_NORM = 27, c"cudaErrorInvalidNormSetting", c"read as normalized float not supported for data type";
     MISSING_CONFIGURATION = 52, c"cudaErrorMissingConfiguration", c"__global__ function call is not configured";
     INVALID_FUNCTION = 98, c"cudaErrorInvalidDeviceFunction", c"invalid device function";
     NO_DEVICE = 100, c"cudaErrorNoDevice", c"no CUDA-capable device is detected";
@@ -61,6 +64,7 @@ statuses! {
     CAPTURED_EVENT = 907, c"cudaErrorCapturedEvent", c"operation not permitted on an event last recorded in a capturing stream";
     CAPTURE_WRONG_THREAD = 908, c"cudaErrorStreamCaptureWrongThread", c"attempt to terminate a thread-local capture sequence from another thread";
     UPDATE_FAILURE = 910, c"cudaErrorGraphExecUpdateFailure", c"the graph update was not performed because it included changes which violated constraints specific to instantiated graph update";
+    INVALID_CLUSTER_SIZE = 912, c"cudaErrorInvalidClusterSize", c"a kernel launch error has occurred due to cluster misconfiguration";
     UNKNOWN = 999, c"cudaErrorUnknown", c"unknown error";
 }
 

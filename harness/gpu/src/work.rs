@@ -141,7 +141,15 @@ impl Gpu {
 
     fn execute(&mut self, module: &Module, name: &str, launch: &Launch) -> Outcome {
         self.log.launch(name);
-        let fault = match self.memory.device.launch(module, name, launch) {
+        let outcome = self.memory.device.launch(module, name, launch);
+        let text = self.memory.device.take_printed();
+        if self.log.is_quiet {
+            // Cases run within the harness, whose standard output is its report.
+            _ = std::io::Write::write_all(&mut std::io::stderr(), &text);
+        } else {
+            print(&text);
+        }
+        let fault = match outcome {
             Ok(_) => return Ok(()),
             Err(Stop::Unsupported(what)) => return Err(self.log.lack(&what)),
             Err(Stop::Fault(fault)) => fault,
@@ -186,5 +194,21 @@ impl Gpu {
     fn refuse_range(&mut self, fault: &Fault) -> Status {
         self.log.executors_fault(fault, "");
         Status::INVALID_VALUE
+    }
+}
+
+/// Puts a kernel's text on the process's standard output, after what the C library holds back.
+fn print(text: &[u8]) {
+    unsafe extern "C" {
+        static stdout: *mut c_void;
+        fn fwrite(bytes: *const u8, size: usize, count: usize, stream: *mut c_void) -> usize;
+        fn fflush(stream: *mut c_void) -> i32;
+    }
+    if !text.is_empty() {
+        // SAFETY: these are the C library's own stream, and bytes of this length.
+        unsafe {
+            fwrite(text.as_ptr(), 1, text.len(), stdout);
+            fflush(stdout);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::lanes::{Compute, Row};
 use crate::syntax::Symbol;
-use crate::syntax::types::Space;
+use crate::syntax::types::{Space, Type};
 use crate::syntax::variable::Variable;
 
 #[derive(Default)]
@@ -74,6 +74,21 @@ pub(crate) enum Constant {
     /// The lanes below, at and above this one.
     LaneMask([bool; 3]),
     DynamicShared,
+    /// The block's number in its cluster.
+    Rank,
+    Ranks,
+    InCluster(usize),
+    ClusterSize(usize),
+    Cluster(usize),
+    Clusters(usize),
+    /// From a shared address of one block of a cluster to the same of the next.
+    RankStride,
+    /// In each lane the address of another shared variable, in rising order.
+    SharedVariables,
+    /// The address at which a cooperative launch counts the blocks that have arrived, or zero.
+    GridBarrier {
+        high: bool,
+    },
 }
 
 pub(crate) struct Instruction {
@@ -111,9 +126,18 @@ pub(crate) enum Op {
         to: Access,
         from: Access,
     },
-    CommitCopies,
+    /// A load by `wgmma`, which goes on reading until it is waited for.
+    LoadAsync(Access),
+    Bulk(Box<Bulk>),
+    CommitCopies(Queue),
     /// Waits for all but this many of the committed groups.
-    AwaitCopies(u32),
+    AwaitCopies(Queue, u32),
+    /// Its inputs are the address and a number.
+    Mbarrier(Signal, Access),
+    /// Its inputs are the texture object, the layer if it has one, and the coordinates.
+    Texture(Lookup),
+    ClusterArrive,
+    ClusterWait,
     Fence,
     Collective(Box<Collective>),
     /// Its inputs are the number of the barrier, a count of threads or zero, and a predicate.
@@ -150,6 +174,9 @@ impl Op {
     }
 
     pub(crate) fn signals_to_other_blocks(&self) -> bool {
+        if let Op::Bulk(bulk) = self {
+            return bulk.direction == Direction::Add;
+        }
         self.access().is_some_and(|access| {
             matches!(access.space, Space::Global | Space::Generic) && access.order != Order::Plain
         })
@@ -259,6 +286,55 @@ pub(crate) enum Barrier {
     Count,
     All,
     Any,
+    /// Waits for the four warps that run a `wgmma` together, at a barrier of their own.
+    Warpgroup,
+}
+
+/// Asynchronous operations that are committed and waited for together.
+#[derive(Clone, Copy)]
+pub(crate) enum Queue {
+    Copies,
+    Bulk,
+    Products,
+}
+
+/// What is done to an mbarrier, with the number that it is given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Signal {
+    Init,
+    Invalidate,
+    ExpectBytes,
+    CompleteBytes,
+    /// Its results are the phase, and the arrivals that were pending.
+    Arrive,
+    /// The same, and later phases expect so many fewer.
+    Drop,
+    /// Makes the thread's `cp.async` so far part of the phase, and arrives.
+    TieCopies,
+    /// Its result is whether the phase of this parity is over.
+    Test,
+}
+
+/// `cp.async.bulk`. Its inputs are the three addresses, the blocks to multicast to, and then the
+/// size or the coordinates of a tile.
+pub(crate) struct Bulk {
+    pub(crate) direction: Direction,
+    /// In shared memory.
+    pub(crate) near: Access,
+    /// The other side, or its tensor map.
+    pub(crate) far: Access,
+    pub(crate) mbarrier: Access,
+    pub(crate) is_tensor: bool,
+    pub(crate) multicasts: bool,
+    /// Of the elements to add, unless a tensor map tells.
+    pub(crate) ty: Type,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Load,
+    Store,
+    Add,
 }
 
 pub(crate) struct Call {
@@ -267,4 +343,12 @@ pub(crate) struct Call {
     /// Indices into the caller's locals.
     pub(crate) results: Vec<usize>,
     pub(crate) arguments: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Lookup {
+    pub(crate) axes: usize,
+    pub(crate) layered: bool,
+    /// Whether its coordinate is an integer, as that of `tex1Dfetch` is.
+    pub(crate) by_index: bool,
 }

@@ -21,6 +21,7 @@ pub struct Device {
     modules: Vec<Loaded>,
     budget: u64,
     threads: usize,
+    printed: Vec<u8>,
 }
 
 struct Loaded {
@@ -40,6 +41,12 @@ pub struct Launch {
     pub arguments: Vec<Vec<u8>>,
     /// The card's, where that is not of the architecture that the PTX was made for.
     pub limits: Option<Limits>,
+    /// The blocks of a cluster, where the launch gives them.
+    pub cluster: Option<[u32; 3]>,
+    /// Whether all blocks run at once, and may use the grid's own barrier.
+    pub cooperative: bool,
+    /// How many blocks the card holds at once. So many can wait for each other in any launch.
+    pub resident: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,7 +64,13 @@ impl Default for Device {
 impl Device {
     pub fn new() -> Device {
         let threads = thread::available_parallelism().map_or(1, usize::from);
-        Device { global: Global::default(), modules: Vec::new(), budget: BUDGET, threads }
+        Device {
+            global: Global::default(),
+            modules: Vec::new(),
+            budget: BUDGET,
+            threads,
+            printed: Vec::new(),
+        }
     }
 
     /// Sets the number of the host's threads among which a launch's blocks may be shared.
@@ -192,7 +205,7 @@ impl Device {
     /// The address and the size of a module's `.global` or `.const` variable.
     pub fn symbol(&mut self, module: &Module, name: &str) -> Option<(u64, usize)> {
         let outline = &module.source.outline;
-        let &Symbol::Variable(index) = outline.symbols.get(name)? else { return None };
+        let Symbol::Variable(index) = outline.find(name)? else { return None };
         let loaded = self.load(module);
         let address = self.modules[loaded].addresses[index];
         (address != 0).then_some((address, outline.variables[index].size))
@@ -206,8 +219,28 @@ impl Device {
         launch: &Launch,
     ) -> Result<Stats, Stop> {
         let loaded = self.load(module);
-        let addresses = &self.modules[loaded].addresses;
-        run::launch(module, kernel, launch, &self.global, addresses, self.budget, self.threads)
+        let mut grid_barrier = 0;
+        if launch.cooperative {
+            grid_barrier = self.allocate("the grid's barrier", 8, 0);
+            self.fill(grid_barrier, 0, 8)?;
+        }
+        let setting = run::Setting {
+            global: &self.global,
+            variables: &self.modules[loaded].addresses,
+            grid_barrier,
+            budget: self.budget,
+            host_threads: self.threads,
+        };
+        let outcome = run::launch(module, kernel, launch, setting, &mut self.printed);
+        if launch.cooperative {
+            self.free(grid_barrier)?;
+        }
+        outcome
+    }
+
+    /// What kernels have printed since the last call, block by block.
+    pub fn take_printed(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.printed)
     }
 
     /// Sets up a module's variables, unless that is done.
@@ -241,8 +274,8 @@ impl Device {
             }
             let mut initial = variable.initial.clone();
             for pointer in &variable.pointers {
-                let target = outline.symbols.get(&pointer.symbol);
-                let target = target.map_or(0, |&symbol| address_of(symbol, &addresses));
+                let target = outline.symbol(variable.unit, &pointer.symbol);
+                let target = target.map_or(0, |symbol| address_of(symbol, &addresses));
                 let bytes = (target.wrapping_add(pointer.offset) >> pointer.shift).to_le_bytes();
                 initial[pointer.at..][..pointer.bytes].copy_from_slice(&bytes[..pointer.bytes]);
             }

@@ -16,6 +16,8 @@ mod module;
 mod rounding;
 mod run;
 mod syntax;
+mod tensor_map;
+mod texture;
 
 pub use decode::forms::{Family, Form, QUALIFIERS, forms};
 pub use device::{Device, Launch, Stats};
@@ -23,3 +25,5 @@ pub use fault::{Fault, FaultKind, ParseError, Place, Stop};
 pub use limits::Limits;
 pub use module::{Kernel, Module, Parameter};
 pub use syntax::types::Type;
+pub use tensor_map::TensorMap;
+pub use texture::{Addressing, Texture};

@@ -125,3 +125,21 @@ pub(crate) const fn window(space: Space) -> Option<u32> {
 
 /// The address of the first function of a module. Others follow at steps of 16.
 pub(crate) const FUNCTIONS: u64 = 0x3400_0000 << 32;
+
+/// Each shared variable lies in the middle of its own MiB, so that an overrun hits nothing. Those
+/// of the next block of a cluster follow.
+pub(crate) const REGION_BITS: u32 = 20;
+
+/// The low bits of a shared address, which are all that a descriptor of `wgmma` has.
+pub(crate) const DESCRIPTOR_BITS: u32 = 18;
+
+/// The block of the cluster that a shared address is in.
+pub(crate) fn rank_of(address: u32, stride: u32) -> u32 {
+    address.wrapping_sub(1 << REGION_BITS) / stride.max(1)
+}
+
+/// The same shared address in the block of this rank. One that is in no block is zero.
+pub(crate) fn with_rank(address: u32, rank: u32, stride: u32) -> u32 {
+    let first = address - rank_of(address, stride).wrapping_mul(stride).min(address);
+    first.checked_add(rank.saturating_mul(stride)).unwrap_or(0)
+}

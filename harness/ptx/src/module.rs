@@ -9,7 +9,7 @@ use crate::syntax::variable::Variable;
 use crate::syntax::{Header, Outline, Symbol};
 use crate::{ParseError, decode};
 
-/// The PTX of one translation unit.
+/// The PTX of one translation unit, or of several that are linked.
 #[derive(Clone)]
 pub struct Module {
     pub(crate) source: Arc<Source>,
@@ -37,20 +37,32 @@ pub(crate) struct Source {
 }
 
 /// What a kernel takes, with every function that it may call.
+#[derive(Default)]
 pub(crate) struct Needs {
     functions: Vec<usize>,
     /// Its static shared variables.
     pub(crate) shared: Vec<Variable>,
     /// Whether its blocks can signal to each other, so that their order shows in the results.
     pub(crate) ordered: bool,
+    /// Whether it finds shared variables by the low bits of their addresses, as `wgmma` does.
+    pub(crate) has_descriptors: bool,
 }
 
 impl Module {
     pub fn parse(text: &str) -> Result<Module, ParseError> {
-        let text = text.trim_end_matches('\0');
-        let outline = Outline::parse(text)?;
+        Self::link(&[text])
+    }
+
+    /// Joins what was compiled with `-rdc`. A name that none defines stops a thread that uses it.
+    pub fn link(units: &[impl AsRef<str>]) -> Result<Module, ParseError> {
+        let (mut text, mut ends) = (String::new(), Vec::new());
+        for unit in units {
+            text += unit.as_ref().trim_end_matches('\0');
+            ends.push(text.len());
+        }
+        let outline = Outline::parse(&text, &ends)?;
         let decoded = outline.functions.iter().map(|_| OnceLock::new()).collect();
-        let source = Arc::new(Source { text: text.to_owned(), outline, decoded });
+        let source = Arc::new(Source { text, outline, decoded });
         let headers = source.outline.functions.iter().enumerate();
         let kernels = headers.filter(|(_, header)| header.is_kernel && header.body.is_some());
         let kernels = kernels.map(|(function, header)| Kernel {
@@ -71,7 +83,7 @@ impl Module {
 
     /// Whether it has a function or a variable of this name.
     pub fn defines(&self, mangled: &str) -> bool {
-        self.source.outline.symbols.contains_key(mangled)
+        self.source.outline.find(mangled).is_some()
     }
 
     pub fn has_managed_variables(&self) -> bool {
@@ -83,7 +95,7 @@ impl Module {
     }
 
     pub fn kernel(&self, mangled: &str) -> Option<&Kernel> {
-        let &Symbol::Function(function) = self.source.outline.symbols.get(mangled)? else {
+        let Symbol::Function(function) = self.source.outline.find(mangled)? else {
             return None;
         };
         let index = self.kernels.binary_search_by_key(&function, |kernel| kernel.function);
@@ -109,13 +121,18 @@ impl Kernel {
 
     /// The bytes of its `__shared__` variables.
     pub fn static_shared(&self) -> usize {
-        let shared = self.needs().shared.iter();
+        let shared = self.needs().shared.iter().filter(|one| one.position != Variable::RESERVED);
         shared.fold(0, |end: usize, one| end.next_multiple_of(one.align) + one.size)
     }
 
     /// The largest block that its launch bounds allow.
     pub fn max_threads(&self) -> u32 {
         self.header().max_threads.map_or(1024, |bound| bound.min(1024))
+    }
+
+    /// The blocks of a cluster, if `__cluster_dims__` fixes them.
+    pub fn cluster(&self) -> Option<[u32; 3]> {
+        self.header().cluster
     }
 
     /// What would stop a launch as unsupported if a thread reached it.
@@ -143,7 +160,7 @@ impl Source {
     }
 
     fn needs(&self, kernel: usize) -> Needs {
-        let mut needs = Needs { functions: Vec::new(), shared: Vec::new(), ordered: false };
+        let mut needs = Needs::default();
         let (mut seen, mut pending) = (HashSet::new(), vec![kernel]);
         while let Some(id) = pending.pop() {
             if !seen.insert(id) {
@@ -151,6 +168,7 @@ impl Source {
             }
             needs.functions.push(id);
             let function = self.function(id);
+            needs.has_descriptors |= function.constants.contains(&Constant::SharedVariables);
             for variable in &function.shared {
                 if needs.shared.iter().all(|known| known.position != variable.position) {
                     needs.shared.push(variable.clone());
@@ -172,8 +190,12 @@ impl Source {
     /// The functions that a pointer may lead to.
     fn address_taken(&self) -> Vec<usize> {
         let outline = &self.outline;
-        let pointers = outline.variables.iter().flat_map(|variable| &variable.pointers);
-        let stored = pointers.filter_map(|pointer| outline.symbols.get(&pointer.symbol).copied());
+        let stored = outline.variables.iter().flat_map(|variable| {
+            variable
+                .pointers
+                .iter()
+                .filter_map(|pointer| outline.symbol(variable.unit, &pointer.symbol))
+        });
         let constants = (0..outline.functions.len()).flat_map(|id| &self.function(id).constants);
         let taken = constants.filter_map(|constant| match constant {
             Constant::Address { symbol, .. } => Some(*symbol),

@@ -25,8 +25,8 @@ impl Format {
     /// The format of one element of a type. That of tf32 has 19 bits.
     pub(crate) fn of(ty: Type) -> Self {
         let (exponent, fraction) = match ty.element() {
-            Type::E4m3x2 => return Self { exponent: 4, fraction: 3, largest: 0x7e },
-            Type::E5m2x2 => (5, 2),
+            Type::E4m3 | Type::E4m3x2 => return Self { exponent: 4, fraction: 3, largest: 0x7e },
+            Type::E5m2 | Type::E5m2x2 => (5, 2),
             Type::F16 => (5, 10),
             Type::Bf16 => (8, 7),
             Type::Tf32 => (8, 10),

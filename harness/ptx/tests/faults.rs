@@ -1,32 +1,95 @@
-//! Runs the kernels of `programs/faults.cu`, whose comments say how each must end.
+//! Runs the kernels of `programs/faults.cu` and `programs/hopper_faults.cu`, whose comments say how
+//! each must end.
 
-use kernel_matrix_ptx::{Device, FaultKind, Launch, Module, Stats, Stop};
+use kernel_matrix_ptx::{
+    Addressing, Device, FaultKind, Launch, Module, Stats, Stop, TensorMap, Texture, Type,
+};
 
 const SOURCE: &str = include_str!("programs/faults.cu");
 const PTX: &str = include_str!("programs/faults.ptx");
 
 fn run(module: &Module, kernel: &str) -> Result<Stats, Stop> {
+    let (mut device, launch) = prepare(64);
+    device.launch(module, kernel, &launch)
+}
+
+fn prepare(threads: u32) -> (Device, Launch) {
     let mut device = Device::new();
     device.set_budget(1 << 22);
-    let buffers = ["in", "out"].map(|name| device.allocate(name, 512, 0));
-    device.write(buffers[0], &Vec::from_iter((0..128).flat_map(i32::to_le_bytes))).unwrap();
+    let buffers = ["in", "out"].map(|name| device.allocate(name, 8 * threads as usize, 0));
+    device.write(buffers[0], &Vec::from_iter((0..2 * threads).flat_map(u32::to_le_bytes))).unwrap();
     let arguments = buffers.map(|address| address.to_le_bytes().into()).into();
-    let (grid, block) = ([2, 1, 1], [64, 1, 1]);
-    let launch = Launch { grid, block, dynamic_shared: 256, arguments, ..Launch::default() };
+    let (grid, block) = ([2, 1, 1], [threads, 1, 1]);
+    (device, Launch { grid, block, dynamic_shared: 256, arguments, ..Launch::default() })
+}
+
+fn run_on_hopper(module: &Module, kernel: &str) -> Result<Stats, Stop> {
+    let (mut device, mut launch) = prepare(128);
+    let [input, output] =
+        [0, 1].map(|at| u64::from_le_bytes(launch.arguments[at][..].try_into().unwrap()));
+    let map = |rows| {
+        let (sizes, strides, tile) = ([32, rows, 0, 0, 0], [128, 0, 0, 0], [32, 4, 0, 0, 0]);
+        TensorMap { address: input, data_type: 3, rank: 2, sizes, strides, tile, swizzle: 0 }
+            .encode()
+            .unwrap()
+    };
+    let texture = |address| Texture {
+        address,
+        element: Type::S32,
+        channels: 1,
+        size: [256, 0, 0],
+        pitch: 0,
+        layered: false,
+        addressing: [Addressing::Clamp; 3],
+        border: [0; 4],
+        interpolates: false,
+        scales_coordinates: false,
+        scales_values: false,
+    };
+    let variables = [
+        ("map_of_in", map(8).to_vec()),
+        ("map_beyond_in", map(9).to_vec()),
+        ("texture_of_in", texture(input).encode()),
+        ("texture_of_out", texture(output).encode()),
+    ];
+    for (name, bytes) in variables {
+        let address = device.symbol(module, name).unwrap().0;
+        device.write(address, &bytes).unwrap();
+    }
+    launch.cooperative = kernel.starts_with("cooperative");
+    launch.resident = if kernel.starts_with("resident") { 2 } else { 1 };
     device.launch(module, kernel, &launch)
 }
 
 /// The number of the first line from `start` on that contains `text`.
-fn line_of(text: &str, start: usize) -> u32 {
-    (1 + start + SOURCE.lines().skip(start).position(|line| line.contains(text)).unwrap()) as u32
+fn line_of(source: &str, text: &str, start: usize) -> u32 {
+    (1 + start + source.lines().skip(start).position(|line| line.contains(text)).unwrap()) as u32
 }
 
 #[test]
 fn each_kernel_ends_as_its_comment_says() {
-    let (module, mut failures, mut count) = (Module::parse(PTX).unwrap(), Vec::new(), 0);
-    for (index, line) in SOURCE.lines().enumerate() {
-        let Some((kernel, rest)) =
-            line.strip_prefix("KERNEL(").and_then(|rest| rest.split_once(')'))
+    check_comments("faults.cu", SOURCE, PTX, run);
+}
+
+#[test]
+fn so_does_each_that_uses_hoppers_instructions() {
+    let (source, ptx) =
+        (include_str!("programs/hopper_faults.cu"), include_str!("programs/hopper_faults.ptx"));
+    check_comments("hopper_faults.cu", source, ptx, run_on_hopper);
+}
+
+fn check_comments(
+    file: &str,
+    source: &str,
+    ptx: &str,
+    run: fn(&Module, &str) -> Result<Stats, Stop>,
+) {
+    let (module, mut failures, mut count) = (Module::parse(ptx).unwrap(), Vec::new(), 0);
+    for (index, line) in source.lines().enumerate() {
+        let Some((kernel, rest)) = line
+            .strip_prefix("KERNEL(")
+            .or(line.strip_prefix("CLUSTER("))
+            .and_then(|rest| rest.split_once(')'))
         else {
             continue;
         };
@@ -42,7 +105,7 @@ fn each_kernel_ends_as_its_comment_says() {
                     && fault.place.as_ref().is_some_and(|place| {
                         let own = (place.file.clone(), place.line);
                         *place.inlined_at.last().unwrap_or(&own)
-                            == ("faults.cu".into(), line_of("// here", index))
+                            == (file.into(), line_of(source, "// here", index))
                     })
             }
         };
@@ -51,15 +114,17 @@ fn each_kernel_ends_as_its_comment_says() {
         count += 1;
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    assert_eq!(count + 1, module.kernels().count(), "run `programs/compile`");
+    let others = source.lines().filter(|line| line.starts_with("extern \"C\"")).count();
+    assert_eq!(count + others, module.kernels().count(), "run `programs/compile`");
 }
 
 #[test]
 fn a_place_lists_inlined_and_real_callers() {
     let Err(Stop::Fault(fault)) = run(&Module::parse(PTX).unwrap(), "nested") else { panic!() };
     let place = fault.place.unwrap();
-    assert_eq!((&*place.file, place.line), ("faults.cu", line_of("int fetch(", 0)));
-    let callers = ["int outer(", "void nested("].map(|text| ("faults.cu".into(), line_of(text, 0)));
+    assert_eq!((&*place.file, place.line), ("faults.cu", line_of(SOURCE, "int fetch(", 0)));
+    let callers =
+        ["int outer(", "void nested("].map(|text| ("faults.cu".into(), line_of(SOURCE, text, 0)));
     assert_eq!(place.inlined_at, callers);
 }
 
@@ -78,4 +143,33 @@ fn a_kernel_lists_what_it_would_lack() {
     assert_eq!(lacking("lacking_instruction_unreached"), ["the instruction `pmevent`"]);
     assert_eq!(lacking("allocates"), ["the external function `malloc`"]);
     assert_eq!(lacking("assertion_holds"), [""; 0]);
+}
+
+#[test]
+fn a_fault_in_linked_code_names_both_files() {
+    let units =
+        [include_str!("programs/linked_kernel.ptx"), include_str!("programs/linked_library.ptx")];
+    // The library has room for 128 threads.
+    let (mut device, mut launch) = prepare(320);
+    (launch.grid[0], launch.block[0]) = (1, 160);
+    let outcome = device.launch(&Module::link(&units).unwrap(), "linked", &launch);
+    let Err(Stop::Fault(fault)) = outcome else { panic!("{outcome:?}") };
+    let place = fault.place.unwrap();
+    assert_eq!((fault.kind, &*place.file), (FaultKind::OutOfBounds, "linked_library.cu"));
+    assert_eq!(place.inlined_at[0].0, "linked_kernel.cu");
+
+    let alone = Module::parse(units[0]).unwrap().kernel("linked").unwrap().unsupported();
+    assert!(alone.contains(&"the external function `_Z8exchangej`".to_owned()), "{alone:?}");
+}
+
+#[test]
+fn blocks_print_in_their_order_whatever_threads_run_them() {
+    let module = Module::parse(include_str!("programs/hopper_faults.ptx")).unwrap();
+    let (mut device, mut launch) = prepare(32);
+    device.set_threads(4);
+    launch.grid[0] = 20_000;
+    device.launch(&module, "prints_its_block", &launch).unwrap();
+    let expected: String = (0..20_000).map(|block| format!("{block}\n")).collect();
+    assert!(device.take_printed() == expected.as_bytes());
+    assert!(device.take_printed().is_empty());
 }

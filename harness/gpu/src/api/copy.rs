@@ -42,18 +42,25 @@ impl Pitched {
 
 impl Copy3d {
     pub(super) fn work(&self, gpu: &mut Gpu) -> Outcome<Work> {
-        if self.from.array != 0 || self.to.array != 0 {
-            return Err(gpu.log.lack("CUDA arrays"));
-        }
-        let rows = |&Side { position: [x, y, z], rows, .. }: &Side| Rows {
-            start: rows.rows().at((y, z)).wrapping_add(x as u64),
-            ..rows.rows()
+        // With an array, the width counts its elements.
+        let array = [self.from.array, self.to.array].into_iter().find(|array| *array != 0);
+        let element = array.map_or(Ok(1), |array| gpu.array(array).map(|it| it.texel_bytes))?;
+        let extent = Extent { width: self.extent.width.saturating_mul(element), ..self.extent };
+        let rows = |&Side { array, position: [x, y, z], rows }: &Side| match array {
+            0 => Ok(Rows { start: rows.rows().at((y, z)).wrapping_add(x as u64), ..rows.rows() }),
+            _ => gpu.array(array)?.part([x.saturating_mul(element), y, z], extent),
         };
-        copy_rows(gpu, rows(&self.to), rows(&self.from), self.extent, self.kind)
+        copy_rows(gpu, rows(&self.to)?, rows(&self.from)?, extent, self.kind)
     }
 }
 
-fn copy_rows(gpu: &Gpu, to: Rows, from: Rows, extent: Extent, kind: i32) -> Outcome<Work> {
+pub(super) fn copy_rows(
+    gpu: &Gpu,
+    to: Rows,
+    from: Rows,
+    extent: Extent,
+    kind: i32,
+) -> Outcome<Work> {
     let is_for_kernels =
         |rows: Rows| gpu.memory.device.owns(rows.start) || gpu.memory.kind_of(rows.start).is_some();
     let is_as_said = match kind {

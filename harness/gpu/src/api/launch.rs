@@ -36,6 +36,13 @@ pub(super) struct Shape {
     pub(super) shared: usize,
 }
 
+/// Which blocks of a launch run together.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Grouping {
+    cluster: Option<[u32; 3]>,
+    cooperative: bool,
+}
+
 /// `cudaLaunchConfig_t`
 #[repr(C)]
 struct Configuration {
@@ -70,6 +77,25 @@ pub(super) struct Attributes {
     rest: [i32; 22],
 }
 
+impl Configuration {
+    fn grouping(&self, gpu: &mut Gpu) -> Outcome<Grouping> {
+        let mut grouping = Grouping::default();
+        for Attribute { id, value, .. } in self.attributes.all(self.count as usize)? {
+            match id {
+                2 => grouping.cooperative = value[0] != 0,
+                4 => {
+                    grouping.cluster =
+                        Some([value[0], value[1], value[2]]).filter(|size| *size != [0; 3])
+                }
+                // These allow or hint at something, and one launch after the other is among the outcomes.
+                0..=6 | 8..=11 | 14 => {}
+                _ => return Err(gpu.log.lack(&format!("the launch attribute {id}"))),
+            }
+        }
+        Ok(grouping)
+    }
+}
+
 /// A launch that a card would accept, with a copy of its arguments.
 pub(super) fn prepare(
     gpu: &mut Gpu,
@@ -77,11 +103,21 @@ pub(super) fn prepare(
     shape: Shape,
     arguments: &Arguments,
 ) -> Outcome<Work> {
+    prepare_grouped(gpu, function, shape, arguments, Grouping::default())
+}
+
+fn prepare_grouped(
+    gpu: &mut Gpu,
+    function: Handle,
+    shape: Shape,
+    arguments: &Arguments,
+    Grouping { cluster, cooperative }: Grouping,
+) -> Outcome<Work> {
     gpu.ready()?;
     let (module, name) = gpu.kernel(function)?;
     let kernel = module.kernel(&name).ok_or(Status::INVALID_FUNCTION)?;
     let given = arguments.all(kernel.parameters().len())?.iter().zip(kernel.parameters());
-    let launch = Launch {
+    let mut launch = Launch {
         grid: shape.grid.0,
         block: shape.block.0,
         dynamic_shared: shape.shared,
@@ -90,11 +126,27 @@ pub(super) fn prepare(
             .map(|(bytes, one)| Ok(bytes.all(one.size)?.to_vec()))
             .collect::<Outcome<_>>()?,
         limits: Some(gpu.current_card()?.limits),
+        cluster,
+        cooperative,
+        resident: 0,
     };
     if let Err(fault) = module.accepts(&name, &launch) {
         gpu.log.executors_fault(&fault, &name);
-        return Err(Status::INVALID_VALUE);
+        let is_for_clusters = fault.message.contains("its cluster");
+        return Err(if is_for_clusters {
+            Status::INVALID_CLUSTER_SIZE
+        } else {
+            Status::INVALID_VALUE
+        });
     }
+    let blocks = cluster.or(kernel.cluster()).map_or(1, |size| Dim3(size).count());
+    if blocks > 8 && !gpu.code.symbols[&function].allows_large_clusters {
+        gpu.log.fault(&format!("launch refused: a cluster of {blocks} blocks needs cudaFuncAttributeNonPortableClusterSizeAllowed"));
+        return Err(Status::INVALID_CLUSTER_SIZE);
+    }
+    let each =
+        gpu.current_card()?.occupancy(shape.block.count(), kernel.static_shared() + shape.shared);
+    launch.resident = (MULTIPROCESSORS * each).into();
     Ok(Work::Kernel { module, name, launch })
 }
 
@@ -105,8 +157,22 @@ pub(super) fn launch(
     arguments: &Arguments,
     stream: Handle,
 ) -> Outcome {
-    let work =
-        prepare(gpu, function, shape, arguments).inspect_err(|_| gpu.spoil_capture(stream))?;
+    launch_grouped(gpu, function, shape, arguments, stream, Grouping::default())
+}
+
+fn launch_grouped(
+    gpu: &mut Gpu,
+    function: Handle,
+    shape: Shape,
+    arguments: &Arguments,
+    stream: Handle,
+    grouping: Grouping,
+) -> Outcome {
+    if grouping.cooperative {
+        require_resident(gpu, function, shape)?;
+    }
+    let work = prepare_grouped(gpu, function, shape, arguments, grouping)
+        .inspect_err(|_| gpu.spoil_capture(stream))?;
     gpu.submit(stream, work, "a launch")
 }
 
@@ -151,9 +217,13 @@ pub(super) fn set_attribute(gpu: &mut Gpu, function: Handle, which: i32, value: 
             symbol.max_dynamic_shared = Some(bytes.ok_or(Status::INVALID_VALUE)?);
             Ok(())
         }
-        // The carve-out, and what allows or places clusters.
-        9 | 14 | 15 => Ok(()),
-        11..=13 => Err(gpu.log.lack("clusters")),
+        14 => {
+            gpu.code.symbols.entry(function).and_modify(|it| it.allows_large_clusters = value != 0);
+            Ok(())
+        }
+        // The carve-out, and what places clusters.
+        9 | 15 => Ok(()),
+        11..=13 => Err(gpu.log.lack("the size of clusters as a kernel's attribute")),
         _ => Err(Status::INVALID_VALUE),
     }
 }
@@ -276,9 +346,8 @@ extern "C" fn cudaLaunchCooperativeKernel(
     stream: Handle,
 ) -> Status {
     runtime(|gpu| {
-        let shape = Shape { grid, block, shared };
-        require_resident(gpu, function, shape)?;
-        launch(gpu, function, shape, &arguments, stream)
+        let grouping = Grouping { cluster: None, cooperative: true };
+        launch_grouped(gpu, function, Shape { grid, block, shared }, &arguments, stream, grouping)
     })
 }
 
@@ -289,17 +358,26 @@ extern "C" fn cudaLaunchKernelExC(
     arguments: Arguments,
 ) -> Status {
     asynchronous(|gpu| {
-        let &Configuration { shape, stream, ref attributes, count } = configuration.get()?;
-        for Attribute { id, value, .. } in attributes.all(count as usize)? {
-            match id {
-                2 if value[0] != 0 => require_resident(gpu, function, shape)?,
-                4 if value[..3] != [1; 3] => return Err(gpu.log.lack("clusters")),
-                // These allow or hint at something, and one launch after the other is among the outcomes.
-                0..=6 | 8..=11 | 14 => {}
-                _ => return Err(gpu.log.lack(&format!("the launch attribute {id}"))),
-            }
-        }
-        launch(gpu, function, shape, &arguments, stream)
+        let given = configuration.get()?;
+        let grouping = given.grouping(gpu)?;
+        launch_grouped(gpu, function, given.shape, &arguments, given.stream, grouping)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaOccupancyMaxActiveClusters(
+    clusters: Out<u32>,
+    function: Handle,
+    configuration: In<Configuration>,
+) -> Status {
+    runtime(|gpu| {
+        let (given, (module, name)) = (configuration.get()?, gpu.kernel(function)?);
+        let size =
+            given.grouping(gpu)?.cluster.or(module.kernel(&name).and_then(|it| it.cluster()));
+        let blocks = Dim3(size.ok_or(Status::INVALID_CLUSTER_SIZE)?).count().max(1);
+        let each = occupancy(gpu, function, given.shape.block.count() as i32, given.shape.shared)?;
+        // Any cluster fits, although the card has so few multiprocessors.
+        clusters.set((MULTIPROCESSORS * each).div_ceil(blocks))
     })
 }
 

@@ -3,6 +3,7 @@
 //! Where CUDA 12 has other parameters under the same name, its function ends in `_cuda12`. One that
 //! is not here is logged as a lack by the cell's own library.
 
+mod array;
 mod capture;
 mod control;
 mod copy;
@@ -13,6 +14,8 @@ mod launch;
 mod memory;
 mod registration;
 mod stream;
+mod tensor_map;
+mod texture;
 
 /// Exports functions that have nothing to do here, whatever their parameters.
 macro_rules! hints {

@@ -25,7 +25,9 @@ impl<'a> Builder<'a> {
         let uses = [Uses::Compares, Uses::Replaces, Uses::Combines]
             [s.which(&["cas", "exch"]).unwrap_or(2)];
         let access = Access { order, ..access };
-        let atomic = Atomic { access, element: ty.bytes(), update: update(s), uses };
+        let names = ["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"];
+        let name = names[s.which(&names).unwrap_or(0)];
+        let atomic = Atomic { access, element: ty.bytes(), update: update(name, ty), uses };
         self.emit(Op::Atomic(Box::new(atomic)), &old, &inputs);
         if first == 0 {
             return Ok(());
@@ -34,10 +36,8 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn update(s: &Statement<'_>) -> Update {
-    let ty = s.ty();
-    let names = ["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"];
-    match names[s.which(&names).unwrap_or(0)] {
+pub(crate) fn update(name: &str, ty: Type) -> Update {
+    match name {
         // In global memory it flushes subnormal numbers.
         _ if ty == Type::F32 => Box::new(|old, value, _, shared| {
             let flush = |bits: u32| if shared { bits } else { flush(bits) };

@@ -29,8 +29,10 @@ impl<'a> Builder<'a> {
             "trap" => self.leave(Op::Trap, &[]),
             "call" => return self.call(s),
             "bar" | "barrier" => return self.barrier(s),
+            // The asynchronous operations see every earlier write here.
+            "fence" if s.has("proxy") => self.emit(Op::Nothing, &[], &[]),
             "membar" | "fence" => self.emit(Op::Fence, &[], &[]),
-            // Launches run one after another, and sleeping changes no result.
+            // Launches run one after another, and neither sleep nor a count of registers changes a result.
             _ => self.emit(Op::Nothing, &[], &[]),
         }
         Ok(())
@@ -52,10 +54,11 @@ impl<'a> Builder<'a> {
         let name = s.operand(at)?.name()?;
         let results = self.frame_variables(s.operands[..at].first())?;
         let arguments = self.frame_variables(s.operands.get(at + 1))?;
-        let (callee, pointer) = match (self.meaning(name), self.outline.symbols.get(name)) {
-            (None, Some(&Symbol::Function(id))) => (Some(id), None),
-            _ => (None, Some(self.read(s.operand(at)?, Type::U64)?)),
-        };
+        let (callee, pointer) =
+            match (self.meaning(name), self.outline.symbol(self.header.unit, name)) {
+                (None, Some(Symbol::Function(id))) => (Some(id), None),
+                _ => (None, Some(self.read(s.operand(at)?, Type::U64)?)),
+            };
         let call = Call { callee, results, arguments };
         self.emit(Op::Call(Box::new(call)), &[], pointer.as_slice());
         Ok(())

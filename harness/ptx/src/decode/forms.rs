@@ -15,6 +15,7 @@ pub const QUALIFIERS: &[&str] = &[
     "acq_rel",
     "sc",
     "cta",
+    "cluster",
     "gpu",
     "gl",
     "sys",
@@ -59,6 +60,12 @@ pub enum Family {
     Atomic,
     Warp,
     Matrix,
+    Wmma,
+    Wgmma,
+    Mbarrier,
+    Bulk,
+    Cluster,
+    Texture,
     Address,
     Control,
 }
@@ -67,6 +74,15 @@ impl Form {
     /// The types in its opcode.
     pub fn types(&self) -> Vec<Type> {
         self.opcode.split('.').filter_map(Type::named).collect()
+    }
+
+    /// The three numbers of a modifier such as `m16n8k32`.
+    pub fn shape(&self) -> Option<[usize; 3]> {
+        self.opcode.split('.').find_map(|part| {
+            let (m, rest) = part.strip_prefix('m')?.split_once('n')?;
+            let (n, k) = rest.split_once('k')?;
+            Some([m.parse().ok()?, n.parse().ok()?, k.parse().ok()?])
+        })
     }
 }
 
@@ -87,16 +103,24 @@ pub(super) fn find(opcode: &str) -> Option<&'static Form> {
 pub(super) fn parts(opcode: &str) -> impl Iterator<Item = &str> {
     opcode.split('.').map(|part| match part {
         "shared::cta" => "shared",
+        // An address tells which block of the cluster it is in.
+        "shared::cluster" if !opcode.starts_with("isspacep") => "shared",
         "param::entry" | "param::func" => "param",
         other => other,
     })
 }
 
-/// ptxas takes modifiers in any order, but for the types.
+/// ptxas takes modifiers in any order, but for the types and the layouts.
 fn key(opcode: &str) -> Vec<&str> {
-    let mut key: Vec<_> = parts(opcode).filter(|part| !QUALIFIERS.contains(part)).collect();
+    let is_kept =
+        |part: &&str| !QUALIFIERS.contains(part) || *part == "cluster" && opcode.starts_with("bar");
+    let mut key: Vec<_> = parts(opcode).filter(is_kept).collect();
     if let Some(modifiers) = key.get_mut(1..) {
-        modifiers.sort_by_key(|&part| if Type::named(part).is_some() { "" } else { part });
+        modifiers.sort_by_key(|&part| match part {
+            "row" | "col" => "row",
+            _ if Type::named(part).is_some() => "",
+            _ => part,
+        });
     }
     key
 }
@@ -114,6 +138,12 @@ fn read_table() -> Vec<Form> {
             "[atomic]" => family = Family::Atomic,
             "[warp]" => family = Family::Warp,
             "[matrix]" => family = Family::Matrix,
+            "[wmma]" => family = Family::Wmma,
+            "[wgmma]" => family = Family::Wgmma,
+            "[mbarrier]" => family = Family::Mbarrier,
+            "[bulk]" => family = Family::Bulk,
+            "[cluster]" => family = Family::Cluster,
+            "[texture]" => family = Family::Texture,
             "[address]" => family = Family::Address,
             "[control]" => family = Family::Control,
             pattern => forms.extend(expand(pattern).into_iter().map(|opcode| {

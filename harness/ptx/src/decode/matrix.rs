@@ -2,9 +2,9 @@
 
 use super::Statement;
 use super::builder::{Builder, Value};
+use super::product::{Layout, Product};
 use crate::code::{Access, Exchange, Members, Op, Spread};
 use crate::lanes::{ALL, Row};
-use crate::rounding::{self, Format, Mode, canonical};
 use crate::syntax::lexer::Parsed;
 use crate::syntax::types::Type;
 
@@ -46,7 +46,7 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn whole_warp(
+    pub(super) fn whole_warp(
         &mut self,
         s: &Statement<'a>,
         spread: Spread,
@@ -59,28 +59,52 @@ impl<'a> Builder<'a> {
     }
 
     fn multiply(&mut self, s: &Statement<'a>) -> Parsed<()> {
-        let shapes = [(8, 4), (16, 4), (16, 8), (16, 16)];
-        let (m, k) = shapes[s.which(&["m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"]).unwrap_or(0)];
-        let product = Product { m, k, input: s.types[1], sum: s.types[0] };
-        let register = |ty: Type| if ty.is_wide() { Type::F64 } else { Type::B32 };
-        let registers =
-            |ty: Type, elements: usize| elements as u32 * ty.bytes() / 32 / register(ty).bytes();
+        let shape @ [m, n, k] = s.form.shape().ok_or("no shape")?;
+        let layouts = [
+            Layout::left(s.types[1], m, k),
+            Layout::right(s.types[2], k),
+            Layout::sum(s.types[3], m, n),
+            Layout::sum(s.types[0], m, n),
+        ];
+        self.product_of_registers(s, Product::new(shape, layouts, s.has("satfinite")))
+    }
+
+    /// The operands are the registers of D, A, B and C.
+    pub(super) fn product_of_registers(
+        &mut self,
+        s: &Statement<'a>,
+        product: Product,
+    ) -> Parsed<()> {
         let mut inputs = Vec::new();
-        let operands = [(product.input, m * k), (product.input, 8 * k), (product.sum, 8 * m)];
-        for (index, (ty, elements)) in operands.into_iter().enumerate() {
-            inputs.extend(
-                self.read_vector(s.vector(1 + index, registers(ty, elements))?, register(ty))?,
-            );
+        for (index, layout) in product.layouts[..3].iter().enumerate() {
+            inputs.extend(self.read_fragment(s, 1 + index, layout)?);
         }
+        inputs.push(self.word(1));
+        self.product(s, product, &inputs)
+    }
+
+    /// Writes the first operand.
+    pub(super) fn product(
+        &mut self,
+        s: &Statement<'a>,
+        product: Product,
+        inputs: &[Value],
+    ) -> Parsed<()> {
+        let (words, (count, ty)) = (product.layouts[3].words(), product.layouts[3].registers());
         let exchange =
             Box::new(move |inputs: &[Row], _, outputs: &mut [Row]| product.run(inputs, outputs));
-        let words = m as u32 * product.sum.bytes() / 16;
-        let words = self.whole_warp(s, Spread::Sums, exchange, &inputs, words);
-        self.write_vector(
-            s.vector(0, registers(product.sum, 8 * m))?,
-            &words,
-            register(product.sum),
-        )
+        let words = self.whole_warp(s, Spread::Sums, exchange, inputs, words as u32);
+        self.write_vector(s.vector(0, count)?, &words, ty)
+    }
+
+    pub(super) fn read_fragment(
+        &mut self,
+        s: &Statement<'a>,
+        operand: usize,
+        layout: &Layout,
+    ) -> Parsed<Vec<Value>> {
+        let (count, ty) = layout.registers();
+        self.read_vector(s.vector(operand, count)?, ty)
     }
 }
 
@@ -108,83 +132,4 @@ fn rearrange(
         }
         0
     })
-}
-
-/// `D = A * B + C`, where A has `m` rows and `k` columns, and B has 8 columns.
-#[derive(Clone, Copy)]
-struct Product {
-    m: usize,
-    k: usize,
-    input: Type,
-    sum: Type,
-}
-
-impl Product {
-    /// Sums in `f64` and rounds once. PTX leaves the order and the rounding of the sum open.
-    fn run(self, inputs: &[Row], outputs: &mut [Row]) -> u32 {
-        let Self { m, k, input, sum } = self;
-        let words = |elements: usize| elements * input.bytes() as usize / 128;
-        let (a, rest) = inputs.split_at(words(m * k));
-        let (b, c) = rest.split_at(words(8 * k));
-        // Four lanes hold a run of columns of A or rows of B, each one or two of them.
-        let each = if input.bytes() == 2 { 2 } else { 1 };
-        let (mut left, mut right) = ([[0.0; 16]; 16], [[0.0; 8]; 16]);
-        for step in 0..k {
-            let (run, lane, half) = (step / (4 * each), step / each % 4, step % each);
-            for (row, values) in left.iter_mut().enumerate().take(m) {
-                let index = (run * m / 8 + row / 8) * each + half;
-                values[step] = element(a, input, 4 * (row % 8) + lane, index);
-            }
-            for (column, value) in right[step].iter_mut().enumerate() {
-                *value = element(b, input, 4 * column + lane, run * each + half);
-            }
-        }
-        outputs.fill([0; 32]);
-        for (row, factors) in left.iter().enumerate().take(m) {
-            let place = |column: usize| (4 * (row % 8) + column / 2, row / 8 * 2 + column % 2);
-            let mut sums: [f64; 8] =
-                std::array::from_fn(|column| element(c, sum, place(column).0, place(column).1));
-            accumulate(&mut sums, &factors[..k], &right);
-            for (column, value) in sums.into_iter().enumerate() {
-                let (lane, index) = place(column);
-                match sum {
-                    Type::F64 => {
-                        outputs[2 * index][lane] = value.to_bits() as u32;
-                        outputs[2 * index + 1][lane] = (value.to_bits() >> 32) as u32;
-                    }
-                    Type::F32 => outputs[index][lane] = canonical(value as f32).to_bits(),
-                    _ => {
-                        let bits = Format::of(sum).convert(value, Mode::Nearest) as u32;
-                        outputs[index / 2][lane] |= bits << (16 * (index % 2));
-                    }
-                }
-            }
-        }
-        0
-    }
-}
-
-crate::lanes::vectorised! {
-    fn accumulate(sums: &mut [f64; 8], factors: &[f64], rows: &[[f64; 8]]) {
-        for (factor, row) in factors.iter().zip(rows) {
-            for column in 0..8 {
-                sums[column] = factor.mul_add(row[column], sums[column]);
-            }
-        }
-    }
-}
-
-/// The element at `index` of those that a lane holds.
-#[inline]
-fn element(rows: &[Row], ty: Type, lane: usize, index: usize) -> f64 {
-    let half = || rows[index / 2][lane] >> (16 * (index % 2));
-    match ty {
-        Type::F16 => rounding::from_f16(half()).into(),
-        Type::Bf16 => f32::from_bits(half() << 16).into(),
-        Type::Tf32 => f32::from_bits(rows[index][lane] & !0x1fff).into(),
-        Type::F32 => f32::from_bits(rows[index][lane]).into(),
-        _ => f64::from_bits(
-            u64::from(rows[2 * index][lane]) | u64::from(rows[2 * index + 1][lane]) << 32,
-        ),
-    }
 }

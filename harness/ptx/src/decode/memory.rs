@@ -3,7 +3,7 @@
 use super::builder::{Builder, Value};
 use super::names::Meaning;
 use super::{Statement, bits};
-use crate::code::{Access, Constant, Op, Order};
+use crate::code::{Access, Constant, Lookup, Op, Order, Queue};
 use crate::lanes::{ALL, unary};
 use crate::memory::window;
 use crate::syntax::lexer::{Literal, Parsed};
@@ -31,7 +31,7 @@ impl<'a> Statement<'a> {
         }
     }
 
-    fn immediate(&self, index: usize) -> Parsed<u32> {
+    pub(super) fn immediate(&self, index: usize) -> Parsed<u32> {
         match *self.operand(index)? {
             Operand::Literal(Literal::Integer(value)) => Ok(value as u32),
             _ => Err("an operand that should be a number".to_owned()),
@@ -119,13 +119,17 @@ impl<'a> Builder<'a> {
                 return self.write(s.operand(0)?, address, Type::U64);
             }
             "isspacep" => {
-                let (address, own) = (self.read(s.operand(1)?, Type::U64)?, window(s.space()));
+                let space = if s.has("shared::cluster") { Space::Shared } else { s.space() };
+                let (address, own) = (self.read(s.operand(1)?, Type::U64)?, window(space));
                 let others = [Space::Shared, Space::Local].map(window);
                 let inside = unary(move |address: u64| {
                     let high = Some((address >> 32) as u32);
                     if own.is_some() { high == own } else { !others.contains(&high) }
                 });
-                let inside = self.apply(inside, &[address]);
+                let mut inside = self.apply(inside, &[address]);
+                if s.space() == Space::Shared {
+                    inside = self.in_own_block(address, inside);
+                }
                 return self.write(s.operand(0)?, inside, Type::Pred);
             }
             "createpolicy" => {
@@ -133,16 +137,34 @@ impl<'a> Builder<'a> {
                 return self.write(s.operand(0)?, policy, Type::B64);
             }
             "prefetch" => Op::Nothing,
-            _ if s.has("commit_group") => Op::CommitCopies,
-            _ if s.has("wait_group") => Op::AwaitCopies(s.immediate(0)?),
+            _ if s.has("commit_group") => Op::CommitCopies(Queue::Copies),
+            _ if s.has("wait_group") => Op::AwaitCopies(Queue::Copies, s.immediate(0)?),
             _ if s.has("wait_all") => {
-                self.emit(Op::CommitCopies, &[], &[]);
-                Op::AwaitCopies(0)
+                self.emit(Op::CommitCopies(Queue::Copies), &[], &[]);
+                Op::AwaitCopies(Queue::Copies, 0)
             }
             _ => return self.copy_async(s),
         };
         self.emit(op, &[], &[]);
         Ok(())
+    }
+
+    pub(super) fn texture(&mut self, s: &Statement<'a>) -> Parsed<()> {
+        let [_, Operand::Indexed(object, coordinates)] = &*s.operands else {
+            return Err("an offset or a depth to compare with".to_owned());
+        };
+        let geometry = s.which(&["1d", "2d", "3d", "a1d", "a2d"]).unwrap_or(0);
+        let (axes, layered) = (1 + geometry % 3, geometry >= 3);
+        let used = coordinates.get(..axes + usize::from(layered)).ok_or("too few coordinates")?;
+        let mut inputs = vec![self.address(object, Space::Global, 8)?.0];
+        inputs.extend(self.read_vector(used, Type::B32)?);
+        let words = self.temporaries(4);
+        self.emit(
+            Op::Texture(Lookup { axes, layered, by_index: s.ty() == Type::S32 }),
+            &words,
+            &inputs,
+        );
+        self.write_vector(s.vector(0, 4)?, &words, Type::B32)
     }
 
     fn copy_async(&mut self, s: &Statement<'a>) -> Parsed<()> {

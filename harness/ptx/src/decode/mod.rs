@@ -1,9 +1,11 @@
 //! Turns the text of one function into code. What cannot be decoded stops only a thread that
 //! reaches it.
 
-mod atomic;
+pub(crate) mod atomic;
 mod bits;
 mod builder;
+mod bulk;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
@@ -12,11 +14,15 @@ mod flow;
 pub(crate) mod forms;
 mod integer;
 mod matrix;
+mod mbarrier;
 mod memory;
 mod names;
 mod patterns;
+mod product;
 mod registers;
 mod warp;
+mod wgmma;
+mod wmma;
 
 use self::builder::{Builder, Value};
 use self::forms::{Family, Form};
@@ -206,6 +212,12 @@ impl<'a> Builder<'a> {
             Family::Atomic => return self.atomic(s),
             Family::Warp => return self.warp(s),
             Family::Matrix => return self.matrix(s),
+            Family::Wmma => return self.wmma(s),
+            Family::Wgmma => return self.wgmma(s),
+            Family::Mbarrier => return self.mbarrier(s),
+            Family::Bulk => return self.bulk(s),
+            Family::Cluster => return self.cluster(s),
+            Family::Texture => return self.texture(s),
             Family::Address => return self.address_instruction(s),
             Family::Control => return self.control(s),
             Family::Compare => return self.compare(s),

@@ -205,8 +205,8 @@ impl<'a> Builder<'a> {
                 (Constant::Shared(Some(self.function.shared[index].position)), Space::Shared)
             }
             Some(Meaning::Parameter(offset, _)) => (Constant::Bits(offset as u32), Space::Param),
-            None => match self.outline.symbols.get(name) {
-                Some(&symbol) => return self.symbol(symbol),
+            None => match self.outline.symbol(self.header.unit, name) {
+                Some(symbol) => return self.symbol(symbol),
                 None => return Ok((self.special(name).ok_or_else(|| unknown(name))?, None)),
             },
         };
@@ -248,6 +248,18 @@ impl<'a> Builder<'a> {
             "%lanemask_ge" => Constant::LaneMask([false, true, true]),
             "%lanemask_gt" => Constant::LaneMask([false, false, true]),
             "%dynamic_smem_size" => Constant::DynamicShared,
+            "%cluster_ctarank" => Constant::Rank,
+            "%cluster_nctarank" => Constant::Ranks,
+            "%cluster_ctaid" => Constant::InCluster(axis?),
+            "%cluster_nctaid" => Constant::ClusterSize(axis?),
+            "%clusterid" => Constant::Cluster(axis?),
+            "%nclusterid" => Constant::Clusters(axis?),
+            "%envreg1" => Constant::GridBarrier { high: true },
+            "%envreg2" => Constant::GridBarrier { high: false },
+            "%reserved_smem_offset_1" => {
+                self.function.shared.push(Variable::reserved());
+                Constant::Shared(Some(Variable::RESERVED))
+            }
             "WARP_SZ" => Constant::Bits(32),
             "%clock" | "%clock64" | "%globaltimer" => {
                 let time = self.fresh(true, true);

@@ -29,6 +29,13 @@ impl<'a> Builder<'a> {
                 };
                 (&[Type::B32; 3], Spread::Bits, Box::new(exchange))
             }
+            "elect" => {
+                let lowest = |_: &[Row], lane, members| {
+                    let leader = lanes::first(members);
+                    [leader as u32, (lane == leader).into()]
+                };
+                (&[], Spread::Bits, per_lane(lowest))
+            }
             "vote" if s.has("uni") => (&[Type::Pred], Spread::Everything, vote(s)),
             "vote" => (&[Type::Pred], Spread::Bits, vote(s)),
             "match" => (&[ty], Spread::Everything, matching(s.has("all"))),

@@ -9,7 +9,7 @@ use super::frame::Frame;
 use super::race::Kind;
 use super::undefined::{Origin, Taint};
 use super::warp::{Step, Warp};
-use crate::code::{Access, Order};
+use crate::code::{Access, Order, Queue};
 use crate::lanes::{self, Row, each, vectorised};
 use crate::memory::{Word, Words, low_bits};
 use crate::syntax::types::Space;
@@ -93,15 +93,24 @@ impl Origin {
 }
 
 impl Block<'_> {
-    pub(super) fn load(&mut self, warp: &mut Warp, mut step: Step<'_>, access: &Access) -> Outcome {
+    pub(super) fn load<const ASYNC: bool>(
+        &mut self,
+        warp: &mut Warp,
+        mut step: Step<'_>,
+        access: &Access,
+    ) -> Outcome {
         step.mask &= access.lanes;
-        let Warp { index, frames, storage, .. } = warp;
+        let Warp { index, frames, storage, copies, .. } = warp;
         let mut offsets = [0; 32];
         while step.mask != 0 {
             let addresses = self.addresses(&frames[step.frame], *index, step, 0)?;
             let stack = Stack { warp: *index, frames, storage, frame: step.frame };
             let span = self.span(stack, step, access, addresses, false, &mut offsets)?;
-            let kind = if access.order >= Order::Atomic { Kind::Poll } else { Kind::Read };
+            let mut kind = if access.order >= Order::Atomic { Kind::Poll } else { Kind::Read };
+            if ASYNC {
+                kind = Kind::AsyncRead;
+                copies[Queue::Products as usize].add(span.offsets, access.size, span.mask);
+            }
             self.watch(*index, step, access, &span, kind, 0)?;
             if access.order != Order::Plain {
                 self.listen(*index, &span);

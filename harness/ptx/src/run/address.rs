@@ -4,14 +4,12 @@ use super::Outcome;
 use super::block::Block;
 use super::frame::Frame;
 use super::warp::Step;
-use crate::code::{Access, Local};
+use crate::code::{Access, Local, Order};
 use crate::lanes::{self, BIT, Row, vectorised};
-use crate::memory::{Cell, Words, window};
+use crate::memory::{Cell, REGION_BITS, Word, Words, window};
 use crate::syntax::types::Space;
 use crate::{FaultKind, Stop};
 
-/// Each shared variable lies in the middle of its own MiB, so that an overrun hits nothing.
-const REGION_BITS: u32 = 20;
 pub(super) const MAX_REGIONS: usize = 2000;
 
 pub(super) fn of_region(index: usize) -> u32 {
@@ -64,6 +62,44 @@ pub(super) struct Span<'m> {
     pub(super) offsets: &'m Row,
     /// The cells from one word of a lane to its next.
     pub(super) stride: usize,
+}
+
+/// Bytes that one lane accesses, and that are within bounds.
+#[derive(Clone, Copy)]
+pub(super) struct Range<'m> {
+    cells: Words<'m>,
+    /// Its first byte in `cells`, as if they had no other lane's words between them.
+    pub(super) start: usize,
+    /// The cell of the lane's first word, and the cells from one word to its next.
+    first: usize,
+    stride: usize,
+}
+
+impl Range<'_> {
+    fn cell(&self, offset: usize) -> usize {
+        self.first + (self.start + offset) / 4 * self.stride
+    }
+
+    /// The word that has the byte at `offset`.
+    pub(super) fn word(&self, offset: usize) -> Word {
+        self.cells.get(self.cell(offset))
+    }
+
+    /// The number in `size` bytes, with every unwritten bit set.
+    pub(super) fn number(&self, offset: usize, size: usize) -> u64 {
+        let byte = |at: usize| (self.word(at).value() >> ((self.start + at) % 4 * 8)) as u8;
+        (offset..offset + size).rev().fold(0, |high, at| high << 8 | u64::from(byte(at)))
+    }
+
+    pub(super) fn is_written(&self, offset: usize, size: usize) -> bool {
+        (offset..offset + size)
+            .all(|at| (self.word(at).unknown() >> ((self.start + at) % 4 * 8)) as u8 == 0)
+    }
+
+    /// Sets the bits of `mask` in a word, and tells whether that changed any.
+    pub(super) fn merge(&self, offset: usize, word: Word, mask: u32) -> bool {
+        self.cells.merge(self.cell(offset), word, mask, false)
+    }
 }
 
 /// The space that an address is in.
@@ -157,6 +193,38 @@ impl<'a> Block<'a> {
         Err(self.bad_access(stack, step, access, address, writes))
     }
 
+    /// `size` bytes at an address, for the first lane of the step.
+    pub(super) fn range<'m>(
+        &self,
+        stack: Stack<'_, 'm>,
+        step: Step<'_>,
+        space: Space,
+        address: u64,
+        size: u32,
+        writes: bool,
+    ) -> Outcome<Range<'m>>
+    where
+        'a: 'm,
+    {
+        if let Some(area) = self.area(stack, space, address)
+            && let Some(offset) = address.checked_sub(area.address)
+            && offset + u64::from(size) <= area.size as u64
+            && !(writes && matches!(area.space, Space::Const | Space::Param))
+        {
+            let (first, stride) =
+                if area.space == Space::Local { (lanes::first(step.mask), 32) } else { (0, 1) };
+            return Ok(Range {
+                cells: area.cells,
+                start: area.start + offset as usize,
+                first,
+                stride,
+            });
+        }
+        let access =
+            Access { space, size, offset: 0, order: Order::Plain, lanes: step.mask, field: false };
+        Err(self.bad_access(stack, step, &access, address, writes))
+    }
+
     #[inline(always)]
     fn area<'m>(&self, stack: Stack<'_, 'm>, space: Space, address: u64) -> Option<Area<'m>>
     where
@@ -166,8 +234,8 @@ impl<'a> Block<'a> {
         let in_window = |low: u32| address >> 32 << 32 | u64::from(low);
         Some(match space {
             Space::Shared => {
-                let index = region_of(address as u32);
-                let (region, address) = (self.grid.shared.get(index)?, in_window(of_region(index)));
+                let region = self.grid.shared.get(region_of(address as u32))?;
+                let address = in_window(region.address);
                 Area {
                     cells: Words::Cells(self.shared),
                     space,
@@ -229,13 +297,17 @@ impl<'a> Block<'a> {
                 self.grid.shared.get(index).map_or(
                     "an address in no shared variable".to_owned(),
                     |region| {
-                        let name = match region.position {
+                        let mut name = match region.position {
                             Some(_) => format!("shared `{}`", source_name(region.name)),
                             None => "the dynamic shared memory".to_owned(),
                         };
+                        if self.grid.ranks > 1 {
+                            let rank = index * self.grid.ranks / self.grid.shared.len();
+                            name += &format!(" of the block of rank {rank}");
+                        }
                         format!(
                             "offset {} of {name} ({} bytes)",
-                            offset(of_region(index)),
+                            offset(region.address),
                             region.size
                         )
                     },

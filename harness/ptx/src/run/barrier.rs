@@ -55,6 +55,10 @@ impl<'a> Block<'a> {
                 &what,
             ));
         }
+        let number = match step.instruction.op {
+            Op::Barrier { kind: Barrier::Warpgroup, .. } => 16 + (warp.index - self.first_warp) / 4,
+            _ => number as usize,
+        };
         warp.push(step.frame, step.site.pc, step.mask, State::Barrier(number as u8));
         Ok(())
     }
@@ -88,7 +92,8 @@ impl<'a> Block<'a> {
         let Some(&lead @ Group { state: State::Barrier(number), .. }) = warp.groups.first() else {
             return false;
         };
-        if self.barriers.waiting >> warp.index & 1 == 1
+        let bit = 1 << (warp.index - self.first_warp);
+        if self.barriers.waiting & bit != 0
             || warp.groups.iter().any(|group| group.state != lead.state)
         {
             return false;
@@ -111,20 +116,29 @@ impl<'a> Block<'a> {
             self.changes += 1;
             resume(warp);
         } else {
-            gathering.waiting |= 1 << warp.index;
-            self.barriers.waiting |= 1 << warp.index;
+            gathering.waiting |= bit;
+            self.barriers.waiting |= bit;
         }
         true
     }
 
     fn release(&mut self, warps: &mut [Warp], gathering: &Gathering) {
         self.barriers.waiting &= !gathering.waiting;
-        match &gathering.clock {
-            Some(clock) if gathering.waiting.count_ones() as usize != warps.len() => {
-                each(gathering.waiting)
-                    .for_each(|warp| self.races.order.assign(warp, lanes::ALL, clock));
+        let (mut clock, order) = (gathering.clock.clone(), &mut self.races.order);
+        if self.grid.ranks == 1
+            && (clock.is_none() || gathering.waiting.count_ones() as usize == warps.len())
+        {
+            order.barrier();
+        } else {
+            if gathering.expected == 0 {
+                for warp in &*warps {
+                    clock = Some(order.publish(warp.index, lanes::ALL, clock.as_ref()));
+                }
             }
-            _ => self.races.order.barrier(),
+            if let Some(clock) = &clock {
+                each(gathering.waiting)
+                    .for_each(|at| order.assign(warps[at].index, lanes::ALL, clock));
+            }
         }
         let (mut threads, mut ayes, mut reducing) = (0, 0, Vec::new());
         for warp in each(gathering.waiting).map(|index| &warps[index]) {
@@ -134,7 +148,7 @@ impl<'a> Block<'a> {
                         &warp.frames[step.frame].rows[step.instruction.inputs()[2] as usize];
                     threads += step.mask.count_ones();
                     ayes += (lanes::nonzero(votes) & step.mask).count_ones();
-                    reducing.push((warp.index, step));
+                    reducing.push((warp.index - self.first_warp, step));
                 }
             }
         }

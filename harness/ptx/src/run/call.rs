@@ -99,8 +99,8 @@ impl<'a> Block<'a> {
         warp.push(to, pc + 1, mask, State::Ready);
     }
 
-    /// Fails an assertion, or returns from `printf` the number of its arguments. It prints nothing.
-    fn call_driver(&self, warp: &mut Warp, step: Step<'a>, call: &Call, name: &str) -> Outcome {
+    /// Fails an assertion, or prints.
+    fn call_driver(&mut self, warp: &mut Warp, step: Step<'a>, call: &Call, name: &str) -> Outcome {
         let (locals, storage) =
             (&self.grid.source.function(step.site.function).locals, &warp.storage[step.frame]);
         let argument = |index: usize, lane| {
@@ -122,7 +122,9 @@ impl<'a> Block<'a> {
             return Err(self.fault(FaultKind::Trap, step.site, warp.index, lane, &what));
         }
         for lane in each(step.mask) {
-            let count = self.string(argument(0, lane)).replace("%%", "").matches('%').count();
+            let own = Step { mask: 1 << lane, ..step };
+            let count =
+                self.printf(warp.stack(step.frame), own, argument(0, lane), argument(1, lane))?;
             let results = call.results.iter().flat_map(|&at| words(storage, &locals[at], lane));
             results.for_each(|cell| cell.set(Word::new(count as u32, 0)));
         }

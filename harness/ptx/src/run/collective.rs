@@ -170,7 +170,8 @@ impl<'a> Block<'a> {
             }
         }
         if self.races.order.matters() {
-            let all = ALL >> 32usize.saturating_sub(self.grid.threads - 32 * warp.index);
+            let all = ALL
+                >> 32usize.saturating_sub(self.grid.threads - 32 * (warp.index - self.first_warp));
             for (team, mask) in teams(&inputs[inputs.len() - 1], active) {
                 // Lanes that have exited are waited for too.
                 let team = team | mask & all & !warp.live;

@@ -1,4 +1,6 @@
-//! `cp.async`. The bytes are copied at once, but count as being written until the wait.
+//! `cp.async`, and the groups in which it and other asynchronous operations are waited for.
+//!
+//! The bytes are copied at once, but count as being accessed until the wait.
 
 use super::Outcome;
 use super::access::{gather, scatter};
@@ -7,13 +9,13 @@ use super::block::Block;
 use super::race::Kind;
 use super::warp::{Step, Warp};
 use crate::FaultKind;
-use crate::code::Access;
+use crate::code::{Access, Queue};
 use crate::lanes::{self, ALL, Row, each};
 use crate::syntax::types::Space;
 
 #[derive(Default)]
 pub(super) struct Copies {
-    /// The number of groups that each lane has committed.
+    /// Counts the groups that each lane has committed.
     committed: Row,
     pending: Vec<Pending>,
 }
@@ -27,8 +29,23 @@ struct Pending {
 }
 
 impl Copies {
+    pub(super) fn add(&mut self, offsets: &Row, size: u32, mask: u32) {
+        self.pending.push(Pending { offsets: *offsets, size, mask, groups: self.committed });
+    }
+
+    /// Gives up a lane's copies: the offset, the size and the group of each.
+    pub(super) fn take(&mut self, lane: usize, mut taker: impl FnMut(u32, u32, u32)) {
+        self.pending.retain_mut(|copy| {
+            if copy.mask >> lane & 1 == 1 {
+                taker(copy.offsets[lane], copy.size, copy.groups[lane]);
+            }
+            copy.mask &= !(1 << lane);
+            copy.mask != 0
+        });
+    }
+
     pub(super) fn commit(&mut self, mask: u32) {
-        each(mask).for_each(|lane| self.committed[lane] += 1);
+        each(mask).for_each(|lane| self.committed[lane] = self.committed[lane].wrapping_add(1));
     }
 }
 
@@ -49,8 +66,8 @@ impl Block<'_> {
             let changed = (0..to.size as usize / 4).map(write).fold(0, |all, some| all | some);
             self.note_change(changed != 0);
             let watched = self.watch(warp.index, step, to, &span, Kind::Copy, changed);
-            let (mask, groups) = (span.mask, warp.copies.committed);
-            warp.copies.pending.push(Pending { offsets, size: to.size, mask, groups });
+            let mask = span.mask;
+            warp.copies[Queue::Copies as usize].add(&offsets, to.size, mask);
             watched?;
             rest.mask &= !mask;
         }
@@ -112,25 +129,34 @@ impl Block<'_> {
         Ok((values, unknown))
     }
 
-    pub(super) fn await_copies(&mut self, warp: &mut Warp, mask: u32, except: u32) {
-        let Copies { committed, pending } = &mut warp.copies;
+    pub(super) fn await_copies(&mut self, warp: &mut Warp, queue: Queue, mask: u32, except: u32) {
+        let Copies { committed, pending } = &mut warp.copies[queue as usize];
+        let is_due = |lane: usize, group: u32| {
+            mask >> lane & 1 == 1 && committed[lane].wrapping_sub(group) > except
+        };
+        let now = self.races.order.now;
         pending.retain_mut(|copy| {
-            for lane in
-                each(copy.mask & mask).filter(|&lane| committed[lane] - copy.groups[lane] > except)
-            {
-                self.races.finish_copy(warp.index, copy.offsets[lane], copy.size);
+            for lane in each(copy.mask).filter(|&lane| is_due(lane, copy.groups[lane])) {
+                self.races.finish_copy(warp.index, copy.offsets[lane], copy.size, now);
                 copy.mask &= !(1 << lane);
             }
             copy.mask != 0
         });
+        if matches!(queue, Queue::Copies) {
+            self.mbarriers.finish(self.races, |copy| {
+                copy.warp == warp.index
+                    && copy.group.is_some_and(|(lane, group)| is_due(lane, group))
+            });
+        }
     }
 
     /// Leaves no trace of unfinished copies for the next block.
     pub(super) fn abandon_copies(&mut self, warp: &mut Warp) {
-        if !warp.copies.pending.is_empty() {
-            warp.copies.commit(ALL);
-            self.await_copies(warp, ALL, 0);
+        for queue in [Queue::Copies, Queue::Bulk, Queue::Products] {
+            if !warp.copies[queue as usize].pending.is_empty() {
+                warp.copies[queue as usize].commit(ALL);
+                self.await_copies(warp, queue, ALL, 0);
+            }
         }
-        warp.copies.committed = [0; 32];
     }
 }

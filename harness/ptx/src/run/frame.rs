@@ -1,9 +1,9 @@
 //! The registers of one call of a function.
 
 use super::block::Block;
+use super::coordinates;
 use super::undefined::Undefined;
 use super::warp::{State, Warp};
-use super::{address, coordinates};
 use crate::code::Constant;
 use crate::device::address_of;
 use crate::lanes::{self, ALL, Row};
@@ -64,7 +64,8 @@ impl Warp {
 
 impl Block<'_> {
     pub(super) fn start(&self, warp: &mut Warp) {
-        warp.live = ALL >> 32usize.saturating_sub(self.grid.threads - 32 * warp.index);
+        warp.live =
+            ALL >> 32usize.saturating_sub(self.grid.threads - 32 * (warp.index - self.first_warp));
         warp.last_store = [0; 32];
         warp.frames.iter_mut().for_each(|frame| frame.lanes = 0);
         warp.groups.clear();
@@ -81,8 +82,13 @@ impl Block<'_> {
         }
         frame.undefined.reset();
         for (row, &constant) in frame.rows.iter_mut().zip(&function.constants) {
-            if !filled || matches!(constant, Constant::Block(_) | Constant::Local(_)) {
-                *row = self.constant(constant, warp.index, frame.base);
+            if !filled
+                || matches!(
+                    constant,
+                    Constant::Block(_) | Constant::Cluster(_) | Constant::Local(_)
+                )
+            {
+                *row = self.constant(constant, warp.index - self.first_warp, frame.base);
             }
         }
         function.zeroed.iter().for_each(|&row| frame.rows[row as usize] = [0; 32]);
@@ -101,8 +107,22 @@ impl Block<'_> {
                 (address_of(symbol, grid.variables) >> if high { 32 } else { 0 }) as u32
             }
             Constant::Shared(position) => {
-                let region = grid.shared.iter().position(|region| region.position == position);
-                region.map_or(0, address::of_region)
+                let region = self.own_shared().iter().find(|region| region.position == position);
+                region.map_or(0, |region| region.address)
+            }
+            Constant::SharedVariables => {
+                let own = self.own_shared();
+                return std::array::from_fn(|lane| own[lane.min(own.len() - 1)].address);
+            }
+            Constant::Rank => self.cluster.rank as u32,
+            Constant::Ranks => grid.ranks as u32,
+            Constant::RankStride => self.rank_stride(),
+            Constant::InCluster(axis) => self.index[axis] % grid.cluster[axis],
+            Constant::ClusterSize(axis) => grid.cluster[axis],
+            Constant::Cluster(axis) => self.index[axis] / grid.cluster[axis],
+            Constant::Clusters(axis) => launch.grid[axis] / grid.cluster[axis],
+            Constant::GridBarrier { high } => {
+                (grid.grid_barrier >> if high { 32 } else { 0 }) as u32
             }
             Constant::Local(address) => base + address,
             Constant::BlockSize(axis) => launch.block[axis],

@@ -5,24 +5,31 @@ mod address;
 mod atomic;
 mod barrier;
 mod block;
+mod bulk;
 mod call;
+mod cluster;
 mod collective;
 mod copies;
 mod frame;
+mod mbarrier;
 mod order;
+mod printf;
 mod race;
 mod report;
+mod schedule;
+mod texture;
 mod undefined;
 mod warp;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use self::block::{Block, Workspace};
+use self::block::Workspace;
 use crate::global::Global;
-use crate::memory::{Cell, Word};
-use crate::module::Source;
+use crate::memory::{Cell, DESCRIPTOR_BITS, REGION_BITS, Word};
+use crate::module::{Needs, Source};
 use crate::{Fault, FaultKind, Kernel, Launch, Limits, Module, Stats, Stop};
 
 /// Boxed, so that success is cheap to return.
@@ -32,6 +39,16 @@ type Outcome<T = ()> = Result<T, Box<Stop>>;
 const WORTH_THREADS: u64 = 50_000;
 
 const MAX_PARAMETER_BYTES: usize = 32_764;
+
+/// What a launch finds on its device.
+pub(crate) struct Setting<'a> {
+    pub(crate) global: &'a Global,
+    pub(crate) variables: &'a [u64],
+    /// Zero unless the launch is cooperative.
+    pub(crate) grid_barrier: u64,
+    pub(crate) budget: u64,
+    pub(crate) host_threads: usize,
+}
 
 /// What all blocks of a launch share.
 struct Grid<'a> {
@@ -44,10 +61,17 @@ struct Grid<'a> {
     variables: &'a [u64],
     parameters: Vec<Cell>,
     parameter_bytes: usize,
-    /// The dynamic part of shared memory, and then each variable.
+    grid_barrier: u64,
+    /// For each block of a cluster, the dynamic part of its shared memory and then each variable.
     shared: Vec<Region<'a>>,
+    /// These three are of one block.
     shared_bytes: usize,
     threads: usize,
+    warps: usize,
+    /// The blocks of a cluster, along each axis and in all.
+    cluster: [u32; 3],
+    ranks: usize,
+    /// Here and below, the blocks of a cluster count as one.
     blocks: u64,
     budget: u64,
     next_block: AtomicU64,
@@ -55,11 +79,14 @@ struct Grid<'a> {
     stopped: AtomicU64,
     stop: Mutex<Option<(u64, Stop)>>,
     thread_instructions: AtomicU64,
+    printed: Mutex<BTreeMap<u64, Vec<u8>>>,
 }
 
+#[derive(Clone, Copy)]
 struct Region<'a> {
     name: &'a str,
     position: Option<usize>,
+    address: u32,
     size: usize,
     /// Its first byte in the block's storage.
     start: usize,
@@ -86,23 +113,19 @@ pub(crate) fn launch(
     module: &Module,
     name: &str,
     launch: &Launch,
-    global: &Global,
-    variables: &[u64],
-    budget: u64,
-    host_threads: usize,
+    setting: Setting<'_>,
+    printed: &mut Vec<u8>,
 ) -> Result<Stats, Stop> {
     static LAUNCHES: AtomicU64 = AtomicU64::new(1);
     let kernel = module.accepts(name, launch)?;
     let needs = kernel.needs();
-    if needs.shared.len() >= address::MAX_REGIONS {
-        return Err(Stop::Unsupported(format!("{} shared variables", needs.shared.len())));
+    let Setting { global, variables, grid_barrier, budget, host_threads } = setting;
+    let cluster = kernel.cluster().or(launch.cluster).unwrap_or([1; 3]);
+    let (ranks, threads) = (product(cluster) as usize, product(launch.block) as usize);
+    if ranks * threads.div_ceil(32) > race::MAX_WARPS {
+        return Err(Stop::Unsupported(format!("a cluster of {} threads", ranks * threads)));
     }
-    let (mut shared, mut shared_bytes) = (Vec::new(), 0);
-    let fixed = needs.shared.iter().map(|one| (&*one.name, Some(one.position), one.size));
-    for (name, position, size) in [("", None, launch.dynamic_shared)].into_iter().chain(fixed) {
-        shared.push(Region { name, position, size, start: shared_bytes });
-        shared_bytes += size.next_multiple_of(16);
-    }
+    let (shared, shared_bytes) = lay_out(needs, launch.dynamic_shared, ranks)?;
     let (parameters, parameter_bytes) = parameters(kernel, launch);
     let grid = Grid {
         id: LAUNCHES.fetch_add(1, Relaxed),
@@ -115,13 +138,18 @@ pub(crate) fn launch(
         parameter_bytes,
         shared,
         shared_bytes,
-        threads: product(launch.block) as usize,
-        blocks: product(launch.grid),
+        grid_barrier,
+        threads,
+        warps: threads.div_ceil(32),
+        cluster,
+        ranks,
+        blocks: product(launch.grid) / ranks as u64,
         budget,
         next_block: AtomicU64::new(0),
         stopped: AtomicU64::new(u64::MAX),
         stop: Mutex::new(None),
         thread_instructions: AtomicU64::new(0),
+        printed: Mutex::default(),
     };
     // Blocks that can see each other's atomics run in order, so that every run gives the same bits.
     grid.work(true, if needs.ordered { u64::MAX } else { WORTH_THREADS });
@@ -135,10 +163,42 @@ pub(crate) fn launch(
             grid.work(false, u64::MAX);
         });
     }
+    // Blocks above one that has stopped get as far as chance takes them, unless they run in order.
+    let last = if needs.ordered { u64::MAX } else { grid.stopped.into_inner() };
+    let texts = grid.printed.into_inner().expect("no block panicked");
+    printed.extend(texts.range(..=last).flat_map(|(_, text)| text));
     match grid.stop.into_inner().expect("no block panicked") {
         Some((_, stop)) => Err(stop),
         None => Ok(Stats { thread_instructions: grid.thread_instructions.into_inner() }),
     }
+}
+
+/// The shared memory of a cluster, and the bytes that each block takes of it.
+fn lay_out(needs: &Needs, dynamic: usize, ranks: usize) -> Result<(Vec<Region<'_>>, usize), Stop> {
+    let fixed =
+        needs.shared.iter().map(|one| (&*one.name, Some(one.position), one.size, one.align));
+    let (mut regions, mut bytes) = (Vec::new(), 0usize);
+    for (name, position, size, align) in [("", None, dynamic, 1)].into_iter().chain(fixed) {
+        if needs.has_descriptors {
+            bytes = bytes.next_multiple_of(if size >= 1024 { 1024 } else { align.min(1024) });
+        }
+        let address = address::of_region(regions.len().min(address::MAX_REGIONS))
+            + if needs.has_descriptors { bytes as u32 } else { 0 };
+        regions.push(Region { name, position, address, size, start: bytes });
+        bytes += size.next_multiple_of(16);
+    }
+    let count = regions.len();
+    if ranks * count > address::MAX_REGIONS
+        || needs.has_descriptors && (count > 32 || bytes > 1 << DESCRIPTOR_BITS)
+    {
+        return Err(Stop::Unsupported(format!("{} shared variables", needs.shared.len())));
+    }
+    for index in count..ranks * count {
+        let before = regions[index - count];
+        let address = before.address + ((count as u32) << REGION_BITS);
+        regions.push(Region { address, start: before.start + bytes, ..before });
+    }
+    Ok((regions, bytes))
 }
 
 impl Grid<'_> {
@@ -154,7 +214,7 @@ impl Grid<'_> {
                 if number >= self.blocks.min(self.stopped.load(Relaxed)) {
                     break;
                 }
-                match Block::run(self, number, alone, workspace) {
+                match schedule::run(self, number, alone, workspace) {
                     Ok((by_warps, by_threads)) => {
                         executed += by_warps;
                         thread_instructions += by_threads;
@@ -198,6 +258,7 @@ fn check(kernel: &Kernel, launch: &Launch, limits: &Limits) -> Result<(), String
     if let Some(required) = kernel.header().required_block.filter(|&required| required != block) {
         return Err(format!("its block is {block:?}, but must be {required:?}"));
     }
+    cluster::check(kernel, launch, limits)?;
     let fixed = kernel.static_shared();
     let Some(unasked) = limits.max_shared.checked_sub(fixed) else {
         return Err(format!(

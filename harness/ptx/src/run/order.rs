@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::address::Span;
 use crate::code::Order as Strength;
-use crate::lanes::each;
+use crate::lanes::{each, first};
 
 /// For each thread of the block, the time before which its accesses are known to have happened.
 pub(super) type Clock = Rc<[u32]>;
@@ -170,12 +170,25 @@ impl Order {
             return;
         }
         for lane in each(span.mask) {
-            let Some(published) = self.released.get(&location(span, lane)) else { continue };
-            let clock = match &self.warps[warp].clocks[lane] {
+            if let Some(published) = self.released.get(&location(span, lane)).cloned() {
+                self.learn(warp, 1 << lane, &published);
+            }
+        }
+    }
+
+    /// Adds to what each of some lanes knows.
+    pub(super) fn learn(&mut self, warp: usize, mut lanes: u32, published: &Clock) {
+        while lanes != 0 {
+            let clocks = &self.warps[warp].clocks;
+            let identity = |lane: usize| clocks[lane].as_ref().map(Rc::as_ptr);
+            let alike = each(lanes).filter(|&lane| identity(lane) == identity(first(lanes)));
+            let alike: u32 = alike.map(|lane| 1 << lane).sum();
+            let clock = match &clocks[first(lanes)] {
                 Some(own) => own.iter().zip(published.iter()).map(|(&a, &b)| a.max(b)).collect(),
                 None => published.clone(),
             };
-            self.assign(warp, 1 << lane, &clock);
+            self.assign(warp, alike, &clock);
+            lanes &= !alike;
         }
     }
 }

@@ -14,13 +14,18 @@ use crate::{FaultKind, Stop};
 /// The time of an asynchronous copy that has not been waited for.
 const UNFINISHED: u32 = u32::MAX;
 
+/// As many as a [`Touch`] tells apart.
+pub(super) const MAX_WARPS: usize = 256;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Kind {
     #[default]
     Read,
     Write,
-    /// A write by `cp.async`.
+    /// A write by `cp.async`, also in bulk.
     Copy,
+    /// A read by `cp.async.bulk` or `wgmma`.
+    AsyncRead,
     /// An atomic read.
     Poll,
     /// An atomic write.
@@ -86,12 +91,14 @@ impl Races {
         (offset >> self.shift) as usize..((offset + size) >> self.shift) as usize
     }
 
-    pub(super) fn finish_copy(&mut self, warp: usize, offset: u32, size: u32) {
+    /// An asynchronous access is over, and from now on counts as made at `time`.
+    pub(super) fn finish_copy(&mut self, warp: usize, offset: u32, size: u32, time: u32) {
         self.order.note_access(warp, 0);
         for granule in self.granules(offset, size) {
-            for write in &mut self.histories[granule].writes {
-                if write.time == UNFINISHED && usize::from(write.warp) == warp {
-                    write.time = self.order.now;
+            let History { writes, others } = &mut self.histories[granule];
+            for touch in writes.iter_mut().chain(others) {
+                if touch.time == UNFINISHED && usize::from(touch.warp) == warp {
+                    touch.time = time;
                 }
             }
         }
@@ -200,7 +207,7 @@ impl Block<'_> {
         self.watch_shared(warp, step.site, access.size, span, kind, changed)
     }
 
-    fn watch_shared(
+    pub(super) fn watch_shared(
         &mut self,
         warp: usize,
         site: Site,
@@ -209,12 +216,16 @@ impl Block<'_> {
         kind: Kind,
         changed: u32,
     ) -> Outcome {
+        if self.cluster.exited != 0 {
+            self.require_present(warp, site, span)?;
+        }
         let races = &mut *self.races;
         if size < 1 << races.shift {
             races.refine(size.ilog2());
         }
         races.order.note_access(warp, if kind == Kind::Write { span.mask } else { 0 });
-        let time = if kind == Kind::Copy { UNFINISHED } else { races.order.now };
+        let time =
+            if matches!(kind, Kind::Copy | Kind::AsyncRead) { UNFINISHED } else { races.order.now };
         let (pc, function) = (site.pc, site.function.try_into().unwrap_or(u16::MAX));
         let (mut rest, floor) = (span.mask, races.order.floor);
         let mut broadcast = kind == Kind::Read;
@@ -247,16 +258,18 @@ impl Block<'_> {
     #[cold]
     fn race(&self, site: Site, new: Touch, old: Touch, offset: usize) -> Box<Stop> {
         let verb = |touch: Touch| match touch.kind {
-            Kind::Read => "reads",
+            Kind::Read | Kind::AsyncRead => "reads",
             Kind::Write | Kind::Copy => "writes",
             Kind::Poll => "atomically reads",
             Kind::Update => "atomically updates",
         };
         let regions = &self.grid.shared;
         let region = regions.iter().rposition(|region| region.start <= offset).unwrap_or(0);
-        let address =
-            u64::from(super::address::of_region(region)) + (offset - regions[region].start) as u64;
+        let address = u64::from(regions[region].address) + (offset - regions[region].start) as u64;
         let missing = match old.time {
+            UNFINISHED if old.kind == Kind::AsyncRead => {
+                "by a bulk copy or a wgmma that has not been waited for"
+            }
             UNFINISHED => "by a cp.async that has not been waited for",
             _ if old.warp == new.warp => "with no __syncwarp or __syncthreads in between",
             _ => "with no barrier in between",

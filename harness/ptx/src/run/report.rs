@@ -17,18 +17,24 @@ pub(super) fn triple([x, y, z]: [u32; 3]) -> String {
 }
 
 impl Block<'_> {
-    /// A thread without its block.
+    /// A thread without its block, unless that is one of a cluster.
     pub(super) fn sibling(&self, warp: usize, lane: usize) -> String {
+        if self.grid.ranks > 1 {
+            return self.thread(warp, lane);
+        }
         format!("thread {}", triple(coordinates((32 * warp + lane) as u64, self.grid.launch.block)))
     }
 
     pub(super) fn thread(&self, warp: usize, lane: usize) -> String {
-        format!("{} of block {}", self.sibling(warp, lane), triple(self.index))
+        let (rank, warp) = (warp / self.grid.warps, warp % self.grid.warps);
+        let thread = coordinates((32 * warp + lane) as u64, self.grid.launch.block);
+        format!("thread {} of block {}", triple(thread), triple(self.index_of(rank)))
     }
 
     pub(super) fn place(&self, site: Site) -> Option<Place> {
         let function = self.grid.source.function(site.function);
         let files = &self.grid.source.outline.files;
+        let unit = self.grid.source.outline.functions[site.function].unit;
         // An instruction that the compiler merged from several lines has none: take the last one.
         let lines = function.code[..=site.pc as usize].iter().rev().filter_map(|one| one.line);
         let line =
@@ -36,7 +42,7 @@ impl Block<'_> {
         let mut chain = std::iter::successors(Some(line), |line| {
             Some(function.lines[line.inlined_at? as usize])
         })
-        .filter_map(|line| Some((files.get(&line.file)?.clone(), line.number)));
+        .filter_map(|line| Some((files.get(&(unit, line.file))?.clone(), line.number)));
         let (file, line) = chain.next()?;
         Some(Place { file, line, inlined_at: chain.collect() })
     }

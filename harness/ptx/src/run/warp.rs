@@ -14,9 +14,10 @@ use crate::{FaultKind, Stop};
 const TURN: u64 = 1 << 14;
 
 /// The atomic reads without any change after which lanes are taken to be waiting for others.
-const PATIENCE: u32 = 16;
+pub(super) const PATIENCE: u32 = 16;
 
 pub(super) struct Warp {
+    /// Among the warps of the whole cluster.
     pub(super) index: usize,
     /// The lanes that have not exited.
     pub(super) live: u32,
@@ -27,7 +28,8 @@ pub(super) struct Warp {
     pub(super) storage: Vec<Vec<Cell>>,
     /// Where in the kernel each lane last stored since a barrier, or zero.
     pub(super) last_store: Row,
-    pub(super) copies: Copies,
+    /// For each [`Queue`](crate::code::Queue).
+    pub(super) copies: [Copies; 3],
 }
 
 /// Lanes at the same instruction.
@@ -48,6 +50,8 @@ pub(super) enum State {
     Meeting,
     /// At the barrier with this number.
     Barrier(u8),
+    /// At the barrier of the cluster.
+    Cluster,
 }
 
 /// An instruction, and the lanes that execute it.
@@ -68,7 +72,7 @@ impl Warp {
             frames: vec![Frame::default()],
             storage: vec![Vec::new()],
             last_store: [0; 32],
-            copies: Copies::default(),
+            copies: Default::default(),
         }
     }
 
@@ -202,7 +206,7 @@ impl<'a> Block<'a> {
                 }
                 _ if mask == 0 => {}
                 Op::Compute(compute) => registers.compute_undefined(compute, instruction, mask),
-                Op::Load(access) => self.load(warp, step, access)?,
+                Op::Load(access) => self.load::<false>(warp, step, access)?,
                 Op::Store(access) => self.store(warp, step, access)?,
                 Op::Collective(collective) if self.at_once(warp, step, collective)? => {}
                 _ => {
@@ -227,14 +231,19 @@ impl<'a> Block<'a> {
         match &instruction.op {
             Op::Atomic(atomic) => self.atomic(warp, step, atomic)?,
             Op::CopyAsync { to, from } => self.start_copy(warp, step, to, from)?,
-            Op::CommitCopies => warp.copies.commit(mask),
-            &Op::AwaitCopies(except) => self.await_copies(warp, mask, except),
+            Op::LoadAsync(access) => self.load::<true>(warp, step, access)?,
+            Op::Bulk(bulk) => self.bulk(warp, step, bulk)?,
+            &Op::CommitCopies(queue) => warp.copies[queue as usize].commit(mask),
+            &Op::AwaitCopies(queue, except) => self.await_copies(warp, queue, mask, except),
+            Op::Mbarrier(signal, access) => self.mbarrier(warp, step, *signal, access)?,
+            &Op::Texture(lookup) => self.texture(warp, step, lookup)?,
+            Op::ClusterArrive => self.arrive_in_cluster(warp.index, mask),
             Op::Fence => self.races.order.fence(warp.index, mask),
             Op::ActiveMask => give(&[mask]),
             Op::Clock => {
                 // It is only promised to advance, and that it does so ends a timed wait.
-                self.changes += 1;
-                let time = 64 * (self.executed + self.changes);
+                self.ticks += 1;
+                let time = 64 * (self.executed + self.ticks);
                 give(&[time as u32, (time >> 32) as u32]);
             }
             Op::Nothing => {}
@@ -254,6 +263,7 @@ impl<'a> Block<'a> {
         let Step { instruction, site, frame, mask } = step;
         match &instruction.op {
             Op::Collective(_) => warp.push(frame, site.pc, mask, State::Meeting),
+            Op::ClusterWait => warp.push(frame, site.pc, mask, State::Cluster),
             Op::Barrier { .. } => self.reach_barrier(warp, step)?,
             Op::Call(call) => self.call(warp, step, call)?,
             Op::Return => self.return_from(warp, frame, mask),

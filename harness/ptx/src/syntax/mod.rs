@@ -15,10 +15,12 @@ use crate::ParseError;
 #[derive(Default)]
 pub(crate) struct Outline {
     pub(crate) target: String,
-    pub(crate) files: HashMap<u64, String>,
+    /// By the unit and its number for each.
+    pub(crate) files: HashMap<(usize, u64), String>,
     pub(crate) variables: Vec<Variable>,
     pub(crate) functions: Vec<Header>,
-    pub(crate) symbols: HashMap<String, Symbol>,
+    /// What every unit can name, and then what each keeps to itself.
+    scopes: Vec<HashMap<String, Symbol>>,
 }
 
 /// An index into the variables or the functions of an [`Outline`].
@@ -32,7 +34,13 @@ pub(crate) enum Symbol {
 #[derive(Default)]
 pub(crate) struct Header {
     pub(crate) name: String,
+    /// Which of the linked texts it is in.
+    pub(crate) unit: usize,
     pub(crate) is_kernel: bool,
+    /// The blocks of a cluster, if they are fixed.
+    pub(crate) cluster: Option<[u32; 3]>,
+    /// Whether a launch has to give it clusters.
+    pub(crate) needs_cluster: bool,
     pub(crate) results: Vec<Variable>,
     pub(crate) parameters: Vec<Variable>,
     pub(crate) max_threads: Option<u32>,
@@ -44,22 +52,43 @@ pub(crate) struct Header {
 }
 
 impl Outline {
-    pub(crate) fn parse(text: &str) -> Result<Self, ParseError> {
-        let mut lexer = Lexer::new(text, 0);
-        let mut outline = Self::default();
-        match outline.read(&mut lexer) {
-            Ok(()) => Ok(outline),
-            Err(message) => Err(ParseError { line: lexer.line(), message }),
+    /// Each unit of the text ends at one of `ends`.
+    pub(crate) fn parse(text: &str, ends: &[usize]) -> Result<Self, ParseError> {
+        let mut outline = Self { scopes: vec![HashMap::new(); 1 + ends.len()], ..Self::default() };
+        let mut start = 0;
+        for (unit, &end) in ends.iter().enumerate() {
+            let mut lexer = Lexer::new(&text[..end], start);
+            if let Err(message) = outline.read(&mut lexer, unit) {
+                let earlier = text[..start].matches('\n').count();
+                return Err(ParseError { line: lexer.line() - earlier, message });
+            }
+            start = end;
         }
+        Ok(outline)
     }
 
-    fn read(&mut self, lexer: &mut Lexer<'_>) -> Parsed<()> {
-        let mut external = false;
+    /// What a name means in a unit.
+    pub(crate) fn symbol(&self, unit: usize, name: &str) -> Option<Symbol> {
+        self.scopes[1 + unit].get(name).or_else(|| self.scopes[0].get(name)).copied()
+    }
+
+    /// What a name means to the host.
+    pub(crate) fn find(&self, name: &str) -> Option<Symbol> {
+        self.scopes.iter().find_map(|scope| scope.get(name)).copied()
+    }
+
+    fn read(&mut self, lexer: &mut Lexer<'_>, unit: usize) -> Parsed<()> {
+        let (mut linkage, is_linked) = ("", self.scopes.len() > 2);
         while lexer.peek() != Token::End {
             let directive =
                 lexer.directive().ok_or_else(|| lexer.next().instead_of("a directive"))?;
+            if ["visible", "weak", "common", "extern"].contains(&directive) {
+                linkage = directive;
+                continue;
+            }
+            let scope = if is_linked && linkage.is_empty() { 1 + unit } else { 0 };
+            let is_weak = ["weak", "common"].contains(&linkage);
             match directive {
-                "visible" | "weak" | "common" | "extern" => {}
                 "version" => _ = lexer.word()?,
                 "target" => {
                     self.target = lexer.word()?.to_owned();
@@ -70,7 +99,7 @@ impl Outline {
                 "file" => {
                     let number = lexer.integer()?;
                     match lexer.next() {
-                        Token::Quoted(name) => self.files.insert(number, name.to_owned()),
+                        Token::Quoted(name) => self.files.insert((unit, number), name.to_owned()),
                         other => return Err(other.instead_of("a file name")),
                     };
                     lexer.skip_options()?;
@@ -82,43 +111,51 @@ impl Outline {
                 "pragma" => lexer.skip_to(b';'),
                 "alias" => {
                     let (alias, (), original) = (lexer.word()?, lexer.expect(b',')?, lexer.word()?);
-                    if let Some(&symbol) = self.symbols.get(original) {
-                        self.symbols.insert(alias.to_owned(), symbol);
+                    if let Some(symbol) = self.symbol(unit, original) {
+                        self.scopes[0].insert(alias.to_owned(), symbol);
                     }
                     lexer.expect(b';')?;
                 }
-                "entry" | "func" => self.add_function(Header::parse(lexer, directive == "entry")?),
+                "entry" | "func" => {
+                    let header = Header { unit, ..Header::parse(lexer, directive == "entry")? };
+                    self.add_function(header, scope, is_weak);
+                }
                 other => {
                     let unknown = || format!("unknown directive `.{other:.60}`");
                     let space = Space::named(other).ok_or_else(unknown)?;
                     let mut variable = Variable::parse(lexer, space)?;
-                    variable.external |= external;
+                    variable.external |= linkage == "extern";
+                    variable.unit = unit;
                     lexer.expect(b';')?;
-                    self.add_variable(variable);
+                    self.add_variable(variable, scope, is_weak);
                 }
             }
-            external = directive == "extern";
+            linkage = "";
         }
         if self.target.is_empty() { Err("there is no `.target`".to_owned()) } else { Ok(()) }
     }
 
-    fn add_variable(&mut self, variable: Variable) {
-        match self.symbols.get(&variable.name) {
+    fn add_variable(&mut self, variable: Variable, scope: usize, is_weak: bool) {
+        match self.scopes[scope].get(&variable.name) {
+            Some(&Symbol::Variable(index)) if is_weak && !self.variables[index].external => {}
             Some(Symbol::Variable(_)) if variable.external => {}
             Some(&Symbol::Variable(index)) => self.variables[index] = variable,
             _ => {
-                self.symbols.insert(variable.name.clone(), Symbol::Variable(self.variables.len()));
+                self.scopes[scope]
+                    .insert(variable.name.clone(), Symbol::Variable(self.variables.len()));
                 self.variables.push(variable);
             }
         }
     }
 
-    fn add_function(&mut self, header: Header) {
-        match self.symbols.get(&header.name) {
+    fn add_function(&mut self, header: Header, scope: usize, is_weak: bool) {
+        match self.scopes[scope].get(&header.name) {
+            Some(&Symbol::Function(index)) if is_weak && self.functions[index].body.is_some() => {}
             Some(Symbol::Function(_)) if header.body.is_none() => {}
             Some(&Symbol::Function(index)) => self.functions[index] = header,
             _ => {
-                self.symbols.insert(header.name.clone(), Symbol::Function(self.functions.len()));
+                self.scopes[scope]
+                    .insert(header.name.clone(), Symbol::Function(self.functions.len()));
                 self.functions.push(header);
             }
         }
@@ -152,9 +189,9 @@ impl Header {
                 "reqntid" => {
                     (header.max_threads, header.required_block) = (Some(product), Some(numbers));
                 }
-                "explicitcluster" | "reqnctapercluster" | "blocksareclusters" => {
-                    header.lacks = Some("thread block clusters");
-                }
+                "reqnctapercluster" => header.cluster = Some(numbers),
+                "explicitcluster" => header.needs_cluster = true,
+                "blocksareclusters" => header.lacks = Some("a grid that counts clusters"),
                 "pragma" => lexer.skip_to(b';'),
                 _ => {}
             }

@@ -13,6 +13,8 @@ pub(crate) enum Operand<'a> {
     Literal(Literal),
     /// `[base+offset]`
     Address(Option<&'a str>, u64),
+    /// `[base, {x, y}]`
+    Indexed(Box<Operand<'a>>, Vec<Operand<'a>>),
     /// `{a, b}` or `(a, b)`
     List(Vec<Operand<'a>>),
 }
@@ -70,11 +72,15 @@ fn single<'a>(lexer: &mut Lexer<'a>) -> Parsed<Operand<'a>> {
     Ok(match lexer.next() {
         Token::Mark(b'!') => Operand::Not(lexer.word()?),
         Token::Mark(b'[') => {
-            let address = if lexer.at_literal() {
+            let mut address = if lexer.at_literal() {
                 Operand::Address(None, lexer.integer()?)
             } else {
                 Operand::Address(Some(lexer.word()?), lexer.offset()?)
             };
+            if lexer.mark(b',') {
+                lexer.expect(b'{')?;
+                address = Operand::Indexed(Box::new(address), list(lexer, b'}', number_or_name)?);
+            }
             lexer.expect(b']')?;
             address
         }
@@ -82,4 +88,11 @@ fn single<'a>(lexer: &mut Lexer<'a>) -> Parsed<Operand<'a>> {
         Token::Word(name) => Operand::Name(name, lexer.offset()?),
         other => return Err(other.instead_of("an operand")),
     })
+}
+
+fn number_or_name<'a>(lexer: &mut Lexer<'a>) -> Parsed<Operand<'a>> {
+    if lexer.at_literal() {
+        return lexer.literal().map(Operand::Literal);
+    }
+    Ok(Operand::Name(lexer.word()?, 0))
 }

@@ -23,17 +23,18 @@ macro_rules! types {
 }
 
 types! {
-    Pred "pred" 1,
+    Pred "pred" 1, U4 "u4" 1, S4 "s4" 1,
     B8 "b8" 1, B16 "b16" 2, B32 "b32" 4, B64 "b64" 8,
     U8 "u8" 1, U16 "u16" 2, U32 "u32" 4, U64 "u64" 8, U16x2 "u16x2" 4,
     S8 "s8" 1, S16 "s16" 2, S32 "s32" 4, S64 "s64" 8, S16x2 "s16x2" 4,
     F16 "f16" 2, F16x2 "f16x2" 4, Bf16 "bf16" 2, Bf16x2 "bf16x2" 4,
     Tf32 "tf32" 4, F32 "f32" 4, F64 "f64" 8, E4m3x2 "e4m3x2" 2, E5m2x2 "e5m2x2" 2,
+    E4m3 "e4m3" 1, E5m2 "e5m2" 1,
 }
 
 impl Type {
-    pub(crate) fn bits(self) -> u32 {
-        8 * self.bytes()
+    pub fn bits(self) -> u32 {
+        if matches!(self, Self::U4 | Self::S4) { 4 } else { 8 * self.bytes() }
     }
 
     pub(crate) fn is_wide(self) -> bool {
@@ -41,7 +42,7 @@ impl Type {
     }
 
     pub(crate) fn is_signed(self) -> bool {
-        matches!(self, Self::S8 | Self::S16 | Self::S32 | Self::S64 | Self::S16x2)
+        matches!(self, Self::S4 | Self::S8 | Self::S16 | Self::S32 | Self::S64 | Self::S16x2)
     }
 
     pub fn is_float(self) -> bool {

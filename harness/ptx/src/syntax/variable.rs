@@ -11,6 +11,8 @@ pub(crate) struct Variable {
     pub(crate) name: String,
     /// Where it is declared in the text, which tells it from any other of that name.
     pub(crate) position: usize,
+    /// Which of the linked texts it is in.
+    pub(crate) unit: usize,
     pub(crate) space: Space,
     pub(crate) size: usize,
     pub(crate) align: usize,
@@ -34,6 +36,16 @@ pub(crate) struct Pointer {
 }
 
 impl Variable {
+    /// The position of [`Self::reserved`].
+    pub(crate) const RESERVED: usize = usize::MAX;
+
+    /// The shared memory that the system keeps beside a block's own, for cooperative groups.
+    pub(crate) fn reserved() -> Self {
+        let declaration = &mut Lexer::new(".align 16 .b8 reserved[1024]", 0);
+        let variable = Self::parse(declaration, Space::Shared).expect("it is a declaration");
+        Self { position: Self::RESERVED, ..variable }
+    }
+
     /// Parses what follows the state space, up to the comma or the semicolon.
     pub(crate) fn parse(lexer: &mut Lexer<'_>, space: Space) -> Parsed<Self> {
         let (mut ty, mut align, mut width, mut pointer, mut opaque) = (None, None, 1, false, false);
@@ -72,6 +84,7 @@ impl Variable {
         let mut variable = Self {
             name,
             position,
+            unit: 0,
             space,
             size: size as usize,
             align: align as usize,

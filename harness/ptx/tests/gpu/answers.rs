@@ -3,7 +3,7 @@
 //! After the version and the device, each line has the name of a case, a digest of its kernel and
 //! input, and then a digest of an exact output, or every word of an approximate one.
 
-use crate::cases::{Case, Check, same_nan};
+use crate::cases::{Case, Check, Extra, same_nan};
 
 pub(crate) const VERSION: &str = "kernel-matrix-ptx answers 1";
 
@@ -17,7 +17,12 @@ fn digest(words: impl IntoIterator<Item = u64>) -> u64 {
 /// Changes whenever the case does.
 pub(crate) fn question(case: &Case) -> u64 {
     let launch = &case.launch;
-    let bytes = case.ptx.bytes().chain(launch.arguments.concat()).map(u64::from);
+    let extra = match &case.extra {
+        Extra::Nothing => String::new(),
+        extra => format!("{extra:?}"),
+    };
+    let bytes = case.ptx.bytes().chain(launch.arguments.concat()).chain(extra.bytes());
+    let bytes = bytes.map(u64::from);
     let sizes = launch.grid.into_iter().chain(launch.block).map(u64::from);
     digest(bytes.chain(sizes).chain(case.input.iter().copied())) >> 40
 }

@@ -135,11 +135,10 @@ fn an_instruction_that_the_executor_lacks_is_not_run_and_is_no_pass() {
     project.replace(
         "softmax.cu",
         "float sum = 0;",
-        r#"float sum = 0; asm volatile("barrier.cluster.arrive;");"#,
+        r#"float sum = 0; asm volatile("pmevent 1;");"#,
     );
     let arguments = format!("matrix {PLAIN_CELL} --arch sm_90");
-    let run =
-        project.run(&arguments).outcomes(&["error:numerics"]).exits(3).says("barrier.cluster");
+    let run = project.run(&arguments).outcomes(&["error:numerics"]).exits(3).says("pmevent");
     assert_eq!(result(&run, "ptx")["status"], "not-run");
 
     project.replace(CONFIG, "grid = 3", "executors = ['cuda']\ngrid = 3");

@@ -260,6 +260,8 @@ fn the_runtime_answers_as_a_real_one_did() {
         assert_eq!(Vec::from_iter(different), [], "CUDA {cuda}");
         assert_eq!(printed.lines().count(), real.lines().count());
     }
+    let features = project.run("run --cuda 13.0 --gcc 13 --arch sm_90 -- build/features").exits(1);
+    assert_eq!(features.stdout, project.read("features.txt"));
 }
 
 #[test]

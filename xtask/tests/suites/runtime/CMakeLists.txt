@@ -6,6 +6,10 @@ enable_testing()
 add_executable(calls calls.cu)
 target_link_libraries(calls CUDA::cuda_driver)
 
+add_executable(features features.cu features_library.cu)
+set_target_properties(features PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+target_link_libraries(features CUDA::cuda_driver)
+
 # This one has the shared runtime, a run path to the real one, and a device link.
 add_executable(habits habits.cu)
 set_target_properties(habits PROPERTIES CUDA_RUNTIME_LIBRARY Shared CUDA_SEPARABLE_COMPILATION ON)

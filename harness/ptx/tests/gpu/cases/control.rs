@@ -7,7 +7,7 @@ use super::{BLOCK, Case, has};
 
 /// Runs `code` with noise in `%r0`, which it leaves as the result. `%p0` is a random predicate,
 /// and `%r1` and `%r2` address 16 shared bytes of this thread and of one in the other warp.
-fn around(name: &str, code: &str) -> Case {
+pub(super) fn around(name: &str, code: &str) -> Case {
     let body = format!(
         ".shared .align 16 .b8 common[{}]; .local .align 4 .b8 private[4];\n\
          ld.global.b32 %r0, [%in]; setp.lt.s32 %p0, %r0, 0; mov.u32 %r2, common;\n\
@@ -56,6 +56,19 @@ pub(super) fn case(form: &Form) -> Option<Case> {
         ),
         "bar" | "barrier" => {
             format!("st.shared.b32 [%r1], %r0; {opcode} 0; ld.shared.b32 %r0, [%r2];")
+        }
+        "fence" if part("mbarrier_init") => {
+            return fenced(opcode, "fence.mbarrier_init.release.cluster");
+        }
+        "fence" if part("proxy") => {
+            return fenced(opcode, &opcode.replace("shared", "shared::cta"));
+        }
+        "setmaxnreg" => {
+            let code = "ld.global.b32 %r0, [%in]; setmaxnreg.dec.sync.aligned.u32 40; add.u32 %r0, %r0, %t;\n\
+                setmaxnreg.inc.sync.aligned.u32 64; mad.wide.u32 %out, %t, 8, %out; st.global.b32 [%out], %r0;";
+            return Some(
+                Case::of_block(opcode, 128, vec![5], 128, code).directed(".maxnreg 64").newest(),
+            );
         }
         "membar" | "fence" => {
             return fenced(opcode, if part("fence") { "fence.gpu" } else { "membar.gl" });
@@ -125,7 +138,7 @@ pub(super) fn qualifier(name: &str) -> Option<Case> {
         "acq_rel" => "atom.acq_rel.gpu.add.u32 %r0, [%out+8], %r0;".to_owned(),
         "sc" => return fenced(name, "fence.sc.gpu"),
         "gl" => return fenced(name, "membar.gl"),
-        "cta" | "gpu" | "sys" => load(&format!("relaxed.{name}")),
+        "cta" | "cluster" | "gpu" | "sys" => load(&format!("relaxed.{name}")),
         "wb" | "wt" => store(&format!("global.{name}")),
         "L2::cache_hint" => policy("L2::evict_last"),
         _ if name.starts_with("L2::evict") => policy(name),

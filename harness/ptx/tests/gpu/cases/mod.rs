@@ -1,13 +1,20 @@
 //! Small kernels that run both on a GPU and here: one or more for every form of every instruction.
 
 mod arithmetic;
+mod bulk;
+mod cluster;
 mod control;
 mod edges;
+mod mbarrier;
 mod memory;
 mod programs;
+mod tensor_cores;
+mod texture;
 mod warp;
 
-use kernel_matrix_ptx::{Device, Family, FaultKind, Launch, Module, QUALIFIERS, Stop, Type, forms};
+use kernel_matrix_ptx::{
+    Device, Family, FaultKind, Launch, Module, QUALIFIERS, Stop, TensorMap, Texture, Type, forms,
+};
 
 /// The answer of a kernel that traps.
 pub(crate) const TRAPPED: u64 = 0xdead;
@@ -22,6 +29,21 @@ pub(crate) struct Case {
     pub(crate) input: Vec<u64>,
     pub(crate) outputs: usize,
     pub(crate) check: Check,
+    pub(crate) extra: Extra,
+}
+
+/// What a case needs beside its kernel and its two buffers.
+#[derive(Debug)]
+pub(crate) enum Extra {
+    Nothing,
+    /// Each byte that it prints is a further word of its output.
+    Prints,
+    /// More PTX to link it with.
+    Library(&'static str),
+    /// A last argument. Its address is 0 for the input, and 1 for the output.
+    Map(TensorMap),
+    /// A last argument, whose texels are at the start of the input.
+    Texture(Texture),
 }
 
 pub(crate) enum Check {
@@ -33,6 +55,7 @@ pub(crate) enum Check {
 
 pub(crate) fn all() -> Vec<Case> {
     let mut cases = programs::all();
+    cases.push(cluster::registers());
     cases.extend(QUALIFIERS.iter().filter_map(|qualifier| control::qualifier(qualifier)));
     for form in forms() {
         match form.family {
@@ -42,7 +65,16 @@ pub(crate) fn all() -> Vec<Case> {
             Family::Memory => cases.push(memory::transfer(form)),
             Family::Atomic => cases.push(memory::atomic(form)),
             Family::Warp => cases.push(warp::collective(form)),
+            Family::Matrix if form.types().iter().any(|ty| ty.bytes() == 1) => {
+                cases.push(tensor_cores::narrow_mma(form));
+            }
             Family::Matrix => cases.extend(warp::matrix(form)),
+            Family::Wmma => cases.push(tensor_cores::wmma(form)),
+            Family::Wgmma => cases.extend(tensor_cores::wgmma(form)),
+            Family::Mbarrier => cases.push(mbarrier::case(form)),
+            Family::Bulk => cases.extend(bulk::cases(form)),
+            Family::Cluster => cases.push(cluster::case(form)),
+            Family::Texture => cases.extend(texture::cases(form)),
             Family::Address | Family::Control => cases.extend(control::case(form)),
         }
     }
@@ -75,7 +107,26 @@ impl Case {
         let (grid, block) = ([(threads / block) as u32, 1, 1], [block as u32, 1, 1]);
         let launch = Launch { grid, block, ..Launch::default() };
         let (outputs, check) = (threads * outputs, Check::Exact(Type::B64));
-        Self { name: name.to_owned(), ptx, kernel: "k", launch, input, outputs, check }
+        let extra = Extra::Nothing;
+        Self { name: name.to_owned(), ptx, kernel: "k", launch, input, outputs, check, extra }
+    }
+
+    /// A kernel of one block, in which `%in` and `%out` point to the start of the buffers.
+    fn of_block(name: &str, threads: u32, input: Vec<u64>, outputs: usize, body: &str) -> Self {
+        let body = format!("ld.param.u64 %in, [in]; ld.param.u64 %out, [out];\n{body}");
+        let mut case = Self { input, outputs, ..Self::new(name, vec![0], [1, 1], &body) };
+        case.launch.block[0] = threads;
+        case
+    }
+
+    /// Puts a directive before the kernel's body.
+    fn directed(self, directive: &str) -> Self {
+        Self { ptx: self.ptx.replacen(") {\n", &format!(") {directive} {{\n"), 1), ..self }
+    }
+
+    /// Allows every instruction of a Hopper card.
+    fn newest(self) -> Self {
+        Self { ptx: self.ptx.replace("8.3\n.target sm_90", "8.7\n.target sm_90a"), ..self }
     }
 
     /// Adds variables or functions to the module.
@@ -88,18 +139,34 @@ impl Case {
         let input: Vec<_> = self.input.iter().flat_map(|word| word.to_le_bytes()).collect();
         let (mut device, mut output) = (Device::new(), vec![0; 8 * self.outputs]);
         let mut launch = self.launch.clone();
-        let mut address = 0;
+        let mut addresses = [0; 2];
         for (index, (name, bytes)) in [("in", &input), ("out", &output)].into_iter().enumerate() {
-            address = device.allocate(name.to_owned(), bytes.len(), 0);
-            device.write(address, bytes)?;
-            launch.arguments.insert(index, address.to_le_bytes().into());
+            addresses[index] = device.allocate(name.to_owned(), bytes.len(), 0);
+            device.write(addresses[index], bytes)?;
+            launch.arguments.insert(index, addresses[index].to_le_bytes().into());
         }
-        match device.launch(&Module::parse(&self.ptx)?, self.kernel, &launch) {
+        let mut sources = vec![&*self.ptx];
+        match &self.extra {
+            Extra::Library(library) => sources.push(library),
+            Extra::Map(map) => {
+                let map = TensorMap { address: addresses[map.address as usize], ..*map };
+                launch.arguments.push(map.encode()?.into());
+            }
+            Extra::Texture(texture) => {
+                let bytes = Texture { address: addresses[0], ..*texture }.encode();
+                let object = device.allocate("texture", bytes.len(), 0);
+                device.write(object, &bytes)?;
+                launch.arguments.push(object.to_le_bytes().into());
+            }
+            Extra::Nothing | Extra::Prints => {}
+        }
+        match device.launch(&Module::link(&sources)?, self.kernel, &launch) {
             Err(Stop::Fault(fault)) if fault.kind == FaultKind::Trap => return Ok(vec![TRAPPED]),
             other => other?,
         };
-        device.read(address, &mut output)?;
-        Ok(output.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect())
+        device.read(addresses[1], &mut output)?;
+        let words = output.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        Ok(words.chain(device.take_printed().into_iter().map(u64::from)).collect())
     }
 }
 

@@ -1,9 +1,9 @@
-//! Whole kernels as nvcc compiles them, from `programs/whole.cu`.
+//! Whole kernels as nvcc compiles them, from the sources in `programs/`.
 
 use kernel_matrix_ptx::{Launch, Type};
 
 use super::edges::Noise;
-use super::{Case, Check};
+use super::{Case, Check, Extra};
 
 /// The words of input and of output of each thread.
 const WORDS: usize = 8;
@@ -35,7 +35,27 @@ pub(super) fn all() -> Vec<Case> {
         let check = Check::Near(Box::new(|_, ours, theirs| ours.abs_diff(theirs) <= 4));
         cases.push(Case { check, ..case(kernel, [1, 1, 1], [32, 1, 1]) });
     }
+    let libraries = include_str!("../../programs/libraries.ptx");
+    for kernel in ["tiles", "group_copy", "barrier", "pipeline", "whole_grid", "histogram"] {
+        let mut case = one_word_each("libraries", libraries, kernel, 6, 128);
+        case.launch.cooperative = kernel == "whole_grid";
+        cases.push(case);
+    }
+    // Only within a warp is the order of what a GPU prints fixed.
+    cases.push(Case {
+        extra: Extra::Prints,
+        ..one_word_each("libraries", libraries, "prints", 1, 32)
+    });
+    let linked = include_str!("../../programs/linked_kernel.ptx");
+    let extra = Extra::Library(include_str!("../../programs/linked_library.ptx"));
+    cases.push(Case { extra, ..one_word_each("rdc", linked, "linked", 2, 128) });
     cases
+}
+
+fn one_word_each(group: &str, ptx: &str, kernel: &'static str, blocks: u32, threads: u32) -> Case {
+    let (name, words) = (format!("{group}/{kernel}"), (blocks * threads) as usize);
+    let whole = case(kernel, [blocks, 1, 1], [threads, 1, 1]);
+    Case { name, ptx: ptx.to_owned(), input: Noise::words(words), outputs: words, ..whole }
 }
 
 fn case(kernel: &'static str, grid: [u32; 3], block: [u32; 3]) -> Case {
@@ -48,5 +68,6 @@ fn case(kernel: &'static str, grid: [u32; 3], block: [u32; 3]) -> Case {
         input: Noise::words(words),
         outputs: words,
         check: Check::Exact(Type::B64),
+        extra: Extra::Nothing,
     }
 }

@@ -32,6 +32,7 @@ pub(super) fn collective(form: &Form) -> Case {
         "vote" if has(opcode, "pred") => format!("{opcode} %p0, !%p1{mask};"),
         "vote" => format!("{opcode} %r0, %p1{mask};"),
         "match" if has(opcode, "all") => format!("{opcode} %r0|%p0, {value}, %r4;"),
+        "elect" => format!("{opcode} %r0|%p0, %r4;"),
         "activemask" => format!("@%p1 exit; {opcode} %r0;"),
         "bar" => format!(
             ".shared .b32 all[{BLOCK}]; mov.u32 %r5, all; mad.lo.u32 %r6, %t, 4, %r5; st.shared.b32 [%r6], %r2;\n\

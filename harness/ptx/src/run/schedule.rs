@@ -1,0 +1,260 @@
+//! Gives warps and blocks their turns, and notices when they get nowhere.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::block::{Block, Workspace};
+use super::cluster::MAX_RANKS;
+use super::warp::{Group, State, Warp};
+use super::{Grid, Outcome};
+use crate::lanes::{self, Row};
+use crate::memory::Word;
+use crate::{FaultKind, Stop};
+
+/// The instructions after which a block is first watched for a state that repeats.
+const FIRST_WATCH: u64 = 1 << 16;
+
+/// While all threads wait at mbarriers, a round takes a second. After this many, none will go on.
+const IDLE_ROUNDS: u32 = 1 << 14;
+const TICKS_IN_A_SECOND: u64 = 1 << 24;
+
+/// A block that has started.
+struct Running<'a> {
+    block: Block<'a>,
+    warps: &'a mut [Warp],
+    /// For each block of the cluster, the warps that have not ended.
+    live: [u32; MAX_RANKS],
+    has_started: bool,
+    watch_at: u64,
+    seen: Option<Snapshot>,
+    /// For how many rounds all threads have waited in vain, and the block's changes meanwhile.
+    idle: (u32, u64),
+}
+
+#[derive(PartialEq)]
+enum Progress {
+    Moving,
+    /// It will go round for ever, unless another block changes something.
+    Stuck,
+    Ended,
+}
+
+/// A state of a block. If it comes back, the block will go round for ever.
+struct Snapshot {
+    changes: u64,
+    warps: Vec<WarpState>,
+}
+
+/// Where its lanes are, its registers, and its local memory.
+type WarpState = (Vec<Group>, Vec<Vec<Row>>, Vec<Word>);
+
+impl Snapshot {
+    fn of(block: &Block<'_>, warps: &[Warp]) -> Self {
+        let copy = |warp: &Warp| {
+            (
+                warp.groups.clone(),
+                warp.registers().map(Vec::from).collect(),
+                warp.locals().collect(),
+            )
+        };
+        Self { changes: block.changes + block.ticks, warps: warps.iter().map(copy).collect() }
+    }
+
+    fn matches(&self, block: &Block<'_>, warps: &[Warp]) -> bool {
+        self.changes == block.changes + block.ticks
+            && (self.warps.iter().zip(warps)).all(|((groups, rows, locals), warp)| {
+                *groups == warp.groups
+                    && warp.registers().eq(rows)
+                    && warp.locals().eq(locals.iter().copied())
+            })
+    }
+}
+
+/// Runs a block, with all later ones if it may wait for them. Returns the instructions that their
+/// warps and their threads executed.
+pub(super) fn run(
+    grid: &Grid<'_>,
+    number: u64,
+    alone: bool,
+    workspace: &mut Workspace,
+) -> Outcome<(u64, u64)> {
+    let mut running = Running::new(grid, number, alone, workspace);
+    let outcome = running.until_it_waits();
+    if !matches!(outcome, Ok(Progress::Stuck)) {
+        running.block.finish(running.warps);
+        return outcome.map(|_| (running.block.executed, running.block.thread_instructions));
+    }
+    grid.next_block.store(grid.blocks, Relaxed);
+    let mut workspaces: Vec<_> = (number + 1..grid.blocks).map(|_| Workspace::default()).collect();
+    let later = (number + 1..).zip(&mut workspaces);
+    let mut all = vec![running];
+    all.extend(later.map(|(number, workspace)| Running::new(grid, number, alone, workspace)));
+    let outcome = run_together(&mut all);
+    all.iter_mut().for_each(|one| one.block.finish(one.warps));
+    outcome?;
+    let counts = all.iter().map(|one| (one.block.executed, one.block.thread_instructions));
+    Ok(counts.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1)))
+}
+
+fn run_together(all: &mut [Running<'_>]) -> Outcome {
+    // The rounds in which a block changed anything, and how many of those each block knows of.
+    let (mut news, mut heard) = (0, vec![0; all.len()]);
+    let mut stuck_at = vec![None; all.len()];
+    let mut live: Vec<_> = (0..all.len()).collect();
+    while let Some(&first) = live.first() {
+        if live.iter().all(|&at| stuck_at[at] == Some(news)) {
+            return Err(all[first].block.going_round(all[first].warps, false));
+        }
+        for at in std::mem::take(&mut live) {
+            let one = &mut all[at];
+            one.block.changes += u64::from(heard[at] != news);
+            let changes = one.block.changes;
+            let progress = one.round()?;
+            news += u64::from(one.block.changes != changes);
+            heard[at] = news;
+            if progress == Progress::Stuck {
+                stuck_at[at] = Some(news);
+            }
+            if progress != Progress::Ended {
+                live.push(at);
+            }
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Running<'a> {
+    fn new(grid: &'a Grid<'a>, number: u64, alone: bool, workspace: &'a mut Workspace) -> Self {
+        let (block, warps) = Block::new(grid, number, alone, workspace);
+        let mut live = [0; MAX_RANKS];
+        live[..grid.ranks].fill(lanes::ALL >> (32 - grid.warps));
+        Self {
+            block,
+            warps,
+            live,
+            has_started: false,
+            watch_at: FIRST_WATCH,
+            seen: None,
+            idle: (0, 0),
+        }
+    }
+
+    /// Runs it by itself. It is stuck if it can go on only beside the later blocks.
+    fn until_it_waits(&mut self) -> Outcome<Progress> {
+        let (grid, number) = (self.block.grid, self.block.number);
+        if grid.launch.cooperative {
+            return Ok(Progress::Stuck);
+        }
+        while grid.stopped.load(Relaxed) >= number {
+            match self.round()? {
+                Progress::Moving => {}
+                Progress::Ended => break,
+                Progress::Stuck => {
+                    let may_be_waiting = self.block.listens && number + 1 < grid.blocks;
+                    let left = (grid.blocks - number) * grid.ranks as u64;
+                    if may_be_waiting && left <= grid.launch.resident {
+                        return Ok(Progress::Stuck);
+                    }
+                    return Err(self.block.going_round(self.warps, may_be_waiting));
+                }
+            }
+        }
+        Ok(Progress::Ended)
+    }
+
+    /// Gives each warp one turn.
+    fn round(&mut self) -> Outcome<Progress> {
+        let block = &mut self.block;
+        let grid = block.grid;
+        let (mut moved, mut all_wait, mut in_vain) = (false, true, None);
+        for (rank, warps) in self.warps.chunks_mut(grid.warps).enumerate() {
+            block.switch_to(rank);
+            let live = &mut self.live[rank];
+            for index in lanes::each(*live) {
+                let warp = &mut warps[index];
+                if !self.has_started {
+                    // Not before its first turn, which then finds its registers in the cache.
+                    block.start(warp);
+                }
+                if block.turn(warp)? {
+                    let failed = block.mbarriers.failed_wait.take();
+                    (moved, all_wait) = (true, all_wait && failed.is_some());
+                    in_vain = in_vain.or(failed);
+                }
+                if warp.groups.is_empty() {
+                    *live &= !(1 << index);
+                }
+                moved |= block.pass_barriers(warps, index, *live)?;
+            }
+            block.cluster.exited |= u32::from(*live == 0) << rank;
+        }
+        self.has_started = true;
+        if block.cluster.exited.count_ones() as usize == grid.ranks {
+            return Ok(Progress::Ended);
+        }
+        moved |= block.pass_cluster_barrier(self.warps);
+        if !moved {
+            return Err(block.deadlock(self.warps));
+        }
+        match in_vain {
+            Some(wait) if all_wait && self.idle.1 == block.changes => {
+                self.idle.0 += 1;
+                block.ticks += TICKS_IN_A_SECOND;
+                if self.idle.0 == IDLE_ROUNDS {
+                    return Err(block.waits_for_ever(wait));
+                }
+            }
+            _ => self.idle = (0, block.changes),
+        }
+        self.watch()
+    }
+
+    fn watch(&mut self) -> Outcome<Progress> {
+        let block = &mut self.block;
+        if self.seen.as_ref().is_some_and(|seen| seen.matches(block, self.warps)) {
+            if block.fair {
+                return Ok(Progress::Stuck);
+            }
+            (block.fair, self.seen, self.watch_at) = (true, None, 0);
+        } else if block.executed >= self.watch_at {
+            (self.seen, self.watch_at) =
+                (Some(Snapshot::of(block, self.warps)), 2 * block.executed);
+            block.listens = false;
+        }
+        if block.executed > block.grid.budget * block.grid.ranks as u64 {
+            return Err(block.too_long(self.warps));
+        }
+        Ok(Progress::Moving)
+    }
+}
+
+impl Block<'_> {
+    /// Some lanes that have not ended, preferably such as wait for nothing.
+    fn busy(warps: &[Warp]) -> (&Warp, Group) {
+        let groups =
+            warps.iter().flat_map(|warp| warp.groups.iter().map(move |&group| (warp, group)));
+        let rank = |state| [State::Yielded, State::Ready].iter().position(|&busy| busy == state);
+        groups.min_by_key(|(_, group)| rank(group.state).unwrap_or(2)).expect("a warp is live")
+    }
+
+    fn going_round(&self, warps: &[Warp], may_be_waiting: bool) -> Box<Stop> {
+        let (warp, group) = Self::busy(warps);
+        let (site, lane) = (warp.site(group), lanes::first(group.mask));
+        if may_be_waiting {
+            let (thread, at) = (self.thread(warp.index, lane), self.at(site));
+            let what = format!("a wait for a later block, as in a grid-wide barrier: {thread}{at}");
+            return Box::new(Stop::Unsupported(what));
+        }
+        let what = "loops for ever: its block is back in an earlier state";
+        self.fault(FaultKind::EndlessLoop, site, warp.index, lane, what)
+    }
+
+    fn too_long(&self, warps: &[Warp]) -> Box<Stop> {
+        let (warp, group) = Self::busy(warps);
+        Box::new(Stop::Unsupported(format!(
+            "a block of over {} warp instructions, which may be an endless loop: {} is still running{}",
+            self.grid.budget,
+            self.thread(warp.index, lanes::first(group.mask)),
+            self.at(warp.site(group)),
+        )))
+    }
+}
