@@ -123,7 +123,7 @@ impl<'a> Builder<'a> {
         let (pieces, mut words) = (2 * tile.lines as u32, Vec::new());
         for first in (0..pieces).step_by(32) {
             let address = move |start, descriptor, index: u32| {
-                u64::from(tile.address(start, descriptor, first + index))
+                u64::from(tile.address(start, descriptor, first + index % 128))
             };
             let address = self.apply(ternary(address), &[start, descriptor, index]);
             let (lanes, rows) = (ALL >> (first + 32).saturating_sub(pieces), self.temporaries(4));

@@ -93,6 +93,7 @@ impl Origin {
 }
 
 impl Block<'_> {
+    #[inline(always)]
     pub(super) fn load<const ASYNC: bool>(
         &mut self,
         warp: &mut Warp,

@@ -63,6 +63,7 @@ impl Warp {
 }
 
 impl Block<'_> {
+    #[inline(always)]
     pub(super) fn start(&self, warp: &mut Warp) {
         warp.live =
             ALL >> 32usize.saturating_sub(self.grid.threads - 32 * (warp.index - self.first_warp));

@@ -128,6 +128,9 @@ impl Block<'_> {
 
     /// Checks and records an access to `size` bytes, from the offset of a use on.
     pub(super) fn watch_use(&mut self, at: Use, size: u32, kind: Kind, changed: bool) -> Outcome {
+        if size == 0 {
+            return Ok(());
+        }
         let (cells, offsets) = (Words::Cells(self.shared), &[at.offset; 32]);
         let span = Span { cells, space: Space::Shared, mask: at.lanes, offsets, stride: 1 };
         self.watch_shared(at.warp, at.site, size, &span, kind, if changed { at.lanes } else { 0 })

@@ -120,6 +120,7 @@ impl<'a> Block<'a> {
     }
 
     /// Runs a warp until all of its lanes wait or its turn is over. Tells whether any ran.
+    #[inline(always)]
     pub(super) fn turn(&mut self, warp: &mut Warp) -> Outcome<bool> {
         for group in warp.groups.iter_mut().filter(|group| group.state == State::Yielded) {
             group.state = State::Ready;

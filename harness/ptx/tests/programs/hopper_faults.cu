@@ -176,6 +176,12 @@ KERNEL(bulk_expects_too_much) {  // DivergentBarrier: lacks 0 of 1 arrivals and 
   wait();  // here
 }
 
+KERNEL(bulk_of_nothing) {  // passes
+  start(1);
+  if (T == 0) expect(in[0]), load(tile, in, in[0]);
+  wait();
+}
+
 KERNEL(bulk_past_the_end) {  // OutOfBounds: reads 512 bytes out of bounds, at offset 528 of `in`
   start(1);
   if (T == 0) load(tile, in + 132, 512);  // here
