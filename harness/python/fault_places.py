@@ -1,4 +1,5 @@
-"""Adds Python's stack to the emulated GPU's log after each fault, and after what it lacks.
+"""Adds Python's stack to the emulated GPU's log after each fault, and after what it lacks. It also
+keeps that GPU and its log within reach of a child that is given an environment of its own.
 
 Each Python of a cell's tests imports this at start-up.
 """
@@ -7,18 +8,47 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import functools
 import os
+import subprocess
 import sys
 import threading
+from typing import Any
 
 LOG = "KERNEL_MATRIX_GPU_LOG"
+LIBRARY = "KERNEL_MATRIX_GPU"
+STARTS = ("KERNEL_MATRIX_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTORCH_NO_CUDA_MEMORY_CACHING")
+# What a real machine needs no variable for. A test may clear `os.environ`.
+VARIABLES = {name: value for name, value in os.environ.items() if name.startswith(STARTS)}
+POSITION_OF_ENV = 12
+
+
+def log_to(file: str) -> None:
+    os.environ[LOG] = VARIABLES[LOG] = file
+    if GPU:
+        GPU.km_remember_log()
 
 
 def append(line: str) -> None:
-    if LOG in os.environ:
-        log = os.open(os.environ[LOG], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+    file = os.environ.get(LOG) or VARIABLES.get(LOG)
+    if file:
+        log = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         os.write(log, os.fsencode(line + "\n"))
         os.close(log)
+
+
+def pass_variables_on() -> None:
+    popen: Any = subprocess.Popen
+    start = popen.__init__
+
+    @functools.wraps(start)
+    def start_with_variables(*positional: Any, **named: Any) -> None:
+        given = os.environ if named.get("env") is None else named["env"]
+        if LIBRARY not in given and len(positional) < POSITION_OF_ENV:
+            named["env"] = {**VARIABLES, **given}
+        start(*positional, **named)
+
+    popen.__init__ = start_with_variables
 
 
 def write_stack() -> None:
@@ -49,3 +79,5 @@ def observe() -> ctypes.CDLL | None:
 
 CALLBACK = ctypes.CFUNCTYPE(None)(write_stack)
 GPU = observe()
+if GPU:
+    pass_variables_on()

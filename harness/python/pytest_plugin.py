@@ -101,16 +101,17 @@ class Worker:
 
     def begin(self, name: str, place: tuple[str, int] | None, is_test: bool) -> None:
         self.begun += 1
-        self.is_test, self.started = is_test, monotonic()
-        self.log = os.environ[LOG] = str(self.folder / f"{self.begun}.log")
+        self.started = monotonic()
+        self.log = str(self.folder / f"{self.begun}.log")
+        self.places.log_to(self.log)
         self.result = {"status": None, "inherited": ""}
         self.tell("begin", name=name, place=place, log=self.log, is_test=is_test)
 
     def end(self) -> None:
-        # A conftest.py may yet set variables that the GPU reads when it is first called.
-        if self.places.GPU and (self.is_test or os.path.exists(self.log)):
+        if self.places.GPU:
             self.places.GPU.km_reset()
-        self.log = os.environ[LOG] = self.outer_log
+        self.log = self.outer_log
+        self.places.log_to(self.log)
         self.tell("end", seconds=max(0, monotonic() - self.started), **self.result)
 
     def problem(self, start: int = 0) -> str:

@@ -3,18 +3,20 @@
 //! A binary seldom holds PTX. So the harness has nvcc keep each source's PTX beside its fat binary,
 //! and a fat binary that a library registers is looked for among those.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use kernel_matrix_ptx::{Limits, Module, fat_binary};
 
-use crate::abi::{Address, Handle, In};
-use crate::gpu::Gpu;
-use crate::status::{Outcome, Status};
+use crate::{
+    abi::{Address, Handle, In},
+    gpu::Gpu,
+    status::{Outcome, Status},
+};
 
-/// Names the folder whose subfolders hold what nvcc kept.
-const DEVICE_CODE: &str = "KERNEL_MATRIX_DEVICE_CODE";
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 const WITH_PRELINKED: u32 = 2;
 
@@ -23,6 +25,8 @@ pub(crate) struct Code {
     pub(crate) units: HashMap<Handle, Unit>,
     /// By the address that stands for each on the host, or by a handle of the driver.
     pub(crate) symbols: HashMap<Handle, Symbol>,
+    /// The folder whose subfolders hold what nvcc kept.
+    pub(crate) kept: Option<PathBuf>,
     /// More folders of kept files.
     pub(crate) folders: Vec<PathBuf>,
 }
@@ -179,7 +183,7 @@ impl Gpu {
 impl Code {
     /// The newest PTX, of no later architecture than `newest`, that was kept with a fat binary.
     fn kept_ptx(&self, wanted: &[u8], newest: u32) -> Option<String> {
-        let kept = env::var_os(DEVICE_CODE).map(|folder| entries(folder.as_ref()));
+        let kept = self.kept.as_deref().map(entries);
         let folders = kept.iter().flatten().chain(&self.folders);
         let is_same = |file: &PathBuf| {
             file.extension().is_some_and(|end| end == "fatbin")

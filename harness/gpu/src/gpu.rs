@@ -5,7 +5,7 @@ use std::{
     collections::HashMap,
     env, mem,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use crate::{
@@ -25,6 +25,7 @@ use crate::{
 
 /// Lists the cards' architectures, with commas between them. They share one memory.
 const CARDS: &str = "KERNEL_MATRIX_CARDS";
+const DEVICE_CODE: &str = "KERNEL_MATRIX_DEVICE_CODE";
 /// Limits the host's threads that run one launch.
 const THREADS: &str = "KERNEL_MATRIX_GPU_THREADS";
 /// No function of the host has an address this high.
@@ -62,6 +63,8 @@ pub(crate) struct Gpu {
     /// What the present call has submitted, to be done before it returns.
     pub(crate) queue: Vec<Work>,
     pub(crate) timing: Timing,
+    /// Settled at the first question about a card, as the driver does.
+    is_visible: OnceLock<bool>,
     handles: usize,
 }
 
@@ -69,6 +72,8 @@ impl Gpu {
     fn from_environment() -> Self {
         let cards = env::var(CARDS).unwrap_or_default();
         let mut gpu = Self { cards: Card::list(&cards), ..Self::default() };
+        gpu.code.kept = env::var_os(DEVICE_CODE).map(Into::into);
+        gpu.log.remember_file();
         if let Some(threads) = env::var(THREADS).ok().and_then(|text| text.parse().ok()) {
             gpu.memory.device.set_threads(threads);
         }
@@ -81,7 +86,12 @@ impl Gpu {
     }
 
     pub(crate) fn card(&self, ordinal: i32) -> Outcome<&Card> {
-        if self.cards.is_empty() {
+        let names_a_card = |list: String| {
+            let first = list.split(',').next().unwrap_or_default().trim();
+            first.starts_with("GPU-") || first.parse().is_ok_and(|at: usize| at < self.cards.len())
+        };
+        let is_visible = || env::var("CUDA_VISIBLE_DEVICES").map_or(true, names_a_card);
+        if self.cards.is_empty() || !self.is_visible.get_or_init(is_visible) {
             return Err(Status::NO_DEVICE);
         }
         self.cards.get(ordinal as usize).ok_or(Status::INVALID_DEVICE)
@@ -130,7 +140,8 @@ fn remember(status: Status) -> Status {
     status
 }
 
-fn call(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
+/// One that leaves work which was put off as it is.
+pub(crate) fn call(body: impl FnOnce(&mut Gpu) -> Outcome) -> Status {
     let mut queue = Vec::new();
     let submitted = step(|gpu| {
         let outcome = body(gpu);

@@ -1,8 +1,6 @@
 //! Tells the harness what happened, in lines with tabs between their fields.
 
-use std::env;
-use std::fs::File;
-use std::io::Write;
+use std::{env, ffi::OsString, fs::File, io::Write};
 
 use kernel_matrix_ptx::Fault;
 
@@ -13,6 +11,8 @@ const LOG: &str = "KERNEL_MATRIX_GPU_LOG";
 
 #[derive(Default)]
 pub(crate) struct Log {
+    /// The file for a process that has since cleared its environment.
+    file: Option<OsString>,
     /// The fields of the first fault or lack since the last reset.
     pub(crate) first_stop: Option<String>,
     /// Whether the process asks for that itself, so that nothing need be printed.
@@ -23,8 +23,12 @@ pub(crate) struct Log {
 }
 
 impl Log {
+    pub(crate) fn remember_file(&mut self) {
+        self.file = env::var_os(LOG);
+    }
+
     pub(crate) fn launch(&self, kernel: &str) {
-        append(&line(&["launch", kernel]));
+        self.append(&line(&["launch", kernel]));
     }
 
     /// A mistake of the program, outside any kernel.
@@ -54,9 +58,25 @@ impl Log {
         Status::NOT_SUPPORTED
     }
 
+    /// Whether there is a log.
+    fn append(&self, line: &str) -> bool {
+        let Some(path) = env::var_os(LOG).or_else(|| self.file.clone()) else { return false };
+        let file = File::options().create(true).append(true).open(&path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            // A fault that went unrecorded would be a false pass.
+            _ = writeln!(
+                std::io::stderr(),
+                "kernel-matrix: cannot write {}: {error}",
+                path.display()
+            );
+            std::process::abort();
+        }
+        true
+    }
+
     fn stop(&mut self, fields: &[&str], for_people: &str) {
         let line = line(fields);
-        if !append(&line) && !self.is_quiet {
+        if !self.append(&line) && !self.is_quiet {
             _ = writeln!(std::io::stderr(), "kernel-matrix: {for_people}");
         }
         self.first_stop.get_or_insert(line);
@@ -67,16 +87,4 @@ impl Log {
 fn line(fields: &[&str]) -> String {
     let fields = fields.iter().map(|field| field.replace(['\t', '\n', '\r', '\0'], " "));
     Vec::from_iter(fields).join("\t") + "\n"
-}
-
-/// Whether there is a log.
-fn append(line: &str) -> bool {
-    let Some(path) = env::var_os(LOG) else { return false };
-    let file = File::options().create(true).append(true).open(&path);
-    if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
-        // A fault that went unrecorded would be a false pass.
-        _ = writeln!(std::io::stderr(), "kernel-matrix: cannot write {}: {error}", path.display());
-        std::process::abort();
-    }
-    true
 }

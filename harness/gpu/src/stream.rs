@@ -85,6 +85,9 @@ impl Gpu {
             // It would race with the caller's own work.
             self.log.fault("it used another stream than the one that it was given");
         }
+        if self.stream(stream).is_err() {
+            self.log.fault(&format!("{what} on a stream that was destroyed, or never made"));
+        }
         let Some(Position { graph, after }) = self.use_stream(stream, what)? else {
             self.check_stream(&work, stream)?;
             self.queue.push(work);

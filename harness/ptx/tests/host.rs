@@ -103,6 +103,18 @@ fn memory_knows_its_bounds_and_what_was_written() {
 }
 
 #[test]
+fn unoptimised_code_may_copy_padding_which_stays_unwritten() {
+    let copy = ".entry k(.param .u64 p) { .reg .b32 %r; .reg .b64 %d;
+        ld.param.u64 %d, [p]; ld.u32 %r, [%d]; st.u32 [%d+4], %r; }";
+    for (target, is_allowed) in [("sm_80", false), ("sm_80, debug", true)] {
+        let mut device = Device::new();
+        let words = device.allocate("words", 8, 0);
+        let outcome = device.launch(&module(target, copy), "k", &launch(1, 1, &[words]));
+        assert_eq!((outcome.is_ok(), device.first_unwritten(words + 4, 4)), (is_allowed, Some(0)));
+    }
+}
+
+#[test]
 fn variables_are_set_up_once_on_each_device() {
     let module = module(
         "sm_80",

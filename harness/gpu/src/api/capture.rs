@@ -1,10 +1,12 @@
 //! Stream capture.
 
-use crate::abi::{Handle, Out};
-use crate::capture::{RELAXED, THREAD_MODE};
-use crate::gpu::{Gpu, runtime};
-use crate::status::{Outcome, Status};
-use crate::stream::{LEGACY, Position};
+use crate::{
+    abi::{Handle, Out},
+    capture::{RELAXED, THREAD_MODE},
+    gpu::{Gpu, asynchronous, runtime},
+    status::{Outcome, Status},
+    stream::{LEGACY, Position},
+};
 
 /// Gives a stream's `cudaStreamCaptureStatus`, and its place in a capture that is still valid.
 pub(super) fn inquire<'a>(
@@ -53,7 +55,7 @@ extern "C" fn cudaStreamEndCapture(stream: Handle, graph: Out<Handle>) -> Status
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaStreamIsCapturing(stream: Handle, status: Out<i32>) -> Status {
-    runtime(|gpu| inquire(gpu, stream, &status).map(drop))
+    asynchronous(|gpu| inquire(gpu, stream, &status).map(drop))
 }
 
 #[unsafe(no_mangle)]
@@ -92,7 +94,7 @@ extern "C" fn cudaStreamGetCaptureInfo_v2(
     after: Out<*const Handle>,
     count: Out<usize>,
 ) -> Status {
-    runtime(|gpu| {
+    asynchronous(|gpu| {
         inquire(gpu, stream, &status)?.inspect(|at| describe(at, &id, &graph, &after, &count));
         Ok(())
     })
@@ -104,7 +106,7 @@ extern "C" fn cudaStreamGetCaptureInfo_cuda12(
     status: Out<i32>,
     id: Out<Handle>,
 ) -> Status {
-    runtime(|gpu| {
+    asynchronous(|gpu| {
         inquire(gpu, stream, &status)?.inspect(|at| id.offer(at.graph));
         Ok(())
     })
@@ -112,7 +114,7 @@ extern "C" fn cudaStreamGetCaptureInfo_cuda12(
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaThreadExchangeStreamCaptureMode(mode: Out<i32>) -> Status {
-    runtime(|_| match mode.get()? {
+    asynchronous(|_| match mode.get()? {
         new @ 0..=RELAXED => mode.set(THREAD_MODE.replace(new)),
         _ => Err(Status::INVALID_VALUE),
     })

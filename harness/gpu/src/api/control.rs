@@ -75,6 +75,12 @@ extern "C" fn km_observe(observer: Option<extern "C" fn()>) {
     lock().log.observer = observer;
 }
 
+/// Tells that the log's variable has changed, before a test can clear it.
+#[unsafe(no_mangle)]
+extern "C" fn km_remember_log() {
+    lock().log.remember_file();
+}
+
 /// Forgets the errors and the unfinished captures of a test that has ended.
 #[unsafe(no_mangle)]
 extern "C" fn km_reset() {

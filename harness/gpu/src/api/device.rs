@@ -40,8 +40,9 @@ extern "C" fn cudaGetErrorString(status: Status) -> *const c_char {
 }
 
 pub(super) fn count(gpu: &Gpu, count: &Out<i32>) -> Outcome {
-    count.set(gpu.cards.len() as i32)?;
-    gpu.card(0).map(drop)
+    let first = gpu.card(0);
+    count.set(first.map_or(0, |_| gpu.cards.len() as i32))?;
+    first.map(drop)
 }
 
 pub(super) fn attribute(gpu: &mut Gpu, value: &Out<i32>, attribute: i32, device: i32) -> Outcome {
@@ -60,7 +61,7 @@ pub(super) fn synchronize(gpu: &mut Gpu) -> Outcome {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetDeviceCount(found: Out<i32>) -> Status {
-    runtime(|gpu| count(gpu, &found))
+    asynchronous(|gpu| count(gpu, &found))
 }
 
 #[unsafe(no_mangle)]
@@ -73,7 +74,7 @@ extern "C" fn cudaGetDevice(device: Out<i32>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaSetDevice(device: i32) -> Status {
-    runtime(|gpu| {
+    asynchronous(|gpu| {
         gpu.card(device)?;
         CURRENT_DEVICE.set(device);
         gpu.is_active = true;
@@ -93,17 +94,17 @@ extern "C" fn cudaChooseDevice(device: Out<i32>, _: In<u8>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaDeviceGetAttribute(value: Out<i32>, which: i32, device: i32) -> Status {
-    runtime(|gpu| attribute(gpu, &value, which, device))
+    asynchronous(|gpu| attribute(gpu, &value, which, device))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetDeviceProperties(properties: Out<u8>, device: i32) -> Status {
-    runtime(|gpu| properties.set_all(&gpu.card(device)?.properties(false)))
+    asynchronous(|gpu| properties.set_all(&gpu.card(device)?.properties(false)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetDeviceProperties_v2(properties: Out<u8>, device: i32) -> Status {
-    runtime(|gpu| properties.set_all(&gpu.card(device)?.properties(true)))
+    asynchronous(|gpu| properties.set_all(&gpu.card(device)?.properties(true)))
 }
 
 #[unsafe(no_mangle)]

@@ -1,20 +1,25 @@
 //! The driver's functions. Each card has one context, which the runtime shares.
 
-use std::cell::RefCell;
-use std::ffi::c_char;
+use std::{cell::RefCell, ffi::c_char};
 
 use kernel_matrix_ptx::fat_binary;
 
-use super::copy::{BY_ADDRESS, TO_DEVICE, TO_HOST, WITHIN_DEVICE, copy, fill};
-use super::launch::{self, Arguments, Shape};
-use super::{capture, device, hints, memory, stream};
-use crate::abi::{Address, Dim3, Handle, In, Out};
-use crate::card::MEMORY_BYTES;
-use crate::code::{Name, Symbol};
-use crate::gpu::{CURRENT_DEVICE, Gpu, driver};
-use crate::memory::Kind;
-use crate::status::{Outcome, Status};
-use crate::work::{Extent, Rows};
+use super::{
+    capture,
+    copy::{BY_ADDRESS, TO_DEVICE, TO_HOST, WITHIN_DEVICE, copy, fill},
+    device, hints,
+    launch::{self, Arguments, Shape},
+    memory, stream,
+};
+use crate::{
+    abi::{Address, Dim3, Handle, In, Out},
+    card::MEMORY_BYTES,
+    code::{Name, Symbol},
+    gpu::{CURRENT_DEVICE, Gpu, call, driver},
+    memory::Kind,
+    status::{Outcome, Status},
+    work::{Extent, Rows},
+};
 
 const FIRST_CONTEXT: Handle = 0xc000;
 
@@ -120,7 +125,7 @@ extern "C" fn cuDevicePrimaryCtxGetState(
     flags: Out<u32>,
     is_active: Out<i32>,
 ) -> Status {
-    driver(|gpu| {
+    call(|gpu| {
         gpu.card(device)?;
         flags.set(gpu.flags).and(is_active.set(gpu.is_active.into()))
     })
@@ -148,7 +153,7 @@ extern "C" fn cuCtxCreate_v4(
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetCurrent(context: Out<Handle>) -> Status {
-    driver(|gpu| context.set(current_context(gpu)?))
+    call(|gpu| context.set(current_context(gpu)?))
 }
 
 #[unsafe(no_mangle)]

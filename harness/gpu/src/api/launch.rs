@@ -383,7 +383,7 @@ extern "C" fn cudaOccupancyMaxActiveClusters(
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaFuncGetAttributes(result: Out<Attributes>, function: Handle) -> Status {
-    runtime(|gpu| result.set(attributes(gpu, function)?))
+    asynchronous(|gpu| result.set(attributes(gpu, function)?))
 }
 
 #[unsafe(no_mangle)]

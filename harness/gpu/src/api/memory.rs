@@ -1,12 +1,14 @@
 //! Allocations of every kind.
 
 use super::hints;
-use crate::abi::{Address, Handle, Out};
-use crate::card::MEMORY_BYTES;
-use crate::gpu::{Gpu, runtime};
-use crate::memory::{Kind, is_called_by_pytorch, on_host};
-use crate::status::{Outcome, Status};
-use crate::work::{Extent, Work};
+use crate::{
+    abi::{Address, Handle, Out},
+    card::MEMORY_BYTES,
+    gpu::{Gpu, asynchronous, runtime},
+    memory::{Kind, is_called_by_pytorch, on_host},
+    status::{Outcome, Status},
+    work::{Extent, Work},
+};
 
 const PITCH_ALIGNMENT: usize = 512;
 /// What faults call memory that has no other name.
@@ -264,7 +266,7 @@ extern "C" fn cudaMemGetInfo(free: Out<usize>, total: Out<usize>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaPointerGetAttributes(result: Out<PointerAttributes>, address: Address) -> Status {
-    runtime(|gpu| {
+    asynchronous(|gpu| {
         gpu.current_card()?;
         let (kind, device, on_device, on_host) = match gpu.memory.kind_of(address) {
             None => (0, -2, 0, address),

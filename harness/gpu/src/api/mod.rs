@@ -22,7 +22,7 @@ macro_rules! hints {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name() -> $crate::status::Status {
-            $crate::gpu::runtime(|gpu| gpu.current_card().map(drop))
+            $crate::gpu::asynchronous(|gpu| gpu.current_card().map(drop))
         }
     )*};
 }

@@ -2,11 +2,13 @@
 
 use std::ffi::c_char;
 
-use crate::abi::{Address, Handle, In};
-use crate::code::{Name, Symbol, Unit};
-use crate::gpu::{driver, lock};
-use crate::memory::on_host;
-use crate::status::Status;
+use crate::{
+    abi::{Address, Handle, In},
+    code::{Name, Symbol, Unit},
+    gpu::{call, lock},
+    memory::on_host,
+    status::Status,
+};
 
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterFatBinary(image: In<u8>) -> Handle {
@@ -54,7 +56,7 @@ extern "C" fn __cudaRegisterUnifiedTable() {}
 /// Comes before the host's first use of a unit's managed variables.
 #[unsafe(no_mangle)]
 extern "C" fn __cudaInitModule(unit: Handle) -> bool {
-    let status = driver(|gpu| {
+    let status = call(|gpu| {
         for pointer in gpu.code.units.get(&unit).ok_or(Status::INVALID_HANDLE)?.managed.clone() {
             let address = gpu.variable(pointer)?.0;
             // SAFETY: the unit's library is loaded, and registered this as the place for it.

@@ -115,7 +115,7 @@ extern "C" fn cudaStreamQuery(stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> Status {
-    runtime(|gpu| gpu.follow(stream, event, flags == EXTERNAL))
+    asynchronous(|gpu| gpu.follow(stream, event, flags == EXTERNAL))
 }
 
 #[unsafe(no_mangle)]
@@ -149,12 +149,12 @@ extern "C" fn cudaStreamAddCallback(
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaEventCreate(event: Out<Handle>) -> Status {
-    runtime(|gpu| create_event(gpu, &event, 0))
+    asynchronous(|gpu| create_event(gpu, &event, 0))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaEventCreateWithFlags(event: Out<Handle>, flags: u32) -> Status {
-    runtime(|gpu| create_event(gpu, &event, flags))
+    asynchronous(|gpu| create_event(gpu, &event, flags))
 }
 
 #[unsafe(no_mangle)]

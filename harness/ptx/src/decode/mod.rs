@@ -54,7 +54,7 @@ pub(crate) fn function(source: &Source, id: usize) -> Function {
     builder.emit(Op::Return, &[], &[]);
     let Builder { mut function, temporary, .. } = builder;
     flow::order(&mut function.code);
-    patterns::mark(&mut function.code);
+    patterns::mark(&mut function.code, source.outline.is_debug);
     registers::allocate(&mut function, &temporary);
     function
 }

@@ -7,7 +7,7 @@ use crate::code::{Instruction, Op, Order, Uses};
 /// How far apart, in bytes and in instructions, two stores to one structure are looked for.
 const NEARBY: usize = 64;
 
-pub(super) fn mark(code: &mut [Instruction]) {
+pub(super) fn mark(code: &mut [Instruction], is_debug: bool) {
     let mut waits = false;
     for end in 0..code.len() {
         for start in code[end].op.targets() {
@@ -25,7 +25,8 @@ pub(super) fn mark(code: &mut [Instruction]) {
     }
     mark_guesses(code);
     for index in 0..code.len() {
-        let is_field = is_field(code, index);
+        // Unoptimised code copies a structure piece by piece, each through a pointer of its own.
+        let is_field = is_debug || is_field(code, index);
         if let Op::Load(access) | Op::Store(access) = &mut code[index].op {
             access.field = is_field;
             // Where threads wait for a volatile flag, `volatile` is meant as atomic.

@@ -15,6 +15,8 @@ use crate::ParseError;
 #[derive(Default)]
 pub(crate) struct Outline {
     pub(crate) target: String,
+    /// Whether it was compiled with `-G`.
+    pub(crate) is_debug: bool,
     /// By the unit and its number for each.
     pub(crate) files: HashMap<(usize, u64), String>,
     pub(crate) variables: Vec<Variable>,
@@ -92,7 +94,9 @@ impl Outline {
                 "version" => _ = lexer.word()?,
                 "target" => {
                     self.target = lexer.word()?.to_owned();
-                    lexer.skip_options()?;
+                    while lexer.mark(b',') {
+                        self.is_debug |= lexer.word()? == "debug";
+                    }
                 }
                 "address_size" if lexer.integer()? == 64 => {}
                 "address_size" => return Err("addresses must have 64 bits".to_owned()),

@@ -13,6 +13,7 @@ use crate::{
 
 /// The log has all of a longer one.
 const LONGEST_REASON: usize = 1000;
+const LONGEST_KERNEL: usize = 120;
 
 /// The results of one suite: for each test, the worst of its cards.
 #[derive(Default)]
@@ -95,11 +96,11 @@ fn result(workspace: &Workspace<'_>, test: &Test, findings: &mut Findings) -> Te
 /// A problem's message with its kernel, and the same with its places too.
 pub(super) fn describe(workspace: &Workspace<'_>, problem: &Problem) -> (String, String) {
     let plain =
-        regex!(r"\b_Z\w+").replace_all(&problem.message, |at: &Captures<'_>| demangle(&at[0]));
+        regex!(r"\b_Z\w+").replace_all(&problem.message, |at: &Captures<'_>| kernel_name(&at[0]));
     let mut message = shorten(workspace, &plain);
     if !problem.kernel.is_empty() && !problem.message.split(' ').any(|word| word == problem.kernel)
     {
-        message = format!("{}: {message}", demangle(&problem.kernel));
+        message = format!("{}: {message}", kernel_name(&problem.kernel));
     }
     let place = faults::describe(workspace, &problem.places).map(|at| format!("{at}: "));
     let python = faults::describe(workspace, &problem.python).map(|at| format!(" (from {at})"));
@@ -107,6 +108,28 @@ pub(super) fn describe(workspace: &Workspace<'_>, problem: &Problem) -> (String,
     (message, whole)
 }
 
+/// A kernel's signature, cut so that a reason keeps room for what went wrong.
+fn kernel_name(symbol: &str) -> String {
+    let whole = demangle(symbol);
+    match whole.char_indices().nth(LONGEST_KERNEL) {
+        Some((end, _)) => {
+            format!("{}...", &whole[..whole[..end].rfind(">(").map_or(end, |at| at + 2)])
+        }
+        None => whole,
+    }
+}
+
 fn shorten(workspace: &Workspace<'_>, reason: &str) -> String {
     workspace.paths.shorten(reason).chars().take(LONGEST_REASON).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_signature_loses_its_parameters() {
+        assert_eq!(kernel_name("_Z4fillPi"), "fill(int*)");
+        assert_eq!(kernel_name(&format!("_Z1kIdEv{}", "Pi".repeat(50))), "void k<double>(...");
+    }
 }

@@ -89,6 +89,10 @@ fn judge_failure(run: &Run<'_>, test: &mut Test, finished: &Finished) {
 
 /// Fails a test that ended in this way, with the end of what it printed.
 pub(super) fn fail_with_output(run: &Run<'_>, test: &mut Test, how: &str, output: &str) {
+    if output.contains("kernel-matrix: the stand-in cannot load the emulated GPU") {
+        let why = "it starts a program without the variables that lead to the emulated GPU";
+        return test.set(TestStatus::NotRun, why.to_owned());
+    }
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     let tail = lines[lines.len().saturating_sub(6)..].join("\n");
     let frames = regex!(r#"(?m)^  File "(.+)", line (\d+), in "#).captures_iter(output);

@@ -80,6 +80,7 @@ fn what_the_gpu_logs_wins_over_a_tests_own_account() {
         &run,
         &[
             ("test_overrun", "fail", "fill.cu:1: fill_kernel"),
+            ("with_no_variables", "fail", "out of bounds"),
             ("test_after_a_fault", "pass", ""),
             ("test_caught_lack", "not-run", cublas),
             ("test_skip_after_a_lack", "not-run", cublas),
@@ -90,7 +91,7 @@ fn what_the_gpu_logs_wins_over_a_tests_own_account() {
         ],
     );
     let (cell, overrun) = (&run.cells()[0], test(&run, "test_overrun"));
-    assert!(overrun["reason"].as_str().unwrap().ends_with("(from tests/test_fill.py:13)"));
+    assert!(overrun["reason"].as_str().unwrap().ends_with("(from tests/test_fill.py:14)"));
     assert_eq!(test(&run, "test_after_a_fault")["launches"], 2);
     assert_eq!(cell["diagnostics"][0]["file"], "fill.cu");
     assert_eq!(cell["tested_on"][0], "emulated sm_90");
@@ -276,6 +277,8 @@ fn a_program_fails_for_what_a_card_would_not_forgive() {
             ("follows_a_device_pointer", "fail", ""),
             ("overruns_unawaited", "fail", "habits.cu:6: mark(int*): out of bounds"),
             ("uses_what_it_freed", "fail", "which was freed"),
+            ("uses_a_destroyed_stream", "fail", "a stream that was destroyed"),
+            ("hides_the_card", "pass", ""),
             ("asks_for_another_process", "not-run", "cudaIpcGetMemHandle"),
         ],
     );

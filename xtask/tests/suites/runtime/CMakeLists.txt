@@ -14,6 +14,7 @@ target_link_libraries(features CUDA::cuda_driver)
 add_executable(habits habits.cu)
 set_target_properties(habits PROPERTIES CUDA_RUNTIME_LIBRARY Shared CUDA_SEPARABLE_COMPILATION ON)
 foreach(habit waits reads_managed_early reads_pinned_early follows_a_device_pointer overruns_unawaited
-        uses_what_it_freed asks_for_another_process)
+        uses_what_it_freed uses_a_destroyed_stream hides_the_card asks_for_another_process)
   add_test(NAME ${habit} COMMAND habits ${habit})
 endforeach()
+set_tests_properties(hides_the_card PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)

@@ -1,4 +1,5 @@
 import ctypes
+import os
 
 import pytest
 
@@ -43,3 +44,10 @@ def test_second_with_the_fixture(handle):
 
 def test_without_the_fixture():
     pass
+
+
+def test_overrun_with_no_variables(monkeypatch):
+    for name in list(os.environ):
+        monkeypatch.delenv(name, raising=False)
+    fill(4, 5)
+    monkeypatch.undo()

@@ -102,6 +102,19 @@ def test_a_launch_that_ignores_the_current_stream_is_a_fault_unless_it_waits(dou
     assert "race between streams" in logged("fault")[0]
 
 
+def test_a_copy_that_does_not_block_needs_a_wait():
+    ones, result = torch.ones(4, device="cuda"), torch.zeros(4, pin_memory=True)
+    result.copy_(ones, non_blocking=True)
+    assert result.sum() == 0
+    torch.cuda.synchronize()
+    assert result.sum() == 4
+
+
+def test_a_child_with_an_environment_of_its_own_has_the_card():
+    script = "import ctypes; assert ctypes.CDLL('libcudart.so.13').cudaFree(None) == 0"
+    subprocess.run([sys.executable, "-c", script], env={}, check=True)
+
+
 def test_a_graph_runs_at_replay_only(double):
     x, count = torch.ones(4, device="cuda"), torch.zeros(1, device="cuda")
     index, graph = torch.tensor([3, 0], device="cuda"), torch.cuda.CUDAGraph()
