@@ -124,7 +124,7 @@ fn failed_cases_and_failed_tests_are_both_told() {
     project.write("kernel-matrix.toml", &(project.read("kernel-matrix.toml") + case));
     let run = project.run(ON_GPU).outcomes(&["fail:numerics"]);
     let reason = run.cells()[0]["reason"].as_str().unwrap();
-    assert!(reason.contains("cases failed; 1 of 8 tests failed"), "{reason}");
+    assert!(reason.contains("cases failed; 2 of 9 tests failed"), "{reason}");
 }
 
 #[test]

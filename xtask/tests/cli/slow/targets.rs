@@ -24,7 +24,7 @@ fn init_writes_a_working_target_and_overwrites_nothing() {
     assert_eq!(project.read("kernel-matrix.toml"), text);
     let is_setting = |line: &&str| {
         let is_for_targets =
-            !["compile", "command", "options"].iter().any(|key| line.starts_with(key));
+            !["compile", "command = \"make", "options"].iter().any(|key| line.starts_with(key));
         line.starts_with(['[', ']']) || line.contains(" = ") && is_for_targets
     };
     let lines = text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
@@ -34,6 +34,7 @@ fn init_writes_a_working_target_and_overwrites_nothing() {
         if (i < n) y[i] = 2 * x[i];\n}\n\
         template __global__ void scale(const float*, float*, int);\n";
     project.write("src/k.cu", scale);
+    project.write("test_nothing.py", "def test_sum():\n    assert 1 + 1 == 2\n");
     let matrix = || project.run(&format!("matrix --torch none {PLAIN_CELL}"));
     matrix().exits(3).says("no accepted snapshot");
     project.run("review --accept").exits(0);

@@ -65,7 +65,8 @@ found = [probe.blas(), probe.fft(), probe.driver(), probe.launch(), probe.thread
     // The wheel's own major release, the other one, and a toolkit from wheels.
     for cuda in ["12.9", "13.0", "13.4"] {
         let cell = format!("--torch 2.10.0 --cuda {cuda} --gcc 13");
-        prints(script, "", &cell, &format!("[-1, -1, 801, 801, {}]", 108 * 2048));
+        // Memory works, but a cell without tests keeps no PTX to launch.
+        prints(script, "", &cell, &format!("[-1, -1, 0, 801, {}]", 4 * 2048));
     }
 }
 

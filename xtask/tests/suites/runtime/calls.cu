@@ -1,5 +1,5 @@
-// Prints what the CUDA runtime answers to many calls, right and wrong. The emulated GPU has to print
-// what a real card did, with each major release of CUDA:
+// Prints what the CUDA runtime answers to many calls, right and wrong. The emulated GPU has to
+// print what a real card did, with each major release of CUDA:
 //
 //   nvcc -arch=sm_90 calls.cu -lcuda -o calls && ./calls > answers-13.txt
 #include <cuda.h>
