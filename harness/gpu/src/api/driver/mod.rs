@@ -1,0 +1,6 @@
+//! The driver's functions.
+
+mod context;
+mod memory;
+mod module;
+mod stream;
