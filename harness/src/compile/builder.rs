@@ -118,13 +118,8 @@ impl<'a> Builder<'a> {
         findings: &mut Findings,
     ) -> Result<Finished, Stop> {
         let workspace = self.workspace;
-        self.is_abandoned.store(false, SeqCst);
-        let finished = server::serve(&workspace.folder, &|request| self.answer(request), || {
-            let is_waiting = || self.is_compiling();
-            let finished =
-                workspace.pool.run_outside_slots(command, workspace.limit(), &is_waiting);
-            self.is_abandoned.store(true, SeqCst);
-            finished
+        let finished = self.serve_shims(|| {
+            workspace.pool.run_outside_slots(command, workspace.limit(), &|| self.is_compiling())
         });
         let watched = python::take_observations(workspace, findings);
         let output = finished.as_ref().map_or("", |finished| &finished.output);
@@ -152,12 +147,7 @@ impl<'a> Builder<'a> {
         work: impl FnOnce() -> Result<()>,
     ) -> Result<(), Stop> {
         let workspace = self.workspace;
-        self.is_abandoned.store(false, SeqCst);
-        let done = server::serve(&workspace.folder, &|request| self.answer(request), || {
-            let done = work();
-            self.is_abandoned.store(true, SeqCst);
-            done
-        });
+        let done = self.serve_shims(work);
         let watched = python::take_observations(workspace, findings)?;
         let ended = Finished { exit: Exit::Code(0), output: String::new() };
         // What would make a build's verdict unsound only keeps that of tests from being reused.
@@ -179,11 +169,16 @@ impl<'a> Builder<'a> {
         command: &mut Command,
         meanwhile: &mut dyn FnMut(),
     ) -> Result<Exit> {
+        self.serve_shims(|| process::run_in_foreground(command, meanwhile))
+    }
+
+    /// Answers the shims while `work` runs, and then abandons the commands that are still pending.
+    fn serve_shims<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.is_abandoned.store(false, SeqCst);
         server::serve(&self.workspace.folder, &|request| self.answer(request), || {
-            let exit = process::run_in_foreground(command, meanwhile);
+            let done = work();
             self.is_abandoned.store(true, SeqCst);
-            exit
+            done
         })
     }
 
