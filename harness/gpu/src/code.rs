@@ -37,7 +37,7 @@ pub(crate) struct Unit {
     /// The address of its fat binary, or of nvcc's wrapper of that, in the library that registered it.
     image: usize,
     /// Its PTX for each architecture that has used it.
-    modules: HashMap<u32, Vec<Module>>,
+    modules: HashMap<u32, Module>,
     /// Where the host keeps the address of each of its `__managed__` variables.
     pub(crate) managed: Vec<Handle>,
 }
@@ -83,16 +83,15 @@ impl Symbol {
 impl Gpu {
     /// The PTX that has a kernel, and the kernel's name there.
     pub(crate) fn kernel(&mut self, handle: Handle) -> Outcome<(Module, String)> {
-        let (modules, name) = self.find(handle)?.ok_or(Status::INVALID_HANDLE)?;
-        let module = modules.into_iter().find(|module| module.kernel(&name).is_some());
-        Ok((module.ok_or(Status::INVALID_FUNCTION)?, name))
+        let (module, name) = self.find(handle)?.ok_or(Status::INVALID_HANDLE)?;
+        module.kernel(&name).ok_or(Status::INVALID_FUNCTION)?;
+        Ok((module, name))
     }
 
     /// The address and the size of a variable.
     pub(crate) fn variable(&mut self, handle: Handle) -> Outcome<(Address, usize)> {
-        let (modules, name) = self.find(handle)?.ok_or(Status::INVALID_SYMBOL)?;
-        let mut found = modules.iter().filter_map(|one| self.memory.device.symbol(one, &name));
-        found.next().ok_or(Status::INVALID_SYMBOL)
+        let (module, name) = self.find(handle)?.ok_or(Status::INVALID_SYMBOL)?;
+        self.memory.device.symbol(&module, &name).ok_or(Status::INVALID_SYMBOL)
     }
 
     /// A new unit of PTX text or of a fat binary, which its caller need not keep.
@@ -104,22 +103,22 @@ impl Gpu {
         let card = self.current_card()?.number();
         // SAFETY: the caller vouches for it, and any image is longer than this.
         let start = unsafe { In::<[u8; 4]>::at(image).get().copied() }?;
-        let modules = if [fat_binary::MAGIC, WRAPPER_MAGIC.to_le_bytes()].contains(&start) {
+        let module = if [fat_binary::MAGIC, WRAPPER_MAGIC.to_le_bytes()].contains(&start) {
             // SAFETY: the caller vouches for it.
-            unsafe { self.modules_of(image, card, "a module") }?
+            unsafe { self.module_of(image, card, "a module") }?
         } else if &start == b"\x7fELF" {
             return Err(self.log.lack("a cubin, which has no PTX"));
         } else {
             // SAFETY: any other image is a C string.
-            vec![self.parse(&[unsafe { In::at(image) }.text()?])?]
+            self.parse(&[unsafe { In::at(image) }.text()?])?
         };
         let handle = self.new_handle();
-        let unit = Unit { modules: [(card, modules)].into(), ..Unit::default() };
+        let unit = Unit { modules: [(card, module)].into(), ..Unit::default() };
         self.code.units.insert(handle, unit);
         Ok(handle)
     }
 
-    fn find(&mut self, handle: Handle) -> Outcome<Option<(Vec<Module>, String)>> {
+    fn find(&mut self, handle: Handle) -> Outcome<Option<(Module, String)>> {
         let card = self.current_card()?.number();
         let Some(symbol) = self.code.symbols.get(&handle) else { return Ok(None) };
         let (owner, Some(unit)) = (symbol.unit, self.code.units.get(&symbol.unit)) else {
@@ -130,14 +129,14 @@ impl Gpu {
             Name::At(address) => unsafe { In::at(*address) }.text()?,
             Name::Owned(name) => name.clone(),
         };
-        if let Some(modules) = unit.modules.get(&card) {
-            return Ok(Some((modules.clone(), name)));
+        if let Some(module) = unit.modules.get(&card) {
+            return Ok(Some((module.clone(), name)));
         }
         // SAFETY: the same.
-        let modules = unsafe { self.modules_of(unit.image, card, &name) }?;
+        let module = unsafe { self.module_of(unit.image, card, &name) }?;
         let unit = self.code.units.get_mut(&owner).ok_or(Status::UNKNOWN)?;
-        unit.modules.insert(card, modules.clone());
-        Ok(Some((modules, name)))
+        unit.modules.insert(card, module.clone());
+        Ok(Some((module, name)))
     }
 
     /// The PTX from which the code of `what` for this card was made.
@@ -145,7 +144,7 @@ impl Gpu {
     /// # Safety
     ///
     /// `image` must be the address of a fat binary or of its wrapper.
-    unsafe fn modules_of(&mut self, image: usize, card: u32, what: &str) -> Outcome<Vec<Module>> {
+    unsafe fn module_of(&mut self, image: usize, card: u32, what: &str) -> Outcome<Module> {
         // SAFETY: the caller vouches for it.
         let Some(sources) = (unsafe { fat_binaries(image) }) else {
             return Err(self.log.lack(&format!("PyTorch's own device code, in {what}")));
@@ -166,12 +165,13 @@ impl Gpu {
             self.log.fault(&format!("launch refused: {what} has no kernel image for sm_{card}"));
             return Err(Status::NO_KERNEL_IMAGE);
         }
-        let modules = if texts.is_empty() { Vec::new() } else { vec![self.parse(&texts)?] };
-        let has_symbol = |module: &Module| module.defines(what);
-        if modules.is_empty() || (sources.len() > 1 && !modules.iter().any(has_symbol)) {
-            return Err(self.log.lack(&format!("{what}, whose PTX this build did not make")));
+        if !texts.is_empty() {
+            let module = self.parse(&texts)?;
+            if sources.len() == 1 || module.defines(what) {
+                return Ok(module);
+            }
         }
-        Ok(modules)
+        Err(self.log.lack(&format!("{what}, whose PTX this build did not make")))
     }
 
     fn parse(&mut self, texts: &[String]) -> Outcome<Module> {
