@@ -194,9 +194,7 @@ fn judge(run: &Run<'_>, mut test: Test, case: &str) -> Test {
             test.set(TestStatus::NotRun, message);
         }
         (_, "Timeout") => run.time_out(&mut test),
-        (_, "Subprocess killed") => {
-            run.give_up(&mut test, "it was killed, as happens when memory runs out".to_owned());
-        }
+        (_, "Subprocess killed") => run.killed(&mut test),
         _ => shell::fail_with_output(run, &mut test, &format!("ctest says: {message}"), &output),
     }
     test

@@ -92,9 +92,7 @@ fn run_one(run: &Run<'_>, tree: &Path, number: usize, listed: &Listed) -> Result
             "OK" | "EXPECTEDFAIL" => {}
             "SKIP" | "IGNORED" => test.set(TestStatus::Skipped, "meson says: SKIP"),
             "TIMEOUT" => run.time_out(&mut test),
-            _ if returncode == Some(-9) => {
-                run.give_up(&mut test, "it was killed, as happens when memory runs out".to_owned());
-            }
+            _ if returncode == Some(-9) => run.killed(&mut test),
             _ => {
                 let how = format!("meson says: {result}");
                 shell::fail_with_output(run, &mut test, &how, &(stdout + &stderr));

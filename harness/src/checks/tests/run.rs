@@ -165,6 +165,11 @@ impl Run<'_> {
         self.give_up(test, format!("it took over {seconds} s, which --test-timeout can raise"));
     }
 
+    /// A test of CTest or Meson that ended by SIGKILL.
+    pub(super) fn killed(&self, test: &mut Test) {
+        self.give_up(test, "it was killed, as happens when memory runs out".to_owned());
+    }
+
     /// A test that may well run on a faster or a larger machine.
     pub(super) fn give_up(&self, test: &mut Test, why: String) {
         self.found().is_unrepeatable = true;
