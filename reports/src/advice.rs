@@ -2,13 +2,12 @@
 
 use kernel_matrix_cells::{
     Cause, Stage,
-    results::{CaseStatus, CellOutcome, CellReport, Executor, Report, Status, Verdict},
+    results::{
+        CaseStatus, CellOutcome, CellReport, DEFAULT_OUT, Executor, Report, Status, Verdict,
+    },
 };
 
 use crate::phrases::{name, printable, shell_word};
-
-/// Where a run's report goes unless `--out` says otherwise.
-pub const DEFAULT_OUT: &str = "kernel-matrix-out";
 
 /// A command line with a comment that says what it is for. `out` is the report's folder, unless
 /// that is the default one.
@@ -22,7 +21,7 @@ pub fn next_command(report: &Report, program: &str, out: Option<&str>) -> String
     let (command, why) = if !report.shard_problems.is_empty() {
         ("gather the report of each shard, once".to_owned(), "the errors above say which are amiss")
     } else if any(|cell| !cell.pending_snapshots.is_empty()) {
-        own(format!("review{out}"), "accept or reject the changed snapshots")
+        own(format!("review{out}"), "accept or reject snapshots; add --import for a run from CI")
     } else if report.shard.is_some() {
         own("merge SHARD...".to_owned(), "with the folder of every shard, once all have run")
     } else if let Some(advice) = about_a_cell(report, program, logs) {
@@ -55,12 +54,14 @@ fn about_a_cell(report: &Report, program: &str, logs: &str) -> Option<(String, &
         if cell.feedstock.is_some() {
             return about_a_variant(&again, cell, cause).or_else(|| read_log(cell, logs));
         }
-        let (command, why) = match (is_named(cause), cell.stage) {
+        let (command, again, why) = match (is_named(cause), cell.stage) {
             (false, _) | (_, Some(Stage::Numerics)) => {
-                ("blame", "search the releases for the one at fault")
+                ("blame", again, "search the releases for the one at fault")
             }
-            (true, Some(Stage::Test)) => ("run", "debug the test in a shell of the failing cell"),
-            (true, _) => ("fix", "look for a patch"),
+            (true, Some(Stage::Test)) => {
+                ("run", again, "debug the test in a shell of the failing cell")
+            }
+            (true, _) => ("fix", with_last_good(again, cause), "look for a patch"),
         };
         return with_command(&again, command)
             .map(|line| (line, why))
@@ -113,6 +114,17 @@ fn with_command(line: &str, command: &str) -> Option<String> {
     let splits = [" matrix ", " feedstock "].into_iter().filter_map(|own| line.split_once(own));
     let (program, arguments) = splits.min_by_key(|(program, _)| program.len())?;
     Some(format!("{program} {command} {arguments}"))
+}
+
+/// Also selects the last good releases, so that a patch is proven on both sides of the breakage.
+fn with_last_good(line: String, cause: &Cause) -> String {
+    cause.axes.iter().fold(line, |line, change| match &change.last_good {
+        Some(good) => {
+            let flag = format!(" --{} ", change.axis);
+            line.replacen(&flag, &format!("{flag}{good},"), 1)
+        }
+        None => line,
+    })
 }
 
 /// The command that checks a cell, without the closing flags that would leave sources out.

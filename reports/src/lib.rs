@@ -19,5 +19,5 @@ mod sarif;
 mod test_summary;
 pub mod text;
 
-pub use advice::{DEFAULT_OUT, next_command};
+pub use advice::next_command;
 pub use format::{Format, Logs};

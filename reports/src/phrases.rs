@@ -125,7 +125,7 @@ pub(crate) fn cause_headline(cause: &Cause) -> String {
     };
     let culprits: Vec<_> = cause.axes.iter().map(culprit).collect();
     match culprits.len() {
-        0 if cause.cleared.is_empty() => "no other version was tried".to_owned(),
+        0 if cause.cleared.is_empty() => "fails here, and no other version was tried".to_owned(),
         0 => "fails on every version tried".to_owned(),
         1 => format!("broken by {}", culprits[0]),
         _ if cause.confounded => {

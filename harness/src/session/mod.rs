@@ -56,8 +56,6 @@ pub struct Options {
     /// Whether only the lowest and the highest architecture are built.
     pub arch_ends: bool,
     pub scope: Scope,
-    /// Whether `fix` leaves warnings alone.
-    pub errors_only: bool,
     /// The report's folder, which gets each cell's log.
     pub out: PathBuf,
     pub runner: Runner,
@@ -342,7 +340,6 @@ mod tests {
         let store = Store::new(Home::at(&folder.path().join("cache")).unwrap(), Arc::new(observer));
         let subject = Subject::open(project.to_str(), &store).unwrap();
         let options = Options {
-            errors_only: false,
             jobs: None,
             memory: None,
             exact: false,

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
-use kernel_matrix_cells::{InputError, LOCK_FILE, results::REPORT_FILES};
+use kernel_matrix_cells::{
+    InputError, LOCK_FILE,
+    results::{DEFAULT_OUT, REPORT_FILES},
+};
 use lazy_regex::regex_is_match;
 use walkdir::WalkDir;
 
@@ -154,7 +157,7 @@ impl Walk {
 pub(super) fn is_litter(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let in_build = folder.parent().is_some_and(|parent| parent.ends_with("build"));
-    [".git", "__pycache__", "kernel-matrix-out"].contains(&&*name)
+    [".git", "__pycache__", DEFAULT_OUT].contains(&&*name)
         || (in_build && regex_is_match!(r"^(lib|temp)\.(linux|macosx|win)", &name))
         || ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"].iter().any(|m| folder.join(m).exists())
 }

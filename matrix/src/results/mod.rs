@@ -32,8 +32,8 @@ pub use faults::{Fault, FaultKey, WaiverResult};
 pub use feedstocks::{FeedstockReport, RecipePatch, UnbuiltStatus, UnbuiltVariant, VariantReport};
 pub use group::group;
 pub use model::{
-    CellReport, Coverage, DeviceBuild, Diagnostic, Lint, REPORT_FILE, REPORT_FILES, Report,
-    Severity, Status, Work,
+    CellReport, Coverage, DEFAULT_OUT, DeviceBuild, Diagnostic, Lint, REPORT_FILE, REPORT_FILES,
+    Report, Severity, Status, Work,
 };
 pub use modules::{Module, ModuleCheck};
 pub use numerics::{CaseResult, CaseStatus, Executor};

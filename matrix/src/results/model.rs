@@ -12,6 +12,8 @@ use super::{
 };
 use crate::{Axis, Cause, Coordinates, InputError, Stage, Version};
 
+/// Where a run's report goes unless `--out` says otherwise.
+pub const DEFAULT_OUT: &str = "kernel-matrix-out";
 pub const REPORT_FILE: &str = "report.json";
 /// The file of each format, in the order of writing: where `report.json` stands, the others do.
 pub const REPORT_FILES: [&str; 6] =

@@ -34,7 +34,7 @@ pub(crate) fn prose(text: &str) -> String {
 }
 
 /// As [`prose`], but what stands between backticks is shown as code, in which nothing acts either.
-pub(super) fn with_code(text: &str) -> String {
+pub(crate) fn with_code(text: &str) -> String {
     let text = clipped(text, LONGEST_PROSE).split_whitespace().collect::<Vec<_>>().join(" ");
     let parts = Vec::from_iter(text.split('`'));
     // A table's row ends at `|` even in code, and two backticks in a row would open another span.

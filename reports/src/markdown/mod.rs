@@ -9,7 +9,10 @@ use self::{
     escape::block,
     table::{marks, outcome, table},
 };
-pub(crate) use self::{escape::prose, table::support_table};
+pub(crate) use self::{
+    escape::{prose, with_code},
+    table::support_table,
+};
 use kernel_matrix_cells::{
     Cause,
     results::{CellOutcome, CellReport, Deprecation, Explained, Report, Severity, Verdict},

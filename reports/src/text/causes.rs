@@ -13,7 +13,7 @@ use kernel_matrix_cells::{
 use super::{MOST_SHOWN, write_error, write_places, write_rest};
 use crate::{
     feedstock::portable,
-    markdown::prose,
+    markdown::{prose, with_code},
     phrases::{
         cause_details, cause_headline, cause_releases, cause_test, count, name, place, printable,
         toolkit,
@@ -59,8 +59,8 @@ fn write_bug_report(out: &mut String, report: &Report, cause: &Cause) -> fmt::Re
         write_block(out, cell.reproduce.as_deref().unwrap_or(""))?;
     }
     for declaration in &cause.removed {
-        let file = prose(&declaration.file);
-        writeln!(out, "This declaration went away ({file}:{}):\n", declaration.line)?;
+        let place = with_code(&format!("`{}:{}`", declaration.file, declaration.line));
+        writeln!(out, "This declaration went away ({place}):\n")?;
         write_block(out, &declaration.text)?;
     }
     Ok(())

@@ -145,7 +145,7 @@ fn the_next_command_follows_from_the_run() {
         next_command(report, "km", out).split("  #").next().unwrap().to_owned()
     };
     let mut named = run(&["2.5 12.9 13 pass", "2.6 12.9 13 oops"]);
-    assert_eq!(next(&named, None), "km fix --torch 2.6");
+    assert_eq!(next(&named, None), "km fix --torch 2.5,2.6");
     assert_eq!(next(&run(&["2.6 12.9 13 oops"]), None), "km blame --torch 2.6");
     assert_eq!(next(&run(&["2.6 12.9 13 pass"]), Some("o")), "km report o --format support");
     named.cells[1].pending_snapshots.push("a.snap".into());

@@ -35,9 +35,6 @@ pub(super) struct BuildArgs {
     /// Compile only the sources that match, by path, folder or file name; may be repeated
     #[arg(long, value_name = "PATTERN", conflicts_with = "until")]
     only: Vec<Pattern>,
-    /// Set by `fix`, which alone has the flag.
-    #[arg(skip)]
-    pub(super) errors_only: bool,
 }
 
 impl BuildArgs {
@@ -66,7 +63,6 @@ impl BuildArgs {
             fail_fast,
             arch_ends,
             scope,
-            errors_only: self.errors_only,
             out,
             runner: runner()?,
             program,

@@ -47,8 +47,7 @@ pub(crate) struct Args {
     feedstock: feedstock::Flags,
 }
 
-pub(crate) fn run(mut args: Args) -> Result<Verdict> {
-    args.selection.build.errors_only = args.errors_only;
+pub(crate) fn run(args: Args) -> Result<Verdict> {
     args.selection.build.require_whole_run()?;
     if args.feedstock.apply_to(&args.selection) {
         return args
@@ -60,7 +59,8 @@ pub(crate) fn run(mut args: Args) -> Result<Verdict> {
             subject.is_users || !args.write,
             InputError::new("--write needs a folder; use --patch")
         );
-        let (Attempt { before, rules, after, patch }, partial) = fix(session, subject, cells)?;
+        let (Attempt { before, rules, after, patch }, partial) =
+            fix(session, subject, cells, args.errors_only)?;
         let report = |cells| located(Report::new(subject.name.clone(), cells), subject);
         let (before, after) = (report(before), after.map(report));
         conclude(&args, &before, &rules, after.as_ref(), patch.is_some())?;
@@ -118,7 +118,7 @@ fn tell_guesses(patch: &Patch) {
 
 /// The patch goes beside the recipe, which is left for the packager to edit.
 fn fix_feedstock(args: &Args, plan: &FeedstockPlan, session: &Session<'_>) -> Result<Verdict> {
-    let Fixed { before, rules, after, patch } = plan.fix(session)?;
+    let Fixed { before, rules, after, patch } = plan.fix(session, args.errors_only)?;
     conclude(args, &before, &rules, after.as_ref(), patch.is_some())?;
     let (Some(patch), Some(after)) = (patch, after) else { return Ok(before.verdict()) };
     let home = plan.feedstock.recipe_folder().join(&patch.name);

@@ -33,9 +33,9 @@ mod value_parsers;
 use std::{env, io::stdout, path::Path};
 
 use anyhow::Result;
-use kernel_matrix_cells::results::{Report, Verdict};
+use kernel_matrix_cells::results::{DEFAULT_OUT, Report, Verdict};
 use kernel_matrix_harness::{Runner, input::read, out_dir};
-use kernel_matrix_reports::{DEFAULT_OUT, Format, next_command, text};
+use kernel_matrix_reports::{Format, next_command, text};
 
 use self::summary_args::SummaryArgs;
 use crate::{

@@ -63,3 +63,13 @@ fn a_folder_that_a_run_holds_is_refused() {
     held.unlock().unwrap();
     project.run("merge run").exits(0);
 }
+
+#[test]
+fn git_ignores_the_default_folder_and_no_other() {
+    let project = merged();
+    project.shell("git init -q");
+    for out in ["kernel-matrix-out", "public"] {
+        project.run(&format!("merge run --out {out}")).exits(0);
+    }
+    assert_eq!(project.shell("git status --porcelain"), "?? public/\n?? run/");
+}

@@ -37,7 +37,7 @@ pub struct NewPatch {
 }
 
 impl FeedstockPlan {
-    pub fn fix(&self, session: &Session<'_>) -> Result<Fixed> {
+    pub fn fix(&self, session: &Session<'_>, errors_only: bool) -> Result<Fixed> {
         let before = session.check_each(&self.pairs());
         let Some((subject, sources)) = self.editable(session, &before) else {
             return Ok(Fixed {
@@ -60,7 +60,7 @@ impl FeedstockPlan {
             ))
         };
         let Attempt { before, rules, after, patch } =
-            fix_with(session, &subject, before, &recheck)?;
+            fix_with(session, &subject, before, &recheck, errors_only)?;
         let mut before = self.report(session, before);
         let mut after = after.map(|cells| self.report(session, cells));
         let (Some(patch), Some(with_patch)) = (patch, &mut after) else {

@@ -41,6 +41,7 @@ pub fn fix(
     session: &Session<'_>,
     subject: &Subject,
     cells: &[Cell],
+    errors_only: bool,
 ) -> Result<(Attempt, Option<Patch>)> {
     let recheck = |patch: &Patch, indices: &[usize]| {
         let mut patched = subject.clone();
@@ -57,7 +58,7 @@ pub fn fix(
         Ok(session.check(&patched, &chosen))
     };
     let search = Search::new(session, subject, session.check(subject, cells), &recheck)?;
-    let mut draft = search.best()?;
+    let mut draft = search.best(errors_only)?;
     let mut partial = None;
     if !draft.patch.files.is_empty() && !search.passes(&draft) && !process::interrupted() {
         let mut unbuilt = search.at_stake.clone();
@@ -79,9 +80,10 @@ pub(crate) fn fix_with(
     subject: &Subject,
     before: Vec<CellReport>,
     recheck: Recheck<'_>,
+    errors_only: bool,
 ) -> Result<Attempt> {
     let search = Search::new(session, subject, before, recheck)?;
-    let draft = search.best()?;
+    let draft = search.best(errors_only)?;
     Ok(search.conclude(draft))
 }
 
@@ -129,8 +131,8 @@ impl<'a> Search<'a> {
     }
 
     /// Errors and warnings are tried together first, as that takes the fewest builds.
-    fn best(&self) -> Result<Draft> {
-        if self.session.options.errors_only {
+    fn best(&self, errors_only: bool) -> Result<Draft> {
+        if errors_only {
             return Ok(self.improve(self.start.clone(), false)?.0);
         }
         let (whole, saw_warnings) = self.improve(self.start.clone(), true)?;

@@ -14,7 +14,7 @@ use anyhow::{Error, Result, anyhow, bail};
 use fs_err as fs;
 use kernel_matrix_cells::{
     InputError, LOCK_FILE, Lock,
-    results::{CellReport, REPORT_FILES},
+    results::{CellReport, DEFAULT_OUT, REPORT_FILES},
 };
 use walkdir::WalkDir;
 
@@ -81,7 +81,12 @@ pub fn prepare(out: &Path) -> Result<()> {
 }
 
 fn create(out: &Path) -> Result<()> {
+    // A folder of the user's choosing may be meant for a commit.
+    let is_ours = out.ends_with(DEFAULT_OUT) && !out.exists();
     fs::create_dir_all(out).map_err(|error| suggest_another(error.into()))?;
+    if is_ours {
+        write_atomically(&out.join(".gitignore"), "*\n")?;
+    }
     claim(out, &[])
 }
 

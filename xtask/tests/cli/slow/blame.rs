@@ -97,7 +97,8 @@ fn dispatching_on_type_is_blamed_on_torch_and_not_on_cuda() {
     let built = run.cells().iter().filter(|cell| cell["status"] != "unsupported");
     let built = Vec::from_iter(built.map(|cell| cell["reproduce"].as_str().unwrap()));
     assert_eq!(built.len(), 3, "{built:#?}");
-    run.says("broken by torch 2.6.0").says("scalar_type(const at::DeprecatedTypeProperties&");
+    let run = run.says("broken by torch 2.6.0").says("(`<torch 2.5.1>/include/ATen/Dispatch.h:");
+    run.says("scalar_type(const at::DeprecatedTypeProperties&");
 }
 
 #[test]
