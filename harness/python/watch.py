@@ -2,6 +2,7 @@
 
 It changes only how a download that is not allowed fails. Beside it, `settings.json` names the
 cell's folders, and `seen/` gets one file a process, which stays empty unless that ends in order.
+`hipified.jsonl` gets the files that hipify wrote, before any compiler is started on them.
 """
 
 from __future__ import annotations
@@ -34,6 +35,7 @@ class Watch:
         self.unset: set[str] = set()
         self.exit_codes: set[int] = set()
         self.stopped: set[int] = set()
+        self.hipified: dict[str, str] = {}
 
     def note(self, name: object, listed: bool = False) -> None:
         if not isinstance(name, (str, bytes, os.PathLike)):
@@ -70,6 +72,7 @@ class Watch:
             self.is_whole = False
 
     def start(self, program: str, words: list[str]) -> None:
+        self.write_hipified()
         name = os.path.basename(program)
         if name == "ninja":
             # The only rules that PyTorch writes for it run compilers.
@@ -153,14 +156,25 @@ class Watch:
         popen._handle_exitstatus = noted_handle
         vars(os).update(waitpid=noted_waitpid, system=noted_system)
 
+    def write_hipified(self) -> None:
+        hipify = sys.modules.get("torch.utils.hipify.hipify_python")
+        hipified = {
+            result.hipified_path: original
+            for original, result in list(getattr(hipify, "HIPIFY_FINAL_RESULT", {}).items())
+            if result.hipified_path not in (None, original) and is_text(original)
+        }
+        if hipified != self.hipified:
+            self.hipified = hipified
+            with open(os.path.join(HERE, "hipified.jsonl"), "ab", buffering=0) as file:
+                file.write(f"{json.dumps(hipified)}\n".encode())
+
     def write(self, out: str, pid: int) -> None:
         if os.getpid() != pid:
             return
+        self.write_hipified()
         for folder in sys.path:
             self.note(folder or ".")
         external, asked, listed = dict(self.external), sorted(self.asked), sorted(self.listed)
-        hipify = sys.modules.get("torch.utils.hipify.hipify_python")
-        results = getattr(hipify, "HIPIFY_FINAL_RESULT", {}).items()
         setuptools = getattr(sys.modules.get("setuptools"), "__version__", "")
         seen = {
             "external": {path: is_listed for path, is_listed in external.items() if is_text(path)},
@@ -170,11 +184,6 @@ class Watch:
             "unset": sorted(filter(is_text, self.unset)),
             "setuptools": ".".join(re.findall(r"\d+", setuptools)[:3]),
             "exit_codes": sorted(self.exit_codes),
-            "hipified": {
-                result.hipified_path: original
-                for original, result in results
-                if result.hipified_path not in (None, original) and is_text(original)
-            },
         }
         with open(out, "w") as file:
             json.dump(seen, file)

@@ -106,7 +106,14 @@ pub(crate) struct Observations {
     unset: BTreeSet<String>,
     setuptools: Option<String>,
     exit_codes: BTreeSet<i32>,
-    hipified: BTreeMap<PathBuf, PathBuf>,
+}
+
+/// Has the copies that hipify has written so far named as the files that it read.
+pub(crate) fn note_hipified(workspace: &Workspace<'_>) {
+    let lines = fs::read(workspace.folder.join("watch/hipified.jsonl")).unwrap_or_default();
+    for copies in serde_json::Deserializer::from_slice(&lines).into_iter().map_while(Result::ok) {
+        workspace.paths.add_copies(copies);
+    }
 }
 
 /// What the Pythons that have ended since the last call looked at.
@@ -114,6 +121,7 @@ pub(crate) fn take_observations(
     workspace: &Workspace<'_>,
     findings: &mut Findings,
 ) -> Result<Observations> {
+    note_hipified(workspace);
     let mut all = Observations::default();
     for (_, file) in files::entries(&workspace.folder.join("watch/seen")) {
         let seen: Observations = serde_json::from_slice(&fs::read(&file)?).unwrap_or_default();
@@ -126,7 +134,6 @@ pub(crate) fn take_observations(
         if let Some(version) = seen.setuptools.and_then(|text| text.parse().ok()) {
             findings.setuptools = Some(version);
         }
-        workspace.paths.add_copies(seen.hipified);
         all.absent.extend(seen.absent);
         all.listed.extend(seen.listed);
         all.exit_codes.extend(seen.exit_codes);

@@ -254,6 +254,7 @@ impl<'a> Builder<'a> {
             return Reply::Exec(command.argv);
         }
         self.pending.fetch_add(1, SeqCst);
+        python::note_hipified(self.workspace);
         let result = if is_text {
             let is_probe = record::is_probe(&command, self.workspace);
             self.execute(command, is_probe)

@@ -75,6 +75,12 @@ impl CaseRun<'_> {
             }
         }
 
+        // A cell that runs tests gives each link the emulated GPU's runtime, which drives no card.
+        for (_, link) in links.iter().filter(|(on, _)| *on == Executor::Cuda) {
+            let built = self.builder.run_helper(&link.command, self.findings);
+            built.context("the library for a real GPU could not be linked")?;
+        }
+
         let first = self.findings.numerics.len();
         let snapshots = &self.gather_snapshots(&settings.snapshots, "snapshots")?;
         for (executor, link) in &links {

@@ -72,6 +72,9 @@ fn a_run_is_bundled_and_only_its_own_results_are_merged() {
 
     project.run("bundle ../out").exits(0);
     project.shell("tar xzf ../out/bundle.tar.gz");
+    // It has NVIDIA's runtime, which loads the driver, although the tests ran on the emulated one.
+    let libraries = "grep -aoh 'lib\\(cuda\\|kernel_matrix_gpu\\)\\.so' */cells/*cuda*/device.so";
+    assert_eq!(project.shell(&format!("{libraries} | sort -u")), "libcuda.so");
     // With its cards hidden, even a machine that has one runs nothing, which is not a success.
     assert_eq!(project.shell("CUDA_VISIBLE_DEVICES= kernel-matrix-bundle/run >&2 || echo $?"), "3");
     let bench = project.shell("CUDA_VISIBLE_DEVICES= kernel-matrix-bundle/bench 2>&1 || echo $?");

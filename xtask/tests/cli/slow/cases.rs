@@ -93,9 +93,10 @@ fn device_code_with_pytorchs_headers_builds_on_rocm() {
 }
 
 #[test]
-fn a_hipified_error_points_at_the_authors_own_line() {
+fn a_hipified_source_keeps_the_name_and_the_lines_of_the_authors_own() {
     let project = Project::case("dispatch-type");
-    let run = project.run("matrix --torch 2.10.0 --rocm 7.1").outcomes(&["fail:compile"]);
+    let run =
+        project.run("matrix --torch 2.10.0 --rocm 7.1 --only twice.cu").outcomes(&["fail:compile"]);
     let diagnostics = run.cells()[0]["diagnostics"].as_array().unwrap();
     let error = diagnostics.iter().find(|d| d["severity"] == "error").unwrap();
     assert_eq!((&error["file"], &error["line"]), (&json!("twice.cu"), &json!(12)));
