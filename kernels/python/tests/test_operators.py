@@ -251,5 +251,7 @@ def test_sinkhorn_indexes_past_32_bits():
     solver = km.Sinkhorn(torch.rand(1024, 1024, device="cuda"), max_iter=2)
     plan = solver.solve(source, target, return_plan=True).plan
     assert plan.numel() > 2**31
-    # In the log form, all batches of eight pairs or more sum in the same order.
-    assert_same(plan[-8:], solver.solve(source[-8:], target[-8:], return_plan=True).plan)
+    # A batch's size decides the order of its sums, so the last pairs go first in one of that size.
+    plan = plan[-8:].clone()
+    moved = solver.solve(source.roll(8, 0), target.roll(8, 0), return_plan=True).plan
+    assert_same(plan, moved[:8])
