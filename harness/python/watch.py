@@ -22,6 +22,22 @@ QUERIES = ("which", "true", "uname", "ldconfig")
 OPAQUE = ("os.system", "os.exec", "os.spawn", "os.fork", "socket.connect", "sqlite3.")
 
 
+class Noting:
+    """A function of `os` that first notes its path. Like the original, it never becomes a method,
+    on which pathlib relies up to Python 3.10."""
+
+    def __init__(self, function: Callable[..., Any], note: Callable[[object], None]) -> None:
+        self.function, self.note = function, note
+        functools.update_wrapper(self, function)
+        for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if function in supported:
+                supported.add(self)
+
+    def __call__(self, path: object, *arguments: Any, **options: Any) -> Any:
+        self.note(path)
+        return self.function(path, *arguments, **options)
+
+
 class Watch:
     def __init__(self, subject: str, cell: str, toolchains: list[str], network: bool) -> None:
         self.network = network
@@ -90,20 +106,8 @@ class Watch:
 
     def note_paths(self) -> None:
         """These raise no audit event."""
-
-        def noting(function: Callable[..., Any]) -> Callable[..., Any]:
-            @functools.wraps(function)
-            def noted(path: object, *arguments: Any, **options: Any) -> Any:
-                self.note(path)
-                return function(path, *arguments, **options)
-
-            for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-                if function in supported:
-                    supported.add(noted)
-            return noted
-
         for name in ("stat", "lstat", "access", "readlink"):
-            setattr(os, name, noting(getattr(os, name)))
+            setattr(os, name, Noting(getattr(os, name), self.note))
 
     def note_variables(self) -> None:
         """Notes those that the subject's own code asks for, and that are not set."""

@@ -10,9 +10,15 @@ pub struct Packaging {
     /// Where the recipe leaves the string or its hash to the tool, a fixed one stands for that.
     pub build_string: String,
     pub is_noarch: bool,
+    /// Whether its modules suit any Python, as those of an abi3 or a noarch package do.
+    pub suits_any_python: bool,
     /// Globs of the new files that the package takes. With none, it takes all.
     pub files: Vec<String>,
     pub excluded_files: Vec<String>,
+    /// Globs of the files that count as new although `host` had them.
+    pub always_included_files: Vec<String>,
+    /// The folders below `$PREFIX` that its binaries search. With none, that is `lib`.
+    pub run_paths: Vec<String>,
     /// Whether the files of the build that it inherits are left out, as in a `meta.yaml` without `files`.
     pub omits_inherited: bool,
     /// A `pin_subpackage` is only the name of that output here.

@@ -44,7 +44,7 @@ impl Excuse {
                 Some(Self::Missing(because("if a plugin has it, name that with --requires")))
             }
             ("DeadlineExceeded" | "TimeoutExpired", _) => {
-                Some(Self::Resources(because("that limit was meant for a real GPU")))
+                Some(Self::Resources(because("a faster machine may meet that limit")))
             }
             ("MemoryError" | "OutOfMemoryError", _) => Some(Self::Resources(line.to_owned())),
             _ if message.contains("the cell refuses downloads")
@@ -52,17 +52,16 @@ impl Excuse {
             {
                 Some(Self::NotRun(because("a test has no network without --allow-network")))
             }
-            _ if !has_gpu
-                && regex_is_match!(
-                    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|no CUDA-capable",
-                    message
-                ) =>
-            {
+            _ if !has_gpu && tells_of_no_gpu(message) => {
                 Some(Self::NotRun("it needs a GPU, and this cell has no toolkit".to_owned()))
             }
             _ => None,
         }
     }
+}
+
+pub(super) fn tells_of_no_gpu(text: &str) -> bool {
+    regex_is_match!(r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|no CUDA-capable", text)
 }
 
 #[cfg(test)]

@@ -127,6 +127,7 @@ impl CellTests<'_> {
                 findings.write_log(heading, output);
             }
             findings.external.is_incomplete |= found.is_unrepeatable;
+            found.caveats.drain(..).for_each(|caveat| findings.partial(caveat));
             self.launched.append(&mut found.kernels);
             self.errors.append(&mut found.errors);
             let decides = |status| matches!(status, TestStatus::Pass | TestStatus::Fail);

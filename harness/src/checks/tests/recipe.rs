@@ -1,4 +1,4 @@
-//! The tests that a recipe gives its package. Each runs in a new prefix, with the package's `run`
+//! The tests that a recipe gives its package. Each runs in a prefix with only the package's `run`
 //! requirements and its own.
 
 use std::time::Instant;
@@ -11,6 +11,7 @@ use kernel_matrix_cells::{
 use lazy_regex::regex_is_match;
 
 use super::{
+    excuse::tells_of_no_gpu,
     gpu_log,
     run::{LEAST_STARTUP, Run, Test},
     shell,
@@ -89,24 +90,51 @@ fn run_script(
     run.write_log(&wanted.name, &finished.output);
 
     *test = Test::passed(&wanted.name, gpu_log::take(run.workspace, &log, "")?, started.elapsed());
-    if run.was_cut_short(test, &ended) || finished.succeeded() {
+    if run.was_cut_short(test, &ended) {
         return Ok(());
+    }
+    if finished.succeeded() {
+        let has_used_gpu = !test.log.kernels.is_empty();
+        return if has_used_gpu { run_without_gpu(run, prefix, wanted, body) } else { Ok(()) };
     }
     let line = prefix.failed_line(body).filter(|_| body.lines().count() > 1);
     let how = line.map_or(format!("it {}", finished.exit), |line| line.message);
     let downloads = regex_is_match!(
-        r"No matching distribution found|Could(n't| not) (resolve host|connect to server)|Failed to connect to",
+        r"No matching distribution found|Could(n't| not) (resolve host|connect to server)|Failed to connect to \S+ port \d",
         &finished.output
     );
     if downloads && !run.workspace.subject.config.build.network {
         test.set(TestStatus::NotRun, "it downloads, and has no network without --allow-network");
         return Ok(());
     }
-    // A module that is missing is no excuse here: the recipe says what its tests have.
-    if finished.output.contains("No module named") && !finished.output.contains("named 'triton") {
+    // Neither is an excuse here: the recipe says what its tests have, and CI has no GPU.
+    let lacks_module =
+        finished.output.contains("No module named") && !finished.output.contains("named 'triton");
+    if lacks_module || (run.workspace.toolchain.gpu.is_none() && tells_of_no_gpu(&finished.output))
+    {
         test.set(TestStatus::Fail, format!("{how}\n{}", finished.tail()));
     } else {
         shell::fail_with_output(run, test, &how, &finished.output);
+    }
+    Ok(())
+}
+
+/// Runs a test again as CI would, to tell whether its pass is owed to the emulated GPU.
+fn run_without_gpu(
+    run: &Run<'_>,
+    prefix: &TestPrefix<'_>,
+    wanted: &RecipeTest,
+    body: &str,
+) -> Result<()> {
+    let Ok(mut command) = prefix.command(wanted, body)? else { return Ok(()) };
+    let finished = run.execute(&mut command, run.limit.max(LEAST_STARTUP), &|| false)?.finished;
+    run.write_log(&format!("{}, with no GPU", wanted.name), &finished.output);
+    if !finished.succeeded() {
+        let caveat = format!(
+            "the test `{}` passes only with a GPU, and conda-forge's CI has none",
+            wanted.name
+        );
+        run.found().caveats.push(caveat);
     }
     Ok(())
 }

@@ -55,6 +55,8 @@ pub(super) struct Found {
     pub(super) waived: Vec<(String, Problem)>,
     /// Why the suite was not checked, whatever its tests came to.
     pub(super) errors: Vec<String>,
+    /// What qualifies its passes.
+    pub(super) caveats: Vec<String>,
     /// Headings and output for the cell's log.
     pub(super) output: Vec<(String, String)>,
     /// Whether it depends on more than a cell's key and the watched Pythons tell.

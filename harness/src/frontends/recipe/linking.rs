@@ -12,7 +12,7 @@ use kernel_matrix_cells::{
     results::{Diagnostic, Severity},
 };
 
-use super::prefix::Prefix;
+use super::{package, prefix::Prefix};
 use crate::{
     cell::{Findings, Workspace},
     frontends::binaries::is_loadable,
@@ -30,19 +30,29 @@ fn binaries<'a>(host: &Prefix, added: &'a [PathBuf]) -> Vec<&'a PathBuf> {
     added.iter().filter(|name| is_binary(host.root.join(name))).collect()
 }
 
-/// Drops the run paths that leave `$PREFIX`, and adds its `lib`.
-pub(super) fn relink(workspace: &Workspace<'_>, host: &Prefix, added: &[PathBuf]) -> Result<()> {
+/// Drops the run paths that leave `$PREFIX`, and adds its folders `named`, or else its `lib`.
+pub(super) fn relink(
+    workspace: &Workspace<'_>,
+    host: &Prefix,
+    added: &[PathBuf],
+    named: &[String],
+) -> Result<()> {
+    let named = if named.is_empty() { &["lib".to_owned()] } else { named };
+    let own =
+        Vec::from_iter(named.iter().map(|name| text(&host.root.join(name.trim_end_matches('/')))));
     let patchelf = workspace.toolchain.patchelf().context("the toolchain has no patchelf")?;
     for file in binaries(host, added).into_iter().map(|name| host.root.join(name)) {
         let run = |arguments: &[&str]| {
             let mut command = workspace.command(&patchelf)?;
             process::run(command.args(arguments).arg(&file), HELPER_LIMIT)?.checked()
         };
-        let (old, lib) = (run(&["--print-rpath"])?, text(&host.root.join("lib")));
+        let old = run(&["--print-rpath"])?;
         let stays = |at: &&str| at.contains("ORIGIN") || Path::new(at).starts_with(&host.root);
         let mut new = Vec::from_iter(old.trim().split(':').filter(stays));
-        if !new.contains(&lib.as_str()) {
-            new.push(&lib);
+        for folder in &own {
+            if !new.contains(&folder.as_str()) {
+                new.push(folder);
+            }
         }
         files::set_mode(&file, 0o755)?;
         run(&["--force-rpath", "--set-rpath", &new.join(":")])?;
@@ -67,7 +77,7 @@ pub(super) fn check(
         added.iter().any(|file| file.ends_with(library))
             || owners(host).iter().any(|package| step.depends_on(package))
             || (owners(host).is_empty() && owners(build).contains(&sysroot))
-            || allowed.iter().any(|glob| is_allowed(glob, library))
+            || allowed.iter().any(|glob| is_allowed(glob, library, host))
     };
     let (mut faults, mut linked) = (Vec::new(), BTreeSet::new());
     for name in binaries(host, added) {
@@ -95,8 +105,16 @@ pub(super) fn check(
     faults.into_iter().next().map_or(Ok(()), |fault| Err(Stop::Fail(fault)))
 }
 
-/// Recipes name such a library with its folder, as in `$RPATH/libcuda.so.1`, or without.
-fn is_allowed(glob: &str, library: &str) -> bool {
-    let name = glob.rsplit('/').next().unwrap_or(glob).replace("**", "*");
-    Pattern::new(&name).is_ok_and(|pattern| pattern.matches(library))
+/// Recipes name such a library with its folder, as in `$RPATH/libcuda.so.1`, or without. A glob
+/// for all of a folder covers only what is there.
+fn is_allowed(glob: &str, library: &str, host: &Prefix) -> bool {
+    let matches = |glob: &str, text: &str| {
+        Pattern::new(&glob.replace("**", "*")).is_ok_and(|glob| glob.matches(text))
+    };
+    let name = glob.rsplit('/').next().unwrap_or(glob);
+    if !matches!(name, "*" | "**") {
+        return matches(name, library);
+    }
+    let there = package::matches(&host.root, glob).unwrap_or_default();
+    matches(glob, &format!("$RPATH/{library}")) || there.iter().any(|file| file.ends_with(library))
 }

@@ -102,11 +102,14 @@ fn run_step(
     let host = Prefix::make(workspace, Workspace::HOST_PREFIX, &step.host, earlier)?;
     let mut before = host.files();
     if let Some(inherited) = step.inherits.map(|number| &earlier[number]) {
-        inherited.install(workspace, &host.root)?;
+        inherited.install(workspace, &host.root, None)?;
         if step.output.packaging.omits_inherited {
             before.extend(inherited.files.clone());
         }
     }
+
+    let packaging = &step.output.packaging;
+    workspace.sandbox().within(|| package::release_included(&mut before, &host.root, packaging))?;
 
     let script =
         Script { workspace, conda, output: &step.output, host: &host, build: Some(&build) };
@@ -128,13 +131,13 @@ fn run_step(
     let mut added = Vec::from_iter(host.files().difference(&before).cloned());
     // Where empty objects stand for some sources, nothing can be said of the package.
     let is_checked = step.is_package && *builder.options.scope == Scope::Whole;
-    added = package::chosen(added, &step.output.packaging)?;
+    added = package::chosen(added, packaging)?;
     added.extend(workspace.sandbox().within(|| package::entry_points(step, &host.root))?);
     added.sort();
     added.dedup();
     if is_checked {
         licence::check(&script, findings)?;
-        linking::relink(workspace, &host, &added)?;
+        linking::relink(workspace, &host, &added, &packaging.run_paths)?;
         linking::check(workspace, step, (&build, &host), &added, findings)?;
     }
     Ok((Staged::keep(workspace, step, earlier.len(), &host.root, added)?, host))

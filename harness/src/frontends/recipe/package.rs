@@ -1,6 +1,7 @@
 //! The files of a package, and the environments in which its tests run.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -13,7 +14,7 @@ use kernel_matrix_cells::{
     feedstock::{Packaging, RecipeTest},
     results::Diagnostic,
 };
-use lazy_regex::regex_is_match;
+use lazy_regex::{regex_captures, regex_is_match};
 use walkdir::WalkDir;
 
 use super::{
@@ -35,6 +36,7 @@ pub(super) struct Staged {
     pub(super) is_package: bool,
     /// Whether it is only a part of what its script and those before it have linked.
     pub(super) is_selection: bool,
+    suits_any_python: bool,
     /// Relative to a prefix.
     pub(super) files: Vec<PathBuf>,
     folder: PathBuf,
@@ -52,25 +54,39 @@ impl Staged {
         workspace.sandbox().within(|| copy_each(&files, prefix, &folder))?;
         let is_selection = number > 0 || !step.output.packaging.files.is_empty();
         let (name, is_package) = (step.output.name.clone(), step.is_package);
-        Ok(Self { name, is_package, is_selection, files, folder })
+        let suits_any_python = step.output.packaging.suits_any_python;
+        Ok(Self { name, is_package, is_selection, suits_any_python, files, folder })
     }
 
-    pub(super) fn install(&self, workspace: &Workspace<'_>, prefix: &Path) -> Result<()> {
-        workspace.sandbox().within(|| copy_each(&self.files, &self.folder, prefix))
+    /// `site` is the prefix's `site-packages`, if it has a Python.
+    pub(super) fn install(
+        &self,
+        workspace: &Workspace<'_>,
+        prefix: &Path,
+        site: Option<&Path>,
+    ) -> Result<()> {
+        let site = site.filter(|_| self.suits_any_python);
+        let install = |name: &PathBuf| {
+            let text = files::text(name);
+            let module = regex_captures!(r"^lib/python[^/]*/site-packages/(.*)", &text);
+            let moved = site.zip(module).map(|(site, (_, module))| site.join(module));
+            copy(&self.folder.join(name), &moved.unwrap_or_else(|| prefix.join(name)))
+        };
+        workspace.sandbox().within(|| self.files.iter().try_for_each(install))
     }
 }
 
 fn copy_each(names: &[PathBuf], from: &Path, to: &Path) -> Result<()> {
-    for name in names {
-        let (source, target) = (from.join(name), to.join(name));
-        files::remove(&target)?;
-        fs::create_dir_all(target.parent().unwrap_or(to))?;
-        match source.read_link() {
-            Ok(link) => files::symlink(link, &target)?,
-            Err(_) => drop(fs::copy(source, target)?),
-        }
+    names.iter().try_for_each(|name| copy(&from.join(name), &to.join(name)))
+}
+
+fn copy(source: &Path, target: &Path) -> Result<()> {
+    files::remove(target)?;
+    fs::create_dir_all(target.parent().unwrap_or(target))?;
+    match source.read_link() {
+        Ok(link) => files::symlink(link, target),
+        Err(_) => Ok(fs::copy(source, target).map(drop)?),
     }
-    Ok(())
 }
 
 /// Each of `globs` also stands for all that is below a folder of that name.
@@ -89,6 +105,22 @@ pub(super) fn chosen(mut added: Vec<PathBuf>, packaging: &Packaging) -> Result<V
     added.retain(|file| !regex_is_match!(r"\.(la|pyo)$|^share/info/dir$", &files::text(file)));
     added.retain(|file| (named.is_empty() || named.is_match(file)) && !excluded.is_match(file));
     Ok(added)
+}
+
+/// Takes the files that the package always includes out of those that `prefix` had `before`. They
+/// become copies, as the script or the packaging may change them, and the store's must stay.
+pub(super) fn release_included(
+    before: &mut HashSet<PathBuf>,
+    prefix: &Path,
+    packaging: &Packaging,
+) -> Result<()> {
+    let included = glob_set(&packaging.always_included_files)?;
+    for name in before.extract_if(|name| included.is_match(name)) {
+        let (file, twin) = (prefix.join(name), prefix.with_extension("copy"));
+        copy(&file, &twin)?;
+        fs::rename(twin, file)?;
+    }
+    Ok(())
 }
 
 /// Writes the recipe's entry points over any that pip wrote, and gives their files.
@@ -152,7 +184,13 @@ impl Package {
     ) -> Result<Result<TestPrefix<'a>, String>> {
         let mut specs = Vec::from_iter(test.requires.iter().map(ToString::to_string));
         specs.push(self.conda.last().output.name.clone());
-        let solved = match self.conda.solver.solve(workspace.store, "test", specs)? {
+        let names_python =
+            test.requires.iter().any(|one| one.name == "python" && one.to_string() != "python");
+        let solver = match names_python && self.conda.last().output.packaging.suits_any_python {
+            true => &self.conda.solver.with_any_python(),
+            false => &self.conda.solver,
+        };
+        let solved = match solver.solve(workspace.store, "test", specs)? {
             Ok(solved) => solved,
             Err(unsolvable) => return Ok(Err(unsolvable.why)),
         };

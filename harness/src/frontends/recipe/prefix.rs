@@ -49,17 +49,17 @@ impl Prefix {
         let allows_links = !workspace.is_sandboxed;
         let mut owners =
             workspace.pool.install(|| solved.install(&root, toolchain, allows_links))?;
+        let site = solved.site_packages()?.map(|site| root.join(site));
         for package in
             staged.iter().filter(|one| one.is_package && solved.local.contains(&one.name))
         {
-            package.install(workspace, &root)?;
+            package.install(workspace, &root, site.as_deref())?;
             for name in package.files.iter().filter_map(|file| file.file_name()) {
                 owners.entry(files::text(name.as_ref())).or_default().push(package.name.clone());
             }
         }
         add_shims(workspace, &root)?;
 
-        let site = solved.site_packages()?.map(|site| root.join(site));
         if let Some(site) = &site {
             python::add_path_file(workspace, site, Vec::new())?;
             files::create(&site.join("_kernel_matrix-arch.pth"), ARCHITECTURES)?;

@@ -186,6 +186,7 @@ impl Script<'_> {
             ("CONDA_BUILD_STATE", if self.build.is_some() { "BUILD" } else { "TEST" }),
             ("ARCH", "64"),
             ("PY3K", "1"),
+            ("CMAKE_GENERATOR", "Unix Makefiles"),
             ("SHLIB_EXT", ".so"),
             ("PKG_HASH", "0000000"),
             ("SUBDIR", Platform::TARGET.conda_subdir),

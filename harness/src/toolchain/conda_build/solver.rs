@@ -82,6 +82,11 @@ impl Solver {
         }
     }
 
+    /// The same, for an environment that chooses a Python of its own.
+    pub(crate) fn with_any_python(&self) -> Self {
+        Self { python: None, ..self.clone() }
+    }
+
     pub(super) fn problem(&self, specs: impl IntoIterator<Item = String>) -> Problem {
         Problem {
             specs: BTreeSet::from_iter(specs).into_iter().collect(),

@@ -120,6 +120,11 @@ impl Recipe<'_> {
     fn read(&self, section: &Node, name: &str) -> Result<Output, InputError> {
         let version =
             section.first_text(&["version"]).or(self.top.first_text(&["package/version"]));
+        let is_refused = |c| "=@#$%^&*:;\"'\\|<>?/ -".contains(c);
+        if let Some(version) = version.as_ref().filter(|version| version.contains(is_refused)) {
+            let why = "has a character that conda-build refuses, such as `-`";
+            return Err(InputError(format!("the version `{version}` {why}")));
+        }
         let sources = self.top.get("source").items().iter().filter(|s| !s.entries().is_empty());
         let mut output = Output {
             name: name.to_lowercase(),

@@ -61,9 +61,8 @@ impl Recipe<'_> {
             Node::Null => self.feedstock.refuses_overlinking(),
             own => own.is_true(),
         };
-        let allowed =
-            ["missing_dso_allowlist", "missing_dso_whitelist"].map(|key| build.get(key).texts(key));
-        let allowed = allowed.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
+        let list = |key: &str| build.get(key).texts(key);
+        let allowed = [list("missing_dso_allowlist")?, list("missing_dso_whitelist")?].concat();
         let entry_points = match section.get("entry_points") {
             Node::Null => section.get("build/entry_points"),
             own => own,
@@ -75,6 +74,9 @@ impl Recipe<'_> {
             build_number,
             build_string: string.map_or(format!("{python}h{HASH}_{number}"), str::to_owned),
             is_noarch: noarch.is_some(),
+            suits_any_python: noarch.is_some() || build.get("python_version_independent").is_true(),
+            always_included_files: list("always_include_files")?,
+            run_paths: list("rpaths")?,
             files: files.texts("files")?,
             excluded_files: section.get("files/exclude").texts("exclude")?,
             run: specs(run, "run")?,

@@ -87,8 +87,12 @@ fn a_host_that_cannot_be_solved_fails() {
 #[test]
 fn a_command_test_runs_its_kernels_on_the_emulated_gpu() {
     let project = with_cmake();
-    append(&project, RECIPE, "tests:\n  - script: [check-tiny]\n");
-    assert_eq!(tests(&check(&project).exits(0).outcomes(&["pass"])), [("pass", 1)]);
+    append(&project, RECIPE, "tests:\n  - script: [check-tiny]\n  - script: ['check-tiny || :']\n");
+    let run = check(&project).exits(0).outcomes(&["pass"]);
+    assert_eq!(tests(&run), [("pass", 1); 2]);
+    let comment = project.read("../out/report.md");
+    assert!(comment.contains("`script 1` passes only with a GPU"), "{comment}");
+    assert!(!comment.contains("`script 2` passes only"), "{comment}");
     project.replace("src/twice.cu", "<<<1, 1>>>", "<<<1, 2>>>");
     check(&project).exits(1).outcomes(&["fail:test"]).says("twice.cu:1");
 }
@@ -131,7 +135,11 @@ fn what_turns_ci_red_after_the_script_fails() {
     project.replace(RECIPE, "number: 0", STRICT);
     check(&project).exits(0).outcomes(&["pass"]);
     project.replace(RECIPE, "  host:", "  ignore_run_exports:\n    from_package: [zlib]\n  host:");
+    let allowed = "error, missing_dso_allowlist: ['**/torch/lib/*']}";
+    project.replace(RECIPE, "error}", allowed);
     check(&project).outcomes(&["fail:link"]).says("bin/z needs libz.so.1, of libzlib");
+    project.replace(RECIPE, "**/torch/lib/*", "lib/*");
+    check(&project).outcomes(&["fail:test"]);
 }
 
 #[test]
@@ -153,6 +161,64 @@ fn a_package_holds_what_rattler_builds_would() {
     project.write("src/z.cpp", "int main() {}\n");
     project.replace(RECIPE, "number: 0", &STRICT.replace("overlinking", "overdepending"));
     check(&project).outcomes(&["fail:link"]).says("no binary links libzlib");
+}
+
+#[test]
+fn run_paths_and_included_files_are_the_recipes_and_no_failure_is_excused() {
+    let project = with_zlib();
+    let build = "number: 0\n  always_include_files: [include/zlib.h]\n  \
+                 dynamic_linking: {rpaths: [lib/, lib/own/]}";
+    project.replace(RECIPE, "number: 0", build);
+    project.write("src/one.cpp", "int one() { return 1; }\n");
+    project.write("src/two.cpp", "int one();\nint main() { return one() != 1; }\n");
+    let script = [
+        "test \"$CMAKE_GENERATOR\" = 'Unix Makefiles'",
+        "mkdir -p $PREFIX/bin $PREFIX/lib/own",
+        "$CXX -shared -fPIC one.cpp -o $PREFIX/lib/own/libone.so",
+        "$CXX two.cpp $LDFLAGS -L$PREFIX/lib/own -lone -o $PREFIX/bin/two",
+    ];
+    project.write(SCRIPT, &script.join("\n"));
+    let no_gpu = r#"printf '  File "t.py", line 1, in f\nRuntimeError: not compiled with CUDA\n'"#;
+    project.write("recipe/gpu.sh", &format!("{no_gpu}\nfalse\n"));
+    let tests_of = "tests:\n\
+        - script: [two]\n\
+        - package_contents: {include: [zlib.h]}\n\
+        - script: {file: gpu.sh}\n\
+        - script: ['echo Failed to connect to the MPS daemon', 'false']\n";
+    append(&project, RECIPE, tests_of);
+    let run = check(&project).outcomes(&["fail:test"]);
+    assert_eq!(tests(&run), [("fail", 0), ("fail", 0), ("pass", 0), ("pass", 0)]);
+}
+
+#[test]
+fn conda_builds_rules_for_licences_and_versions_hold() {
+    let project = with_zlib();
+    project.shell("rm recipe/recipe.yaml; mkdir src/licences; touch src/licences/MIT");
+    let with = |version: &str, licence: &str| {
+        let recipe = format!(
+            "package: {{name: z, version: '{version}'}}\nsource: {{path: ../src}}\n\
+             about: {{license_file: '{licence}'}}\nrequirements:\n  host:\n    - zlib\n  \
+             build:\n    - {{{{ compiler('cxx') }}}}\n    - {{{{ stdlib('c') }}}}\n"
+        );
+        project.write("recipe/meta.yaml", &recipe);
+        check(&project)
+    };
+    with("1.0-rc1", "licences/").exits(2).says("the version `1.0-rc1`");
+    with("1.0", "licences/*").exits(1).says("is a glob");
+    with("1.0", "licences").exits(1).says("is a folder");
+    with("1.0", "licences/").exits(0);
+}
+
+/// Python 3.10 is also the last whose pathlib keeps the functions of `os` in a class.
+#[test]
+fn an_abi3_package_is_built_on_an_old_python_and_tested_on_a_later_one() {
+    let project = Project::copy_of("tests/feedstocks/fill");
+    project.replace(RECIPE, "number: 0", "number: 0\n  python: {version_independent: true}");
+    append(&project, SCRIPT, "mv $SP_DIR/fill.*.so $SP_DIR/fill.abi3.so\n");
+    let imports = "{imports: [fill], pip_check: false, python_version: ['3.10.*', '3.12.*']}";
+    append(&project, RECIPE, &format!("tests:\n  - python: {imports}\n"));
+    let run = project.run("feedstock . --cuda none --python 3.10 --out ../out").exits(0);
+    assert_eq!(tests(&run), [("pass", 0); 2]);
 }
 
 #[test]
