@@ -202,6 +202,24 @@ impl<'a> Builder<'a> {
         Judge::new(self.workspace, findings).commands(&records)
     }
 
+    /// Links the build's objects for a check. Each link has to succeed, and keeps the runtime that
+    /// it names, where one of the build's own may get the emulated GPU's.
+    pub(crate) fn run_links<'c>(
+        &self,
+        commands: impl IntoIterator<Item = &'c CompilerCommand>,
+        findings: &mut Findings,
+    ) -> Result<(), Stop> {
+        let link = |command: &mut CompilerCommand| {
+            let provenance = CompileProvenance { is_closed: true, ..CompileProvenance::default() };
+            Ok((self.own_executor().run(command)?, provenance))
+        };
+        for command in commands {
+            self.record(command.clone(), false, link).map_err(Stop::Error)?;
+        }
+        let records = self.unjudged(findings);
+        Judge::new(self.workspace, findings).commands(&records)
+    }
+
     /// Runs a command of the harness's own, whose failure says nothing about the subject.
     pub(crate) fn run_helper(
         &self,

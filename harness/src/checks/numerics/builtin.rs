@@ -60,9 +60,8 @@ impl CaseRun<'_> {
             links.push((executor, self.library(objects, "device.so", &flags)));
         }
         let (emulated, real): (Vec<_>, Vec<_>) = links.iter().partition(|(on, _)| on.is_emulated());
-        let real: Vec<_> = real.iter().map(|(_, link)| link.command.clone()).collect();
         self.builder
-            .run_commands(&real, self.findings)
+            .run_links(real.iter().map(|(_, link)| &link.command), self.findings)
             .inspect_err(|_| self.findings.stopped_at = None)?;
         for (_, link) in emulated {
             // Its objects have just linked with the real runtime, so they are not at fault.
@@ -73,12 +72,6 @@ impl CaseRun<'_> {
                     "the build made no device code for the sources in `device`".to_owned(),
                 ));
             }
-        }
-
-        // A cell that runs tests gives each link the emulated GPU's runtime, which drives no card.
-        for (_, link) in links.iter().filter(|(on, _)| *on == Executor::Cuda) {
-            let built = self.builder.run_helper(&link.command, self.findings);
-            built.context("the library for a real GPU could not be linked")?;
         }
 
         let first = self.findings.numerics.len();
