@@ -168,9 +168,9 @@ impl CompilerCommand {
         self.all_argv().any(|argument| pattern.is_match(argument))
     }
 
-    /// Whether it runs a GPU's compiler, or links a GPU's runtime.
+    /// Whether it runs a GPU's compiler, or links a GPU's runtime, its driver or NVRTC.
     pub(crate) fn uses_gpu(&self) -> bool {
-        let runtime = regex!(r"(^-l|/lib)(cudart|amdhip64)");
+        let runtime = regex!(r"(^-l|/lib)(cudart|amdhip64|(cuda|nvrtc)($|\.so))");
         self.driver != Driver::Gcc || (self.links() && self.matches(runtime))
     }
 

@@ -183,11 +183,13 @@ impl Stages<'_> {
     ) -> Result<(), Stop> {
         let findings = &mut self.progress.findings;
         let mut fault = guard.reject_if_changed().err().map(|error| format!("{error:#}"));
-        // A script may give up in its own words once a program of its has met a fault.
-        if let (None, Err(Stop::Fail(_)), Some(Stage::Setup)) =
+        // A script may give up in its own words once a program of its has met a fault. One that
+        // the reason quotes has been judged already.
+        if let (None, Err(Stop::Fail(reason)), Some(Stage::Setup)) =
             (&fault, outcome, self.progress.stage)
         {
-            fault = failure_classifier::sign_of_fault(&workspace.paths.shorten(findings.log()));
+            fault = failure_classifier::sign_of_fault(&workspace.paths.shorten(findings.log()))
+                .filter(|sign| !reason.contains(sign));
         }
         let Some(fault) = fault else { return Ok(()) };
         findings.retain_diagnostics(|_| false);

@@ -120,6 +120,18 @@ impl Jinja {
         self.environment.add_global(name.to_owned(), value);
     }
 
+    /// Has `pin_subpackage` refuse any other name from now on.
+    pub(super) fn define_outputs(&mut self, names: Vec<String>) {
+        let pin = move |package: &str, _: Rest<Value>, _: Kwargs| {
+            if names.iter().any(|name| name.eq_ignore_ascii_case(package)) {
+                return Ok(format!("{package} *"));
+            }
+            let why = format!("the recipe has no output `{package}`");
+            Err(Error::new(ErrorKind::InvalidOperation, why))
+        };
+        self.environment.add_function("pin_subpackage", pin);
+    }
+
     /// Renders text that begins on `line` of its file.
     pub(super) fn render(&self, text: &str, line: usize) -> Result<String, InputError> {
         check_tags(text, line)?;
@@ -166,6 +178,18 @@ impl Jinja {
         }
         Ok(kept)
     }
+}
+
+/// The number of the first line that ends in brackets with no `#` before them. conda-build takes
+/// those for a selector too, where people mean a list.
+pub(super) fn bare_selector(text: &str) -> Option<usize> {
+    let is_one = |line: &str| {
+        let parts = line.trim_end().strip_suffix(']').and_then(|line| line.rsplit_once('['));
+        parts.is_some_and(|(before, within)| {
+            !before.contains('#') && !within.is_empty() && !within.contains(']')
+        })
+    };
+    text.lines().position(is_one).map(|index| index + 1)
 }
 
 /// A line's content and the condition in its comment.

@@ -45,6 +45,12 @@ pub struct Packaging {
 }
 
 impl Packaging {
+    /// Makes it an abi3 package, which is not bound to the Python that it was built with.
+    pub(super) fn for_any_python(&mut self) {
+        self.suits_any_python = true;
+        self.ignored_exporters.push("python".to_owned());
+    }
+
     /// What of this counts for a build that only other outputs are made from.
     pub(super) fn without_package(self) -> Self {
         let Self { is_conda_build, build_number, build_string, .. } = self;
@@ -52,12 +58,14 @@ impl Packaging {
     }
 }
 
-/// One test of a package. Each has an environment of its own.
+/// One test of a package.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RecipeTest {
     /// Such as `import tiny`, or `script 2`.
     pub name: String,
     pub kind: TestKind,
+    /// Tests of one section share an environment, if they require the same. A `meta.yaml` has one.
+    pub section: usize,
     /// What its environment has beside the package.
     pub requires: Vec<Requirement>,
     /// Globs that are copied to its folder from the work folder.

@@ -245,8 +245,9 @@ impl<'a> Judge<'a> {
         }
         if !(failure.blames_library || failure.is_broken) || failure.needs_gpu() {
             let first = summary.lines().next().unwrap_or_default();
+            let place = if self.built.package.is_some() { " with only `host`" } else { "" };
             return self.findings.partial(format!(
-                "`import {module}` stopped, so its libraries were checked without it: {first}"
+                "`import {module}` stopped{place}, so its libraries were checked without it: {first}"
             ));
         }
         let message = format!("`import {module}` fails: {summary}");

@@ -1,7 +1,7 @@
 //! The tests that a recipe gives its package. Each runs in a prefix with only the package's `run`
 //! requirements and its own.
 
-use std::time::Instant;
+use std::{process::Command, time::Instant};
 
 use anyhow::Result;
 use kernel_matrix_cells::{
@@ -16,7 +16,10 @@ use super::{
     run::{LEAST_STARTUP, Run, Test},
     shell,
 };
-use crate::frontends::{Package, TestPrefix};
+use crate::{
+    frontends::{Package, TestPrefix},
+    sys::pool::Lent,
+};
 
 pub(super) fn run(run: &Run<'_>, package: &Package) -> Result<()> {
     run.expect(package.tests().len());
@@ -32,8 +35,9 @@ pub(super) fn run(run: &Run<'_>, package: &Package) -> Result<()> {
                 check_contents(package, present, absent, &mut test)?
             }
             TestKind::Script(body) => {
-                if installed.as_ref().is_none_or(|(requires, _)| *requires != &wanted.requires) {
-                    installed = Some((&wanted.requires, package.install(run.workspace, wanted)?));
+                let key = (wanted.section, &wanted.requires);
+                if installed.as_ref().is_none_or(|(made_for, _)| *made_for != key) {
+                    installed = Some((key, TestPrefix::make(run.workspace, package, wanted)?));
                 }
                 match installed.as_ref().map(|(_, prefix)| prefix) {
                     Some(Ok(prefix)) => run_script(run, prefix, wanted, body, &mut test)?,
@@ -73,7 +77,7 @@ fn run_script(
     body: &str,
     test: &mut Test,
 ) -> Result<()> {
-    let mut command = match prefix.command(wanted, body)? {
+    let mut command = match prefix.command(wanted, body, true)? {
         Ok(command) => command,
         Err(glob) => {
             test.set(TestStatus::Fail, format!("it names the files {glob}, and there are none"));
@@ -85,7 +89,7 @@ fn run_script(
     let for_card = run.environment.iter().filter(|(name, _)| *name != "LD_PRELOAD");
     command.envs(for_card).env(gpu_log::VARIABLE, &log);
     let started = Instant::now();
-    let ended = run.execute(&mut command, run.limit.max(LEAST_STARTUP), &|| false)?;
+    let ended = execute(run, prefix, &mut command)?;
     let finished = &ended.finished;
     run.write_log(&wanted.name, &finished.output);
 
@@ -94,8 +98,8 @@ fn run_script(
         return Ok(());
     }
     if finished.succeeded() {
-        let has_used_gpu = !test.log.kernels.is_empty();
-        return if has_used_gpu { run_without_gpu(run, prefix, wanted, body) } else { Ok(()) };
+        let may_need_gpu = !test.log.kernels.is_empty() || prefix.links_driver();
+        return if may_need_gpu { run_without_gpu(run, prefix, wanted, body) } else { Ok(()) };
     }
     let line = prefix.failed_line(body).filter(|_| body.lines().count() > 1);
     let how = line.map_or(format!("it {}", finished.exit), |line| line.message);
@@ -119,6 +123,10 @@ fn run_script(
     Ok(())
 }
 
+fn execute(run: &Run<'_>, prefix: &TestPrefix<'_>, command: &mut Command) -> Result<Lent> {
+    prefix.without_build(|| run.execute(command, run.limit.max(LEAST_STARTUP), &|| false))
+}
+
 /// Runs a test again as CI would, to tell whether its pass is owed to the emulated GPU.
 fn run_without_gpu(
     run: &Run<'_>,
@@ -126,8 +134,8 @@ fn run_without_gpu(
     wanted: &RecipeTest,
     body: &str,
 ) -> Result<()> {
-    let Ok(mut command) = prefix.command(wanted, body)? else { return Ok(()) };
-    let finished = run.execute(&mut command, run.limit.max(LEAST_STARTUP), &|| false)?.finished;
+    let Ok(mut command) = prefix.command(wanted, body, false)? else { return Ok(()) };
+    let finished = execute(run, prefix, &mut command)?.finished;
     run.write_log(&format!("{}, with no GPU", wanted.name), &finished.output);
     if !finished.succeeded() {
         let caveat = format!(

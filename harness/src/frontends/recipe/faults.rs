@@ -1,20 +1,28 @@
 //! Tells what a recipe lacks from what only this build of it lacks.
 
+use std::path::Path;
+
 use kernel_matrix_cells::results::{Diagnostic, Severity};
 use lazy_regex::{regex_captures, regex_is_match};
 
 use super::script;
 use crate::{
     cell::Findings,
+    compile::Builder,
+    frontends::binaries,
     sys::{failure_classifier, stop::Stop},
     toolchain::conda_build::{CondaBuildEnv, cuda_parts},
 };
 
 /// The verdict on a script that stopped for a reason of its own, and not at a compile or a link.
-pub(super) fn of_script(stop: Stop, findings: &mut Findings) -> Stop {
+pub(super) fn of_script(builder: &Builder<'_>, stop: Stop, findings: &mut Findings) -> Stop {
     let reason = match (&stop, findings.stopped_at) {
         (Stop::Fail(reason), None) => reason,
-        (Stop::Error(reason), None) => return unlisted(reason, findings).unwrap_or(stop),
+        (Stop::Error(reason), None) => {
+            let fault =
+                unlisted(reason, findings).or_else(|| unloadable(builder, reason, findings));
+            return fault.unwrap_or(stop);
+        }
         _ => return stop,
     };
     if reason.contains("IndexError") && findings.log().contains("in _get_cuda_arch_flags") {
@@ -55,6 +63,18 @@ fn unlisted(reason: &str, findings: &mut Findings) -> Option<Stop> {
     let complaint = format!("{complaint}; no requirement supplies that");
     findings.diagnose(Diagnostic::new(Severity::Error, &complaint));
     Some(Stop::Fail(format!("{what} stopped with {complaint}")))
+}
+
+/// A program that misses a library is the machine's fault, unless the script has just linked it.
+fn unloadable(builder: &Builder<'_>, reason: &str, findings: &mut Findings) -> Option<Stop> {
+    let (complaint, program) = regex_captures!(
+        r"(\S+): error while loading shared libraries: \S+: cannot open shared object file: No such.*",
+        reason
+    )?;
+    let name = Path::new(program).file_name();
+    binaries::linked(builder, &[]).iter().find(|file| file.file_name() == name)?;
+    findings.diagnose(Diagnostic::new(Severity::Error, complaint));
+    Some(Stop::Fail(reason.to_owned()))
 }
 
 /// The verdict on a build that failed for `reason`, once its missing files are accounted for.

@@ -106,7 +106,8 @@ pub(super) fn check(
 }
 
 /// Recipes name such a library with its folder, as in `$RPATH/libcuda.so.1`, or without. A glob
-/// for all of a folder covers only what is there.
+/// for all of a folder covers only what is there. One that cannot be parsed covers nothing, as in
+/// conda-build; rattler-build has refused it by now.
 fn is_allowed(glob: &str, library: &str, host: &Prefix) -> bool {
     let matches = |glob: &str, text: &str| {
         Pattern::new(&glob.replace("**", "*")).is_ok_and(|glob| glob.matches(text))
@@ -115,6 +116,7 @@ fn is_allowed(glob: &str, library: &str, host: &Prefix) -> bool {
     if !matches!(name, "*" | "**") {
         return matches(name, library);
     }
-    let there = package::matches(&host.root, glob).unwrap_or_default();
-    matches(glob, &format!("$RPATH/{library}")) || there.iter().any(|file| file.ends_with(library))
+    let is_there = |files: Vec<PathBuf>| files.iter().any(|file| file.ends_with(library));
+    matches(glob, &format!("$RPATH/{library}"))
+        || package::matches(&host.root, glob).is_ok_and(is_there)
 }

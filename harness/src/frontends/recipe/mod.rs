@@ -7,12 +7,13 @@ mod linking;
 mod package;
 mod prefix;
 mod script;
+mod test_prefix;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-pub(crate) use self::package::{Package, TestPrefix};
+pub(crate) use self::{package::Package, test_prefix::TestPrefix};
 use self::{package::Staged, prefix::Prefix, script::Script};
 use super::{Built, Frontend, binaries, pip, step};
 use crate::{
@@ -119,7 +120,7 @@ fn run_step(
         _ => format!("the script of {}", step.output.name),
     };
     step::run(builder, &what, &mut command, findings).map_err(|stop| {
-        let stop = faults::of_script(stop, findings);
+        let stop = faults::of_script(builder, stop, findings);
         if let (Stop::Fail(_), None) = (&stop, findings.stopped_at)
             && let Some(line) = script.failed_line(&step.output.script)
         {

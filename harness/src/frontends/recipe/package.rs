@@ -1,26 +1,17 @@
-//! The files of a package, and the environments in which its tests run.
+//! The files of a package.
 
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use anyhow::{Result, anyhow};
 use fs_err as fs;
 use globset::{Glob, GlobSet, GlobSetBuilder};
-use kernel_matrix_cells::{
-    Platform,
-    feedstock::{Packaging, RecipeTest},
-    results::Diagnostic,
-};
+use kernel_matrix_cells::feedstock::{Packaging, RecipeTest};
 use lazy_regex::{regex_captures, regex_is_match};
 use walkdir::WalkDir;
 
-use super::{
-    prefix::Prefix,
-    script::{self, Script},
-};
 use crate::{
     cell::Workspace,
     store::write_entry_point,
@@ -76,7 +67,7 @@ impl Staged {
     }
 }
 
-fn copy_each(names: &[PathBuf], from: &Path, to: &Path) -> Result<()> {
+pub(super) fn copy_each(names: &[PathBuf], from: &Path, to: &Path) -> Result<()> {
     names.iter().try_for_each(|name| copy(&from.join(name), &to.join(name)))
 }
 
@@ -151,15 +142,6 @@ pub(crate) struct Package {
     pub(super) staged: Vec<Staged>,
 }
 
-/// `$PREFIX`, with the package and what one test requires.
-pub(crate) struct TestPrefix<'a> {
-    package: &'a Package,
-    workspace: &'a Workspace<'a>,
-    prefix: Prefix,
-    /// Where the loader finds the emulated GPU's driver.
-    driver: Option<PathBuf>,
-}
-
 impl Package {
     pub(crate) fn tests(&self) -> &[RecipeTest] {
         &self.conda.last().output.packaging.tests
@@ -174,82 +156,5 @@ impl Package {
     pub(crate) fn unnamed_file(&self, globs: &[String]) -> Result<Option<&PathBuf>> {
         let set = glob_set(globs)?;
         Ok(self.staged.last().and_then(|own| own.files.iter().find(|file| !set.is_match(file))))
-    }
-
-    /// Makes `$PREFIX` anew for `test`, or gives the solver's account of why it cannot be.
-    pub(crate) fn install<'a>(
-        &'a self,
-        workspace: &'a Workspace<'a>,
-        test: &RecipeTest,
-    ) -> Result<Result<TestPrefix<'a>, String>> {
-        let mut specs = Vec::from_iter(test.requires.iter().map(ToString::to_string));
-        specs.push(self.conda.last().output.name.clone());
-        let names_python =
-            test.requires.iter().any(|one| one.name == "python" && one.to_string() != "python");
-        let solver = match names_python && self.conda.last().output.packaging.suits_any_python {
-            true => &self.conda.solver.with_any_python(),
-            false => &self.conda.solver,
-        };
-        let solved = match solver.solve(workspace.store, "test", specs)? {
-            Ok(solved) => solved,
-            Err(unsolvable) => return Ok(Err(unsolvable.why)),
-        };
-        let prefix = Prefix::make(workspace, Workspace::HOST_PREFIX, &solved, &self.staged)?;
-        let Some(stand_ins) = solved.stand_ins(workspace.store, workspace.toolchain)? else {
-            return Ok(Ok(TestPrefix { package: self, workspace, prefix, driver: None }));
-        };
-        // Only the libraries that it has are replaced, so that one which `run` lacks is missed.
-        let targets = prefix.root.join(Platform::TARGET.cuda_targets);
-        for (name, stand_in) in files::entries(&stand_ins) {
-            for real in [&prefix.root, &targets].map(|root| root.join("lib").join(&name)) {
-                if real.exists() && !name.ends_with(".so") {
-                    files::remove(&real)?;
-                    files::symlink(&stand_in, &real)?;
-                }
-            }
-        }
-        let driver = workspace.folder.join("driver");
-        files::symlink(stand_ins.join("libcuda.so.1"), &driver.join("libcuda.so.1"))?;
-        Ok(Ok(TestPrefix { package: self, workspace, prefix, driver: Some(driver) }))
-    }
-}
-
-impl TestPrefix<'_> {
-    fn script(&self) -> Script<'_> {
-        let (workspace, conda) = (self.workspace, &self.package.conda);
-        Script { workspace, conda, output: &conda.last().output, host: &self.prefix, build: None }
-    }
-
-    /// What runs `body` in a folder with the files of `test`, or the glob that matches none.
-    pub(crate) fn command(&self, test: &RecipeTest, body: &str) -> Result<Result<Command, String>> {
-        let (workspace, folder) = (self.workspace, self.workspace.folder.join("test_work"));
-        files::clear(&folder)?;
-        let recipe = script::recipe_copy(workspace);
-        let is_conda_build = self.package.conda.last().output.packaging.is_conda_build;
-        for (from, globs) in
-            [(workspace.sources(), &test.source_files), (recipe, &test.recipe_files)]
-        {
-            for glob in globs {
-                let found = matches(&from, glob)?;
-                if found.is_empty() && is_conda_build {
-                    return Ok(Err(glob.clone()));
-                }
-                workspace.sandbox().within(|| copy_each(&found, &from, &folder))?;
-            }
-        }
-        let mut command = self.script().command(body, &folder)?;
-        if !is_conda_build {
-            // rattler-build's tests cannot reach these.
-            command.envs(["SRC_DIR", "RECIPE_DIR"].map(|name| (name, workspace.scratch())));
-        }
-        if let Some(folder) = self.prefix.stand_ins.as_ref().or(self.driver.as_ref()) {
-            command.env("LD_LIBRARY_PATH", folder);
-        }
-        Ok(Ok(command))
-    }
-
-    /// Where `body` stopped, if it has just failed.
-    pub(crate) fn failed_line(&self, body: &str) -> Option<Diagnostic> {
-        self.script().failed_line(body)
     }
 }

@@ -130,9 +130,7 @@ fn exports(
     let (packaging, mut found) = (&output.packaging, Vec::new());
     for Requirement { name, .. } in listed {
         let sibling = earlier.iter().find(|step| step.is_package && step.output.name == *name);
-        if packaging.ignored_exporters.contains(name)
-            || (name == "python" && packaging.suits_any_python && kind == Export::Weak)
-        {
+        if packaging.ignored_exporters.contains(name) {
             continue;
         } else if let Some(package) = solved.package(name) {
             let all = package.run_exports();

@@ -5,7 +5,7 @@ mod packaging;
 use super::{
     Feedstock, Origin, Output, Requirement, Source, Variant,
     folder::Rendered,
-    jinja::{Dialect, Jinja},
+    jinja::{Dialect, Jinja, bare_selector},
     output::{for_bash, pinned},
     yaml::Node,
 };
@@ -37,6 +37,12 @@ pub(super) fn render(feedstock: &Feedstock, variant: &Variant) -> Result<Rendere
         .ok_or_else(|| InputError::new("it has no package name"))?;
     let mut rendered = Rendered::default();
     if !top.get("build/skip").is_true() {
+        let listed = top.get("outputs").items().iter().filter_map(|o| o.first_text(&["name"]));
+        jinja.define_outputs(listed.chain([name.clone()]).collect());
+        jinja.render(&selected, 1)?;
+        rendered.notes.extend(bare_selector(&feedstock.text).map(|line| {
+            format!("conda-build takes the brackets that end line {line} of meta.yaml for a selector; they were read as YAML")
+        }));
         rendered.outputs = Recipe { feedstock, variant, top: &top, name }.outputs()?;
         rendered.notes.extend(selectors.unknown_names().iter().map(|name| {
             format!("a condition in the recipe names `{name}`, which no variant file defines; it was taken as false")

@@ -69,12 +69,12 @@ impl Recipe<'_> {
         };
         let mut license_files = own_or_top("about").get("license_file").texts("license_file")?;
         license_files.retain(|file| !file.is_empty());
-        Ok(Packaging {
+        let mut packaging = Packaging {
             is_conda_build: true,
             build_number,
             build_string: string.map_or(format!("{python}h{HASH}_{number}"), str::to_owned),
             is_noarch: noarch.is_some(),
-            suits_any_python: noarch.is_some() || build.get("python_version_independent").is_true(),
+            suits_any_python: noarch.is_some(),
             always_included_files: list("always_include_files")?,
             run_paths: list("rpaths")?,
             files: files.texts("files")?,
@@ -89,7 +89,11 @@ impl Recipe<'_> {
             entry_points: entry_points.texts("entry_points")?,
             tests: self.tests(section.get("test"), &output.name)?,
             ..Packaging::default()
-        })
+        };
+        if noarch.is_none() && build.get("python_version_independent").is_true() {
+            packaging.for_any_python();
+        }
+        Ok(packaging)
     }
 
     /// In conda-build's order: `run_test.py`, the imports, and then the shell's part.

@@ -36,6 +36,7 @@ impl Reader<'_> {
             let other = |language| {
                 RecipeTest::not_run(&name(language), "only tests for bash and Python are run")
             };
+            let first = tests.len();
             match test {
                 TestType::Python { python } => tests.extend(python_tests(python)),
                 TestType::Commands(test) => tests.push(self.script_test(&name("script"), test)?),
@@ -47,12 +48,13 @@ impl Reader<'_> {
                 TestType::R { .. } => tests.push(other("r")),
                 TestType::Ruby { .. } => tests.push(other("ruby")),
             }
+            tests[first..].iter_mut().for_each(|test| test.section = index);
         }
-        Ok(Packaging {
+        let mut packaging = Packaging {
             build_number: build.number.unwrap_or(0),
             build_string: build.string.as_str().unwrap_or_default().to_owned(),
             is_noarch,
-            suits_any_python: is_noarch || build.python.version_independent,
+            suits_any_python: is_noarch,
             always_included_files: texts(build.always_include_files.include_globs()),
             run_paths: linking.rpaths.to_vec(),
             files,
@@ -70,7 +72,11 @@ impl Reader<'_> {
             entry_points: build.python.entry_points.iter().map(ToString::to_string).collect(),
             tests,
             ..ignored(requirements)
-        })
+        };
+        if !is_noarch && build.python.version_independent {
+            packaging.for_any_python();
+        }
+        Ok(packaging)
     }
 
     fn script_test(&self, name: &str, test: &CommandsTest) -> Result<RecipeTest, InputError> {

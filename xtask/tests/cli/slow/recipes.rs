@@ -191,6 +191,57 @@ fn run_paths_and_included_files_are_the_recipes_and_no_failure_is_excused() {
     assert_eq!(tests(&run), [("pass", 0), ("pass", 0), ("fail", 0), ("fail", 0)]);
 }
 
+/// Each has what its script and its recipe end in, and what is said of it.
+const NOT_FOUND: [(&str, &str, &str); 4] = [
+    ("ln -s $PWD/z.cpp $PREFIX/z.cpp", "[{script: ['cat $PREFIX/z.cpp']}]", "z.cpp: No such file"),
+    (
+        "echo $(command -v $CXX) --version >$PREFIX/bin/jit.sh",
+        "[{script: ['bash $PREFIX/bin/jit.sh']}]",
+        "c++: No such file",
+    ),
+    (
+        "",
+        "[{script: ['touch $PREFIX/mark']}, {script: ['cat $PREFIX/mark']}]",
+        "mark: No such file",
+    ),
+    (
+        "mkdir own; $CXX $CXXFLAGS -shared z.cpp -o own/libown.so\n\
+         $CXX $CXXFLAGS z.cpp $LDFLAGS -Lown -Wl,--no-as-needed -lown -lz -o generate; ./generate",
+        "[{script: [z]}]",
+        "libown.so: cannot open shared object file",
+    ),
+];
+
+fn ending_in(script: &str, tests: &str) -> Project {
+    let project = with_zlib();
+    append(&project, SCRIPT, script);
+    append(&project, RECIPE, &format!("tests: {tests}\n"));
+    project
+}
+
+#[test]
+fn nothing_is_found_that_ci_would_not_find() {
+    for (script, tests, said) in NOT_FOUND {
+        check(&ending_in(script, tests)).exits(1).says(said);
+    }
+}
+
+#[test]
+fn a_test_that_passes_only_with_a_driver_is_pointed_out() {
+    let project = with_cmake();
+    project.replace(RECIPE, "  host:\n", "  host:\n    - cuda-driver-dev\n");
+    let source =
+        "#include <cuda.h>\nint main(int count, char**) { return count > 1 && cuInit(0); }\n";
+    project.write("src/d.cpp", source);
+    let link = "$CXX $CXXFLAGS d.cpp $LDFLAGS -lcuda -o $PREFIX/bin/d";
+    project.write(SCRIPT, &format!("mkdir -p $PREFIX/bin\n{link}\n"));
+    append(&project, RECIPE, "tests: [{script: [d]}, {script: ['test -x $PREFIX/bin/d']}]\n");
+    check(&project).exits(0);
+    let comment = project.read("../out/report.md");
+    assert!(comment.contains("`script 1` passes only with a GPU"), "{comment}");
+    assert!(!comment.contains("`script 2` passes only"), "{comment}");
+}
+
 #[test]
 fn conda_builds_rules_for_licences_and_versions_hold() {
     let project = with_zlib();
@@ -266,7 +317,8 @@ fn rattler_build_gives_the_same_verdicts() {
         append(&project, RECIPE, ending);
         project
     };
-    for project in endings.into_iter().map(with_ending).chain([with_cmake()]) {
+    let not_found = NOT_FOUND.map(|(script, tests, _)| ending_in(script, tests));
+    for project in endings.into_iter().map(with_ending).chain(not_found).chain([with_cmake()]) {
         project.replace(RECIPE, "number: 0", STRICT);
         let mut real = Command::new("rattler-build");
         real.args("build -r recipe -m .ci_support/linux_64_.yaml -c conda-forge".split(' '));

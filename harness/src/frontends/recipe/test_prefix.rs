@@ -1,0 +1,154 @@
+//! The environment in which a recipe's test runs.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use fs_err as fs;
+use kernel_matrix_cells::{Platform, feedstock::RecipeTest, results::Diagnostic};
+
+use super::{
+    package::{Package, copy_each, matches},
+    prefix::Prefix,
+    script::{self, Script},
+};
+use crate::{
+    cell::Workspace,
+    frontends::binaries::is_loadable,
+    sys::{elf, files},
+};
+
+const DRIVER: &str = "libcuda.so.1";
+
+/// `$PREFIX`, with the package and what one test requires.
+pub(crate) struct TestPrefix<'a> {
+    package: &'a Package,
+    workspace: &'a Workspace<'a>,
+    prefix: Prefix,
+    /// The emulated GPU's driver.
+    driver: Option<PathBuf>,
+}
+
+impl<'a> TestPrefix<'a> {
+    /// Makes `$PREFIX` anew for `test`, or gives the solver's account of why it cannot be.
+    pub(crate) fn make(
+        workspace: &'a Workspace<'a>,
+        package: &'a Package,
+        test: &RecipeTest,
+    ) -> Result<Result<Self, String>> {
+        let (conda, output) = (&package.conda, &package.conda.last().output);
+        let mut specs = Vec::from_iter(test.requires.iter().map(ToString::to_string));
+        specs.push(output.name.clone());
+        let names_python =
+            test.requires.iter().any(|one| one.name == "python" && one.to_string() != "python");
+        let solver = match names_python && output.packaging.suits_any_python {
+            true => &conda.solver.with_any_python(),
+            false => &conda.solver,
+        };
+        let solved = match solver.solve(workspace.store, "test", specs)? {
+            Ok(solved) => solved,
+            Err(unsolvable) => return Ok(Err(unsolvable.why)),
+        };
+        let prefix = Prefix::make(workspace, Workspace::HOST_PREFIX, &solved, &package.staged)?;
+        let stand_ins = solved.stand_ins(workspace.store, workspace.toolchain)?;
+        // Only the libraries that it has are replaced, so that one which `run` lacks is missed.
+        let targets = prefix.root.join(Platform::TARGET.cuda_targets);
+        for (name, stand_in) in stand_ins.iter().flat_map(|folder| files::entries(folder)) {
+            for real in [&prefix.root, &targets].map(|root| root.join("lib").join(&name)) {
+                if real.exists() && !name.ends_with(".so") {
+                    files::remove(&real)?;
+                    files::symlink(&stand_in, &real)?;
+                }
+            }
+        }
+        let driver = stand_ins.map(|folder| folder.join(DRIVER));
+        Ok(Ok(Self { package, workspace, prefix, driver }))
+    }
+
+    fn script(&self) -> Script<'_> {
+        let (workspace, conda) = (self.workspace, &self.package.conda);
+        Script { workspace, conda, output: &conda.last().output, host: &self.prefix, build: None }
+    }
+
+    /// What runs `body` in a folder with the files of `test`, or the glob that matches none.
+    pub(crate) fn command(
+        &self,
+        test: &RecipeTest,
+        body: &str,
+        has_driver: bool,
+    ) -> Result<Result<Command, String>> {
+        let (workspace, folder) = (self.workspace, self.workspace.folder.join("test_work"));
+        files::clear(&folder)?;
+        let recipe = script::recipe_copy(workspace);
+        let is_conda_build = self.package.conda.last().output.packaging.is_conda_build;
+        for (from, globs) in
+            [(workspace.sources(), &test.source_files), (recipe, &test.recipe_files)]
+        {
+            for glob in globs {
+                let found = matches(&from, glob)?;
+                if found.is_empty() && is_conda_build {
+                    return Ok(Err(glob.clone()));
+                }
+                workspace.sandbox().within(|| copy_each(&found, &from, &folder))?;
+            }
+        }
+        let mut command = self.script().command(body, &folder)?;
+        if !is_conda_build {
+            // rattler-build's tests cannot reach these.
+            command.envs(["SRC_DIR", "RECIPE_DIR"].map(|name| (name, workspace.scratch())));
+        }
+        if let Some(folder) = self.libraries(has_driver)? {
+            command.env("LD_LIBRARY_PATH", folder);
+        }
+        Ok(Ok(command))
+    }
+
+    /// A folder for the loader, with the libraries that PyTorch's packages were spared.
+    fn libraries(&self, has_driver: bool) -> Result<Option<PathBuf>> {
+        let Some(driver) = &self.driver else { return Ok(None) };
+        let folder = self.workspace.folder.join("test_libraries");
+        files::clear(&folder)?;
+        let spared = self.prefix.stand_ins.iter().flat_map(|folder| files::entries(folder));
+        for (name, library) in spared.filter(|(name, _)| !name.starts_with("libcuda.so")) {
+            files::symlink(library, &folder.join(name))?;
+        }
+        if has_driver {
+            files::symlink(driver, &folder.join(DRIVER))?;
+        }
+        Ok(Some(folder))
+    }
+
+    /// Whether a binary of the recipe's does not load on a machine without a driver.
+    pub(crate) fn links_driver(&self) -> bool {
+        let names = self.package.staged.iter().flat_map(|staged| &staged.files);
+        let mut binaries = names.map(|name| self.prefix.root.join(name)).filter(|f| is_loadable(f));
+        binaries.any(|file| {
+            let read = self.workspace.sandbox().within(|| elf::read(&file));
+            read.is_ok_and(|binary| binary.needed.iter().any(|name| name == DRIVER))
+        })
+    }
+
+    /// Does `work` with the work folder and `$BUILD_PREFIX` out of the way, as they are in CI.
+    pub(crate) fn without_build<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let workspace = self.workspace;
+        let folders = [workspace.sources(), workspace.folder.join(Workspace::BUILD_PREFIX)];
+        let aside = |folder: &Path| folder.with_extension("moved");
+        for folder in &folders {
+            fs::rename(folder, aside(folder))?;
+        }
+        let result = work();
+        for folder in &folders {
+            // A test may have written to a path that the package remembers.
+            files::remove(folder)?;
+            fs::rename(aside(folder), folder)?;
+        }
+        result
+    }
+
+    /// Where `body` stopped, if it has just failed.
+    pub(crate) fn failed_line(&self, body: &str) -> Option<Diagnostic> {
+        self.script().failed_line(body)
+    }
+}
