@@ -123,7 +123,7 @@ impl Jinja {
     /// Has `pin_subpackage` refuse any other name from now on.
     pub(super) fn define_outputs(&mut self, names: Vec<String>) {
         let pin = move |package: &str, _: Rest<Value>, _: Kwargs| {
-            if names.iter().any(|name| name.eq_ignore_ascii_case(package)) {
+            if names.iter().any(|name| name == package) {
                 return Ok(format!("{package} *"));
             }
             let why = format!("the recipe has no output `{package}`");

@@ -68,6 +68,8 @@ pub struct RecipeTest {
     pub section: usize,
     /// What its environment has beside the package.
     pub requires: Vec<Requirement>,
+    /// What it has in a build prefix of its own.
+    pub build: Vec<Requirement>,
     /// Globs that are copied to its folder from the work folder.
     pub source_files: Vec<String>,
     /// Those that are copied from the recipe's folder.
@@ -75,6 +77,10 @@ pub struct RecipeTest {
 }
 
 impl RecipeTest {
+    pub(super) fn needs(&self) -> impl Iterator<Item = &Requirement> {
+        self.requires.iter().chain(&self.build)
+    }
+
     /// A script with the environment and the files of this test.
     pub(super) fn script(&self, name: &str, script: &str) -> Self {
         // A test has folders of its own, which are in its variables.

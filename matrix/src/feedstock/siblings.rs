@@ -14,14 +14,14 @@ fn with_siblings(outputs: &[Output], own: usize) -> Output {
     // What is built from this output is not there yet when it is tested.
     let comes_later = |index: &usize| to_build(outputs, *index).contains(&own);
     for test in &mut output.packaging.tests {
-        let needs = test.requires.iter().chain(&outputs[own].packaging.run);
+        let needs = test.needs().chain(&outputs[own].packaging.run);
         if let Some(later) = reach(outputs, needs).into_iter().find(comes_later) {
             let name = &outputs[later].name;
             test.kind =
                 TestKind::NotRun(format!("it needs {name}, which is built from this package"));
         }
     }
-    let for_tests = output.packaging.tests.iter().flat_map(|test| &test.requires);
+    let for_tests = output.packaging.tests.iter().flat_map(|test| test.needs());
     let mut left = reach(outputs, every_need(&output).chain(for_tests));
     left.retain(|index| *index != own && !comes_later(index));
     let mut left = Vec::from_iter(left);

@@ -124,7 +124,7 @@ fn run_script(
 }
 
 fn execute(run: &Run<'_>, prefix: &TestPrefix<'_>, command: &mut Command) -> Result<Lent> {
-    prefix.without_build(|| run.execute(command, run.limit.max(LEAST_STARTUP), &|| false))
+    prefix.without_sources(|| run.execute(command, run.limit.max(LEAST_STARTUP), &|| false))
 }
 
 /// Runs a test again as CI would, to tell whether its pass is owed to the emulated GPU.

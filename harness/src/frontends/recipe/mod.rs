@@ -71,7 +71,8 @@ fn build(
     }
     let (made, host) = run_step(builder, conda, last, &staged, findings)?;
     let mut built = installed(builder, &made, &host, findings)?;
-    let script = Script { workspace, conda, output: &last.output, host: &host, build: None };
+    let script =
+        Script { workspace, conda, output: &last.output, host: &host, build: None, is_test: true };
     built.environment = script.environment();
     let loaded = last.host.stand_ins(workspace.store, workspace.toolchain)?;
     built.environment.extend(loaded.map(|folder| ("LD_LIBRARY_PATH".to_owned(), text(&folder))));
@@ -112,8 +113,14 @@ fn run_step(
     let packaging = &step.output.packaging;
     workspace.sandbox().within(|| package::release_included(&mut before, &host.root, packaging))?;
 
-    let script =
-        Script { workspace, conda, output: &step.output, host: &host, build: Some(&build) };
+    let script = Script {
+        workspace,
+        conda,
+        output: &step.output,
+        host: &host,
+        build: Some(&build),
+        is_test: false,
+    };
     let mut command = script.command(&step.output.script, &workspace.sources())?;
     let what = match conda.steps.len() {
         1 => "the build script".to_owned(),

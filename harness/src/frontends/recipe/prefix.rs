@@ -58,7 +58,9 @@ impl Prefix {
                 owners.entry(files::text(name.as_ref())).or_default().push(package.name.clone());
             }
         }
-        add_shims(workspace, &root)?;
+        if !solved.has_other_compilers {
+            add_shims(workspace, &root)?;
+        }
 
         if let Some(site) = &site {
             python::add_path_file(workspace, site, Vec::new())?;

@@ -39,8 +39,8 @@ pub(super) struct Script<'a> {
     pub(super) conda: &'a CondaBuildEnv,
     pub(super) output: &'a Output,
     pub(super) host: &'a Prefix,
-    /// A test has none.
     pub(super) build: Option<&'a Prefix>,
+    pub(super) is_test: bool,
 }
 
 pub(super) fn recipe_copy(workspace: &Workspace<'_>) -> PathBuf {
@@ -60,9 +60,9 @@ impl Script<'_> {
     pub(super) fn command(&self, body: &str, folder: &Path) -> Result<Command> {
         let (workspace, mut script) = (self.workspace, String::new());
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let variables = match self.build {
-            Some(_) => &self.output.variables,
-            None => &self.output.packaging.test_variables,
+        let variables = match self.is_test {
+            false => &self.output.variables,
+            true => &self.output.packaging.test_variables,
         };
         for (name, value) in variables.iter().filter(|(name, _)| is_name(name)) {
             writeln!(script, "export {name}=\"{}\"", self.expand(value))?;
@@ -183,7 +183,7 @@ impl Script<'_> {
         let python = workspace.cell.python.truncated(2).to_string();
         let fixed = [
             ("CONDA_BUILD", "1"),
-            ("CONDA_BUILD_STATE", if self.build.is_some() { "BUILD" } else { "TEST" }),
+            ("CONDA_BUILD_STATE", if self.is_test { "TEST" } else { "BUILD" }),
             ("ARCH", "64"),
             ("PY3K", "1"),
             ("CMAKE_GENERATOR", "Unix Makefiles"),
@@ -221,7 +221,7 @@ impl Script<'_> {
         }
 
         let mut environment = workspace.build_variables();
-        if self.build.is_none() {
+        if self.is_test {
             // A test may have pip install what conda-forge lacks.
             variables.retain(|(name, _)| !name.starts_with("PIP_"));
             let is_offline = !workspace.subject.config.build.network;

@@ -1,9 +1,6 @@
 //! The environment in which a recipe's test runs.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{path::PathBuf, process::Command};
 
 use anyhow::Result;
 use fs_err as fs;
@@ -27,12 +24,14 @@ pub(crate) struct TestPrefix<'a> {
     package: &'a Package,
     workspace: &'a Workspace<'a>,
     prefix: Prefix,
+    /// The test's own `build` requirements.
+    build: Option<Prefix>,
     /// The emulated GPU's driver.
     driver: Option<PathBuf>,
 }
 
 impl<'a> TestPrefix<'a> {
-    /// Makes `$PREFIX` anew for `test`, or gives the solver's account of why it cannot be.
+    /// Makes the prefixes anew for `test`, or gives the solver's account of why it cannot.
     pub(crate) fn make(
         workspace: &'a Workspace<'a>,
         package: &'a Package,
@@ -47,11 +46,24 @@ impl<'a> TestPrefix<'a> {
             true => &conda.solver.with_any_python(),
             false => &conda.solver,
         };
-        let solved = match solver.solve(workspace.store, "test", specs)? {
+        let solved = match solver.solve_for_test(workspace.store, "test", specs)? {
             Ok(solved) => solved,
             Err(unsolvable) => return Ok(Err(unsolvable.why)),
         };
         let prefix = Prefix::make(workspace, Workspace::HOST_PREFIX, &solved, &package.staged)?;
+        // The package may remember a path in the build's own prefix, which CI has removed by now.
+        files::remove(&workspace.folder.join(Workspace::BUILD_PREFIX))?;
+        let mut build = None;
+        if !test.build.is_empty() {
+            let specs = test.build.iter().map(ToString::to_string).collect();
+            let solved = match conda.solver.solve_for_test(workspace.store, "build", specs)? {
+                Ok(solved) => solved,
+                Err(unsolvable) => return Ok(Err(unsolvable.why)),
+            };
+            let name = format!("{}/test", Workspace::BUILD_PREFIX);
+            build = Some(Prefix::make(workspace, &name, &solved, &package.staged)?);
+        }
+
         let stand_ins = solved.stand_ins(workspace.store, workspace.toolchain)?;
         // Only the libraries that it has are replaced, so that one which `run` lacks is missed.
         let targets = prefix.root.join(Platform::TARGET.cuda_targets);
@@ -64,12 +76,13 @@ impl<'a> TestPrefix<'a> {
             }
         }
         let driver = stand_ins.map(|folder| folder.join(DRIVER));
-        Ok(Ok(Self { package, workspace, prefix, driver }))
+        Ok(Ok(Self { package, workspace, prefix, build, driver }))
     }
 
     fn script(&self) -> Script<'_> {
         let (workspace, conda) = (self.workspace, &self.package.conda);
-        Script { workspace, conda, output: &conda.last().output, host: &self.prefix, build: None }
+        let (output, build) = (&conda.last().output, self.build.as_ref());
+        Script { workspace, conda, output, host: &self.prefix, build, is_test: true }
     }
 
     /// What runs `body` in a folder with the files of `test`, or the glob that matches none.
@@ -130,20 +143,15 @@ impl<'a> TestPrefix<'a> {
         })
     }
 
-    /// Does `work` with the work folder and `$BUILD_PREFIX` out of the way, as they are in CI.
-    pub(crate) fn without_build<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let workspace = self.workspace;
-        let folders = [workspace.sources(), workspace.folder.join(Workspace::BUILD_PREFIX)];
-        let aside = |folder: &Path| folder.with_extension("moved");
-        for folder in &folders {
-            fs::rename(folder, aside(folder))?;
-        }
+    /// Does `work` with the work folder out of the way, as it is in CI.
+    pub(crate) fn without_sources<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let sources = self.workspace.sources();
+        let aside = sources.with_extension("moved");
+        fs::rename(&sources, &aside)?;
         let result = work();
-        for folder in &folders {
-            // A test may have written to a path that the package remembers.
-            files::remove(folder)?;
-            fs::rename(aside(folder), folder)?;
-        }
+        // A test may have written to a path that the package remembers.
+        files::remove(&sources)?;
+        fs::rename(aside, sources)?;
         result
     }
 

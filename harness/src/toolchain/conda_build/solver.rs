@@ -20,6 +20,8 @@ pub(crate) struct Solver {
     cuda: Option<String>,
     /// For every environment.
     pub(super) constraints: Vec<String>,
+    /// The cell's own compilers and sysroot, which a test may do without.
+    releases: Vec<String>,
     /// For those that the package runs in. The tools of `build` may have another Python.
     python: Option<String>,
     /// The recipe's outputs, and PyPI's PyTorch where that stands in.
@@ -35,6 +37,8 @@ pub(crate) struct Solved {
     pub(crate) packages: Vec<CondaPackage>,
     /// The names of the solver's local packages that it has too.
     pub(crate) local: BTreeSet<String>,
+    /// Whether it is a test's, which asks for other compilers than the cell's.
+    pub(crate) has_other_compilers: bool,
 }
 
 pub(crate) struct Unsolvable {
@@ -62,6 +66,7 @@ impl Solver {
             glibc: HOST_GLIBC.parse().into_iter().fold(cell.glibc.clone(), Ord::max),
             cuda: series.or(output.virtual_cuda.clone()),
             constraints: Vec::new(),
+            releases: Vec::new(),
             python: None,
             local: Vec::new(),
             has_cpu_pytorch: false,
@@ -75,7 +80,7 @@ impl Solver {
             let Some(name) = package_of(axis) else { continue };
             let spec = format!("{name} {version}.*");
             if axis != Axis::Python {
-                self.constraints.push(spec);
+                self.releases.push(spec);
             } else if !requirements(output, axis).is_empty() {
                 self.python = Some(spec);
             }
@@ -90,11 +95,25 @@ impl Solver {
     pub(super) fn problem(&self, specs: impl IntoIterator<Item = String>) -> Problem {
         Problem {
             specs: BTreeSet::from_iter(specs).into_iter().collect(),
-            constraints: self.constraints.clone(),
+            constraints: [&self.constraints[..], &self.releases].concat(),
             local: self.local.clone(),
             glibc: self.glibc.clone(),
             cuda: self.cuda.clone(),
         }
+    }
+
+    /// As `solve`, but keeps to the cell's compilers only if the test's requirements allow that.
+    pub(crate) fn solve_for_test(
+        &self,
+        store: &Store,
+        kind: &str,
+        specs: Vec<String>,
+    ) -> Result<Result<Solved, Unsolvable>> {
+        if let Ok(solved) = self.solve(store, kind, specs.clone())? {
+            return Ok(Ok(solved));
+        }
+        let solved = Self { releases: Vec::new(), ..self.clone() }.solve(store, kind, specs)?;
+        Ok(solved.map(|solved| Solved { has_other_compilers: true, ..solved }))
     }
 
     /// Solves and fetches the environment `kind`: `build`, `host` or `test`.
@@ -131,7 +150,7 @@ impl Solver {
                 pending.extend(&found.depends);
             }
         }
-        Ok(Ok(Solved { packages, local }))
+        Ok(Ok(Solved { packages, local, has_other_compilers: false }))
     }
 }
 

@@ -37,13 +37,14 @@ pub(super) fn render(feedstock: &Feedstock, variant: &Variant) -> Result<Rendere
         .ok_or_else(|| InputError::new("it has no package name"))?;
     let mut rendered = Rendered::default();
     if !top.get("build/skip").is_true() {
+        rendered.outputs = Recipe { feedstock, variant, top: &top, name }.outputs()?;
         let listed = top.get("outputs").items().iter().filter_map(|o| o.first_text(&["name"]));
-        jinja.define_outputs(listed.chain([name.clone()]).collect());
+        let made = rendered.outputs.iter().map(|output| output.name.clone());
+        jinja.define_outputs(listed.chain(made).collect());
         jinja.render(&selected, 1)?;
         rendered.notes.extend(bare_selector(&feedstock.text).map(|line| {
             format!("conda-build takes the brackets that end line {line} of meta.yaml for a selector; they were read as YAML")
         }));
-        rendered.outputs = Recipe { feedstock, variant, top: &top, name }.outputs()?;
         rendered.notes.extend(selectors.unknown_names().iter().map(|name| {
             format!("a condition in the recipe names `{name}`, which no variant file defines; it was taken as false")
         }));
@@ -131,9 +132,12 @@ impl Recipe<'_> {
             let why = "has a character that conda-build refuses, such as `-`";
             return Err(InputError(format!("the version `{version}` {why}")));
         }
+        if name != name.to_lowercase() {
+            return Err(InputError(format!("conda-build wants the name `{name}` in lower case")));
+        }
         let sources = self.top.get("source").items().iter().filter(|s| !s.entries().is_empty());
         let mut output = Output {
-            name: name.to_lowercase(),
+            name: name.to_owned(),
             version: version.unwrap_or_default(),
             sources: sources.map(source).collect::<Result<_, _>>()?,
             script: section.get("build/script").texts("script")?.join("\n"),

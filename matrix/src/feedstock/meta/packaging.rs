@@ -105,7 +105,7 @@ impl Recipe<'_> {
             ..RecipeTest::default()
         };
         let mut files = test.get("script").texts("script")?;
-        if files.is_empty() && package == self.name.to_lowercase() {
+        if files.is_empty() && package == self.name {
             files.extend(["py", "pl", "lua", "r", "sh"].map(|end| format!("run_test.{end}")));
             files.retain(|file| self.feedstock.recipe_folder().join(file).is_file());
         }

@@ -88,9 +88,9 @@ impl Reader<'_> {
             format!("export {name}=\"{}\"\n", value.replace('"', "\\\""))
         };
         let exports = String::from_iter(test.script.env.iter().map(export));
-        let requires = test.requirements.run.iter().chain(&test.requirements.build);
         let common = RecipeTest {
-            requires: requires.map(requirement).collect(),
+            requires: test.requirements.run.iter().map(requirement).collect(),
+            build: test.requirements.build.iter().map(requirement).collect(),
             source_files: texts(test.files.source.include_globs()),
             recipe_files: texts(test.files.recipe.include_globs()),
             ..RecipeTest::default()

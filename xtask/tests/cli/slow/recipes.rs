@@ -192,7 +192,12 @@ fn run_paths_and_included_files_are_the_recipes_and_no_failure_is_excused() {
 }
 
 /// Each has what its script and its recipe end in, and what is said of it.
-const NOT_FOUND: [(&str, &str, &str); 4] = [
+const NOT_FOUND: [(&str, &str, &str); 5] = [
+    (
+        "",
+        "[{script: ['$CXX --version', 'ls $PREFIX/include/zlib.h'], requirements: {build: [zlib, \"${{ compiler('cxx') }}\"]}}]",
+        "zlib.h': No such file",
+    ),
     ("ln -s $PWD/z.cpp $PREFIX/z.cpp", "[{script: ['cat $PREFIX/z.cpp']}]", "z.cpp: No such file"),
     (
         "echo $(command -v $CXX) --version >$PREFIX/bin/jit.sh",
@@ -224,6 +229,15 @@ fn nothing_is_found_that_ci_would_not_find() {
     for (script, tests, said) in NOT_FOUND {
         check(&ending_in(script, tests)).exits(1).says(said);
     }
+}
+
+#[test]
+fn a_test_may_have_another_compiler_than_the_build() {
+    let script = "['$CXX -dumpversion | grep ^13', 'echo \"int main() {}\" >t.cpp', '$CXX -c t.cpp', '$CXX t.o']";
+    let test =
+        |list| format!("{{script: {script}, requirements: {{{list}: [gxx_linux-64 13.*]}}}}");
+    let project = ending_in("", &format!("[{}, {}]", test("build"), test("run")));
+    assert_eq!(tests(&check(&project).exits(0)), [("pass", 0); 2]);
 }
 
 #[test]
