@@ -402,13 +402,10 @@ fn a_fault_in_a_file_is_named_with_its_place() {
     refused("recipe.yaml", V1.replace("  - url:", "  - uri:"), "recipe.yaml: line 10: ");
     refused("meta.yaml", META.replace("  url:", "  uri:"), "a source has no url");
     refused("meta.yaml", META.replace("- python", "- python >=<3"), "is no requirement");
-    let pinning = |name| META.replace("pin_compatible('numpy'", &format!("pin_subpackage({name}"));
-    refused(
-        "meta.yaml",
-        pinning("name"),
-        "line 32: invalid operation: the recipe has no output `Ops`",
-    );
-    let split = pinning("'ops'") + "outputs:\n  - name: libops\n";
+    let pinning = META.replace("pin_compatible('numpy'", "pin_subpackage(name");
+    refused("meta.yaml", pinning, "line 32: invalid operation: the recipe has no output `Ops`");
+    let exporting = "  - name: libops\n    run_exports:\n      - {{ pin_subpackage('ops') }}\n";
+    let split = format!("{META}outputs:\n{exporting}");
     refused("meta.yaml", split, "the recipe has no output `ops`");
     refused("meta.yaml", META.replace("|lower", ""), "the name `Ops` in lower case");
     refused("recipe.yaml", V1.replace("PYTHON", "PYHTON"), "line 28: undefined value");
