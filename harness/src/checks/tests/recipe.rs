@@ -98,7 +98,7 @@ fn run_script(
         return Ok(());
     }
     if finished.succeeded() {
-        let may_need_gpu = !test.log.kernels.is_empty() || prefix.links_driver();
+        let may_need_gpu = !test.log.kernels.is_empty() || prefix.links_driver;
         return if may_need_gpu { run_without_gpu(run, prefix, wanted, body) } else { Ok(()) };
     }
     let line = prefix.failed_line(body).filter(|_| body.lines().count() > 1);

@@ -15,6 +15,7 @@ use crate::{
     cell::Workspace,
     frontends::binaries::is_loadable,
     sys::{elf, files},
+    toolchain::conda_build::specs,
 };
 
 const DRIVER: &str = "libcuda.so.1";
@@ -28,6 +29,8 @@ pub(crate) struct TestPrefix<'a> {
     build: Option<Prefix>,
     /// The emulated GPU's driver.
     driver: Option<PathBuf>,
+    /// Whether a binary of the recipe's does not load on a machine without a driver.
+    pub(crate) links_driver: bool,
 }
 
 impl<'a> TestPrefix<'a> {
@@ -38,15 +41,14 @@ impl<'a> TestPrefix<'a> {
         test: &RecipeTest,
     ) -> Result<Result<Self, String>> {
         let (conda, output) = (&package.conda, &package.conda.last().output);
-        let mut specs = Vec::from_iter(test.requires.iter().map(ToString::to_string));
-        specs.push(output.name.clone());
+        let run = [specs(&test.requires), vec![output.name.clone()]].concat();
         let names_python =
             test.requires.iter().any(|one| one.name == "python" && one.to_string() != "python");
         let solver = match names_python && output.packaging.suits_any_python {
             true => &conda.solver.with_any_python(),
             false => &conda.solver,
         };
-        let solved = match solver.solve_for_test(workspace.store, "test", specs)? {
+        let solved = match solver.solve_for_test(workspace.store, "test", run)? {
             Ok(solved) => solved,
             Err(unsolvable) => return Ok(Err(unsolvable.why)),
         };
@@ -55,11 +57,11 @@ impl<'a> TestPrefix<'a> {
         files::remove(&workspace.folder.join(Workspace::BUILD_PREFIX))?;
         let mut build = None;
         if !test.build.is_empty() {
-            let specs = test.build.iter().map(ToString::to_string).collect();
-            let solved = match conda.solver.solve_for_test(workspace.store, "build", specs)? {
-                Ok(solved) => solved,
-                Err(unsolvable) => return Ok(Err(unsolvable.why)),
-            };
+            let solved =
+                match conda.solver.solve_for_test(workspace.store, "build", specs(&test.build))? {
+                    Ok(solved) => solved,
+                    Err(unsolvable) => return Ok(Err(unsolvable.why)),
+                };
             let name = format!("{}/test", Workspace::BUILD_PREFIX);
             build = Some(Prefix::make(workspace, &name, &solved, &package.staged)?);
         }
@@ -76,7 +78,8 @@ impl<'a> TestPrefix<'a> {
             }
         }
         let driver = stand_ins.map(|folder| folder.join(DRIVER));
-        Ok(Ok(Self { package, workspace, prefix, build, driver }))
+        let links_driver = links_driver(workspace, package, &prefix);
+        Ok(Ok(Self { package, workspace, prefix, build, driver, links_driver }))
     }
 
     fn script(&self) -> Script<'_> {
@@ -133,16 +136,6 @@ impl<'a> TestPrefix<'a> {
         Ok(Some(folder))
     }
 
-    /// Whether a binary of the recipe's does not load on a machine without a driver.
-    pub(crate) fn links_driver(&self) -> bool {
-        let names = self.package.staged.iter().flat_map(|staged| &staged.files);
-        let mut binaries = names.map(|name| self.prefix.root.join(name)).filter(|f| is_loadable(f));
-        binaries.any(|file| {
-            let read = self.workspace.sandbox().within(|| elf::read(&file));
-            read.is_ok_and(|binary| binary.needed.iter().any(|name| name == DRIVER))
-        })
-    }
-
     /// Does `work` with the work folder out of the way, as it is in CI.
     pub(crate) fn without_sources<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let sources = self.workspace.sources();
@@ -159,4 +152,13 @@ impl<'a> TestPrefix<'a> {
     pub(crate) fn failed_line(&self, body: &str) -> Option<Diagnostic> {
         self.script().failed_line(body)
     }
+}
+
+fn links_driver(workspace: &Workspace<'_>, package: &Package, prefix: &Prefix) -> bool {
+    let names = package.staged.iter().flat_map(|staged| &staged.files);
+    let mut binaries = names.map(|name| prefix.root.join(name)).filter(|file| is_loadable(file));
+    binaries.any(|file| {
+        let read = workspace.sandbox().within(|| elf::read(&file));
+        read.is_ok_and(|binary| binary.needed.iter().any(|name| name == DRIVER))
+    })
 }

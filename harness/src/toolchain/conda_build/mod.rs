@@ -17,7 +17,7 @@ use lazy_regex::regex_is_match;
 
 pub(crate) use self::{
     pytorch::newest_release,
-    solver::{Solved, Solver, Unsolvable},
+    solver::{Solved, Solver, Unsolvable, specs},
     steps::Step,
 };
 use super::{Environment, Gpu, Needs, Tool, Toolchain, cuda, rocm, stand_ins};

@@ -173,7 +173,7 @@ pub(super) fn name_in(spec: &str) -> String {
     spec[..end].to_owned()
 }
 
-pub(super) fn specs(requirements: &[Requirement]) -> Vec<String> {
+pub(crate) fn specs(requirements: &[Requirement]) -> Vec<String> {
     requirements.iter().map(Requirement::to_string).collect()
 }
 
