@@ -74,7 +74,10 @@ impl Workspace<'_> {
     pub(crate) const LINKED: &'static str = "linked";
     /// A recipe's `$BUILD_PREFIX` and `$PREFIX`, beside those.
     pub(crate) const BUILD_PREFIX: &'static str = "build_env";
-    pub(crate) const HOST_PREFIX: &'static str = "host_env";
+    /// No other prefix has a longer name, as a path in a binary cannot grow when it is relocated.
+    pub(crate) const HOST_PREFIX: &'static str = "host_env_placehold";
+    /// The `$PREFIX` of its tests.
+    pub(crate) const TEST_PREFIX: &'static str = "test_env";
 
     /// It ends the name of a cell of `run`, whose open shell must not keep other runs waiting.
     pub(crate) const RUN_SUFFIX: &'static str = "-run";

@@ -79,6 +79,7 @@ impl Session<'_> {
                 .map(|gpu| (format!("<{}>", gpu.axis), folder.join(gpu.axis.to_string()))),
         );
         labels.push(("$PREFIX".to_owned(), folder.join(Workspace::HOST_PREFIX)));
+        labels.push(("$PREFIX".to_owned(), folder.join(Workspace::TEST_PREFIX)));
         labels.push(("$BUILD_PREFIX".to_owned(), folder.join(Workspace::BUILD_PREFIX)));
         labels.push(("<build>".to_owned(), folder.clone()));
         let has_tests = prepared.subject.tests.covers(cell) || prepared.frontend.has_tests();
@@ -105,7 +106,8 @@ impl Session<'_> {
         report.log = Some(log_file);
         // A recipe's prefixes are large, and only a compiler's command has a use for them.
         if !matches!(report.stage, Some(Stage::Compile | Stage::Link)) {
-            let prefixes = [Workspace::BUILD_PREFIX, Workspace::HOST_PREFIX];
+            let prefixes =
+                [Workspace::BUILD_PREFIX, Workspace::HOST_PREFIX, Workspace::TEST_PREFIX];
             files::remove_each(&workspace.folder, &prefixes)?;
         }
         outcome?;

@@ -19,6 +19,7 @@ pub struct Packaging {
     pub always_included_files: Vec<String>,
     /// The folders below `$PREFIX` that its binaries search. With none, that is `lib`.
     pub run_paths: Vec<String>,
+    pub prefix_detection: PrefixDetection,
     /// Whether the files of the build that it inherits are left out, as in a `meta.yaml` without `files`.
     pub omits_inherited: bool,
     /// A `pin_subpackage` is only the name of that output here.
@@ -56,6 +57,17 @@ impl Packaging {
         let Self { is_conda_build, build_number, build_string, .. } = self;
         Self { is_conda_build, build_number, build_string, ..Self::default() }
     }
+}
+
+/// The recipe's exceptions to the rule that a file's `$PREFIX` is replaced when it is installed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PrefixDetection {
+    /// Globs of the files that keep it.
+    pub ignored: Vec<String>,
+    pub ignores_binaries: bool,
+    /// Globs of the files that count as text, and as binaries, whatever they hold.
+    pub texts: Vec<String>,
+    pub binaries: Vec<String>,
 }
 
 /// One test of a package.

@@ -79,6 +79,20 @@ fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
 }
 
 #[test]
+fn a_file_saved_as_rattler_build_cannot_take_it_is_pointed_out() {
+    let notes = |file: &str, recipe: &str, script: &str| {
+        let folder = Folder::with(file, recipe);
+        folder.write("recipe/build.sh", script);
+        folder.plan(&Request::default()).unwrap().notes.concat()
+    };
+    let of_mark = notes("recipe.yaml", &format!("\u{feff}{V1}"), "make\n");
+    assert!(of_mark.contains("recipe.yaml has a byte-order mark"), "{of_mark}");
+    assert!(notes("recipe.yaml", V1, "make\r\n").contains("build.sh has CRLF line ends"));
+    assert_eq!(notes("recipe.yaml", &V1.replace('\n', "\r\n"), "make\n"), "");
+    assert_eq!(notes("meta.yaml", META, "make\r\n"), "");
+}
+
+#[test]
 fn variants_are_built_once_unless_the_build_reads_what_they_differ_in() {
     let folder = Folder::with("meta.yaml", META);
     folder.variant("gpu", "'12.9'", "docker_image: [a]\nnumpy: ['1.26']\nflavour: [x, y]\n");

@@ -30,7 +30,8 @@ fn binaries<'a>(host: &Prefix, added: &'a [PathBuf]) -> Vec<&'a PathBuf> {
     added.iter().filter(|name| is_binary(host.root.join(name))).collect()
 }
 
-/// Drops the run paths that leave `$PREFIX`, and adds its folders `named`, or else its `lib`.
+/// Drops the run paths that leave `$PREFIX`, and adds its folders `named`, or else its `lib`. All
+/// become relative to the binary.
 pub(super) fn relink(
     workspace: &Workspace<'_>,
     host: &Prefix,
@@ -38,19 +39,24 @@ pub(super) fn relink(
     named: &[String],
 ) -> Result<()> {
     let named = if named.is_empty() { &["lib".to_owned()] } else { named };
-    let own =
-        Vec::from_iter(named.iter().map(|name| text(&host.root.join(name.trim_end_matches('/')))));
     let patchelf = workspace.toolchain.patchelf().context("the toolchain has no patchelf")?;
-    for file in binaries(host, added).into_iter().map(|name| host.root.join(name)) {
+    for name in binaries(host, added) {
+        let file = host.root.join(name);
         let run = |arguments: &[&str]| {
             let mut command = workspace.command(&patchelf)?;
             process::run(command.args(arguments).arg(&file), HELPER_LIMIT)?.checked()
         };
         let old = run(&["--print-rpath"])?;
-        let stays = |at: &&str| at.contains("ORIGIN") || Path::new(at).starts_with(&host.root);
-        let mut new = Vec::from_iter(old.trim().split(':').filter(stays));
-        for folder in &own {
-            if !new.contains(&folder.as_str()) {
+        let top =
+            PathBuf::from_iter(["$ORIGIN"].into_iter().chain(name.iter().skip(1).map(|_| "..")));
+        let relative = |folder: &Path| text(top.join(folder).components().as_path());
+        let kept = |at: &str| match Path::new(at).strip_prefix(&host.root) {
+            Ok(inside) => Some(relative(inside)),
+            Err(_) => at.contains("ORIGIN").then(|| at.to_owned()),
+        };
+        let mut new = Vec::from_iter(old.trim().split(':').filter_map(kept));
+        for folder in named.iter().map(|folder| relative(folder.as_ref())) {
+            if !new.contains(&folder) {
                 new.push(folder);
             }
         }

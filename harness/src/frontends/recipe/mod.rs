@@ -6,6 +6,7 @@ mod licence;
 mod linking;
 mod package;
 mod prefix;
+mod relocation;
 mod script;
 mod test_prefix;
 

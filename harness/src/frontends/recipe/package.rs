@@ -8,10 +8,11 @@ use std::{
 use anyhow::{Result, anyhow};
 use fs_err as fs;
 use globset::{Glob, GlobSet, GlobSetBuilder};
-use kernel_matrix_cells::feedstock::{Packaging, RecipeTest};
+use kernel_matrix_cells::feedstock::{Packaging, PrefixDetection, RecipeTest};
 use lazy_regex::{regex_captures, regex_is_match};
 use walkdir::WalkDir;
 
+use super::relocation::Relocation;
 use crate::{
     cell::Workspace,
     store::write_entry_point,
@@ -20,14 +21,13 @@ use crate::{
 };
 
 /// The files that one step has made, kept apart from any prefix.
-///
-/// Every prefix that gets them has the path of the one that they were made in, so none is rewritten.
 pub(super) struct Staged {
     pub(super) name: String,
     pub(super) is_package: bool,
     /// Whether it is only a part of what its script and those before it have linked.
     pub(super) is_selection: bool,
     suits_any_python: bool,
+    prefix_detection: PrefixDetection,
     /// Relative to a prefix.
     pub(super) files: Vec<PathBuf>,
     folder: PathBuf,
@@ -46,7 +46,16 @@ impl Staged {
         let is_selection = number > 0 || !step.output.packaging.files.is_empty();
         let (name, is_package) = (step.output.name.clone(), step.is_package);
         let suits_any_python = step.output.packaging.suits_any_python;
-        Ok(Self { name, is_package, is_selection, suits_any_python, files, folder })
+        let prefix_detection = step.output.packaging.prefix_detection.clone();
+        Ok(Self {
+            name,
+            is_package,
+            is_selection,
+            suits_any_python,
+            prefix_detection,
+            files,
+            folder,
+        })
     }
 
     /// `site` is the prefix's `site-packages`, if it has a Python.
@@ -57,11 +66,17 @@ impl Staged {
         site: Option<&Path>,
     ) -> Result<()> {
         let site = site.filter(|_| self.suits_any_python);
+        let built_in = workspace.folder.join(Workspace::HOST_PREFIX);
+        let relocation = Relocation::new(&built_in, prefix, &self.prefix_detection)?;
         let install = |name: &PathBuf| {
             let text = files::text(name);
             let module = regex_captures!(r"^lib/python[^/]*/site-packages/(.*)", &text);
             let moved = site.zip(module).map(|(site, (_, module))| site.join(module));
-            copy(&self.folder.join(name), &moved.unwrap_or_else(|| prefix.join(name)))
+            relocation.copy(
+                name,
+                &self.folder.join(name),
+                &moved.unwrap_or_else(|| prefix.join(name)),
+            )
         };
         workspace.sandbox().within(|| self.files.iter().try_for_each(install))
     }
@@ -81,7 +96,7 @@ fn copy(source: &Path, target: &Path) -> Result<()> {
 }
 
 /// Each of `globs` also stands for all that is below a folder of that name.
-fn glob_set<S: AsRef<str>>(globs: &[S]) -> Result<GlobSet> {
+pub(super) fn glob_set<S: AsRef<str>>(globs: &[S]) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for glob in globs {
         let glob = glob.as_ref().trim_start_matches("./").trim_end_matches('/');

@@ -52,9 +52,9 @@ impl<'a> TestPrefix<'a> {
             Ok(solved) => solved,
             Err(unsolvable) => return Ok(Err(unsolvable.why)),
         };
-        let prefix = Prefix::make(workspace, Workspace::HOST_PREFIX, &solved, &package.staged)?;
-        // The package may remember a path in the build's own prefix, which CI has removed by now.
-        files::remove(&workspace.folder.join(Workspace::BUILD_PREFIX))?;
+        let prefix = Prefix::make(workspace, Workspace::TEST_PREFIX, &solved, &package.staged)?;
+        // The package may remember a path in the build's prefixes, which CI has removed by now.
+        files::remove_each(&workspace.folder, &[Workspace::BUILD_PREFIX, Workspace::HOST_PREFIX])?;
         let mut build = None;
         if !test.build.is_empty() {
             let solved =

@@ -4,7 +4,7 @@ use super::{Recipe, requirement, requirements};
 use crate::{
     Axis, InputError,
     feedstock::{
-        Output, Packaging, RecipeTest, Requirement,
+        Output, Packaging, PrefixDetection, RecipeTest, Requirement,
         jinja::{COMPATIBLE, HASH},
         yaml::Node,
     },
@@ -77,6 +77,7 @@ impl Recipe<'_> {
             suits_any_python: noarch.is_some(),
             always_included_files: list("always_include_files")?,
             run_paths: list("rpaths")?,
+            prefix_detection: prefix_detection(build)?,
             files: files.texts("files")?,
             excluded_files: section.get("files/exclude").texts("exclude")?,
             run: specs(run, "run")?,
@@ -146,6 +147,22 @@ impl Recipe<'_> {
         tests.extend(downstreams.iter().map(|name| RecipeTest::downstream(name)));
         Ok(tests)
     }
+}
+
+fn prefix_detection(build: &Node) -> Result<PrefixDetection, InputError> {
+    let list = |key: &str| build.get(key).texts(key);
+    let (detects, binaries) =
+        (build.get("detect_binary_files_with_prefix"), list("binary_has_prefix_files")?);
+    Ok(PrefixDetection {
+        ignored: match build.get("ignore_prefix_files") {
+            all if all.is_true() => vec!["**".to_owned()],
+            Node::List(_) => list("ignore_prefix_files")?,
+            _ => Vec::new(),
+        },
+        ignores_binaries: *detects != Node::Null && !detects.is_true() && binaries.is_empty(),
+        texts: list("has_prefix_files")?,
+        binaries,
+    })
 }
 
 /// A list of requirements that takes no pins.

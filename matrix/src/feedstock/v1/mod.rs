@@ -4,7 +4,7 @@ mod output;
 mod packaging;
 mod parse;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fs, sync::Arc};
 
 use minijinja::{
     Error, ErrorKind, State, Value,
@@ -19,7 +19,13 @@ use rattler_conda_types::Subdir;
 
 pub(super) use self::parse::Parsed;
 use self::{output::Reader, parse::explain};
-use super::{Feedstock, Variant, folder::Rendered, jinja::HASH, pins::Pins, yaml::Node};
+use super::{
+    Feedstock, Variant,
+    folder::{Rendered, files},
+    jinja::HASH,
+    pins::Pins,
+    yaml::Node,
+};
 use crate::{InputError, limits::MOST_RENDERED_BYTES};
 
 /// What conda-forge's pinning has for these keys, and a variant file written by hand may lack.
@@ -33,6 +39,7 @@ pub(super) fn render(
 ) -> Result<Rendered, InputError> {
     let mut rendered =
         Rendered { refusal: parsed.refusal.map(str::to_owned), ..Rendered::default() };
+    rendered.notes.extend(encoding_notes(feedstock));
     let mut context = context(variant)?;
     let recipes = loop {
         let error = match evaluate(&parsed.recipe, &context) {
@@ -64,6 +71,23 @@ pub(super) fn render(
         rendered.outputs.push(Reader { feedstock, variant, context }.package(&recipe)?);
     }
     Ok(rendered)
+}
+
+/// Files are read here however they were saved, which rattler-build does not do.
+fn encoding_notes(feedstock: &Feedstock) -> impl Iterator<Item = String> {
+    let scripts = files(feedstock.recipe_folder(), &["sh"]);
+    scripts.into_iter().chain([feedstock.recipe.clone()]).filter_map(|file| {
+        let text = fs::read_to_string(&file).ok()?;
+        let fault = if text.starts_with('\u{feff}') {
+            "a byte-order mark"
+        } else if text.contains("\r\n") && file != feedstock.recipe {
+            "CRLF line ends"
+        } else {
+            return None;
+        };
+        let name = file.file_name()?.display();
+        Some(format!("{name} has {fault}, and will fail under rattler-build if it is committed so"))
+    })
 }
 
 fn evaluate(recipe: &Recipe, context: &EvaluationContext) -> Result<Vec<Stage1Recipe>, ParseError> {

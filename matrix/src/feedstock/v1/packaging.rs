@@ -3,7 +3,7 @@
 use rattler_build_recipe::{
     Stage1Recipe,
     stage1::{
-        Dependency, GlobWithSource, Requirements, TestType,
+        AllOrGlobVec, Build, Dependency, GlobWithSource, Requirements, TestType,
         tests::{CommandsTest, PackageContentsTest, PythonTest, PythonVersion},
     },
 };
@@ -12,7 +12,7 @@ use rattler_conda_types::PackageName;
 use super::output::{Reader, requirement};
 use crate::{
     InputError,
-    feedstock::{Packaging, RecipeTest, Requirement, TestKind, placeholder},
+    feedstock::{Packaging, PrefixDetection, RecipeTest, Requirement, TestKind, placeholder},
 };
 
 impl Reader<'_> {
@@ -57,6 +57,7 @@ impl Reader<'_> {
             suits_any_python: is_noarch,
             always_included_files: texts(build.always_include_files.include_globs()),
             run_paths: linking.rpaths.to_vec(),
+            prefix_detection: prefix_detection(build),
             files,
             excluded_files,
             run: requirements.run.iter().map(requirement).collect(),
@@ -107,6 +108,19 @@ pub(super) fn ignored(requirements: &Requirements) -> Packaging {
         ignored_exports: names(&requirements.ignore_run_exports.by_name),
         ignored_exporters: names(&requirements.ignore_run_exports.from_package),
         ..Packaging::default()
+    }
+}
+
+fn prefix_detection(build: &Build) -> PrefixDetection {
+    let rules = &build.prefix_detection;
+    PrefixDetection {
+        ignored: match &rules.ignore {
+            AllOrGlobVec::All(all) => Vec::from_iter(all.then(|| "**".to_owned())),
+            AllOrGlobVec::SpecificPaths(globs) => texts(globs.include_globs()),
+        },
+        ignores_binaries: rules.ignore_binary_files,
+        texts: texts(rules.force_file_type.text.include_globs()),
+        binaries: texts(rules.force_file_type.binary.include_globs()),
     }
 }
 

@@ -231,6 +231,65 @@ fn nothing_is_found_that_ci_would_not_find() {
     }
 }
 
+/// A program that opens a file whose name it begins with `$PREFIX`.
+fn opening(name: &str) -> String {
+    format!(
+        "touch $PREFIX/data\ncat >o.cpp <<END\n#include <fstream>\n\
+         int main() {{ return !std::ifstream({name}); }}\nEND\n\
+         $CXX $CXXFLAGS o.cpp $LDFLAGS -o $PREFIX/bin/open"
+    )
+}
+
+/// Each has whether it still works in another prefix.
+fn relocated() -> Vec<(Project, bool)> {
+    let (literal, test) = (opening("\"$PREFIX/data\""), "[{script: [z, open]}]");
+    let script = "echo $PREFIX/bin/z >$PREFIX/bin/open; chmod 555 $PREFIX/bin/open";
+    let cases = [
+        (literal.as_str(), "{}", true),
+        (&literal, "{ignore_binary_files: true}", false),
+        // The compiler has counted the string's length, which then takes in the padding.
+        (&opening("std::string(\"$PREFIX\") + \"/data\""), "{}", false),
+        (script, "{ignore: [bin/z]}", true),
+        (script, "{ignore: true}", false),
+        ("ln -s $PREFIX/bin/z $PREFIX/bin/open", "{ignore: true}", true),
+    ];
+    let with = |(script, rules, works): (&str, &str, bool)| {
+        let project = ending_in(script, test);
+        project.replace(
+            RECIPE,
+            "build:\n  number",
+            &format!("build:\n  prefix_detection: {rules}\n  number"),
+        );
+        (project, works)
+    };
+    cases.map(with).into()
+}
+
+#[test]
+fn a_package_is_tested_in_another_prefix_than_it_was_built_in() {
+    for (project, works) in relocated() {
+        check(&project).outcomes(&[if works { "pass" } else { "fail:test" }]);
+    }
+}
+
+#[test]
+fn a_kernel_from_a_header_in_the_prefix_runs_once_it_is_relocated() {
+    let project = with_cmake();
+    let (header, source) = project
+        .read("src/twice.cu")
+        .split_once('\n')
+        .map(|(a, b)| (a.to_owned(), b.to_owned()))
+        .unwrap();
+    project.write("src/twice.cuh", &header);
+    project.write("src/twice.cu", &format!("#include <twice.cuh>\n{source}"));
+    let first = "mv twice.cuh $PREFIX/include\nexport CUDAFLAGS=-I$PREFIX/include\n";
+    project.write(SCRIPT, &format!("mkdir -p $PREFIX/include\n{first}{}", project.read(SCRIPT)));
+    append(&project, RECIPE, "tests: [{script: [check-tiny]}]\n");
+    // An object from the cache would name the prefix of another run.
+    let run = project.run("feedstock . --exact --out ../out").exits(0);
+    assert_eq!(tests(&run), [("pass", 1)]);
+}
+
 #[test]
 fn a_test_may_have_another_compiler_than_the_build() {
     let script = "['$CXX -dumpversion | grep ^13', 'echo \"int main() {}\" >t.cpp', '$CXX -c t.cpp', '$CXX t.o']";
@@ -332,7 +391,8 @@ fn rattler_build_gives_the_same_verdicts() {
         project
     };
     let not_found = NOT_FOUND.map(|(script, tests, _)| ending_in(script, tests));
-    for project in endings.into_iter().map(with_ending).chain(not_found).chain([with_cmake()]) {
+    let others = relocated().into_iter().map(|(project, _)| project).chain([with_cmake()]);
+    for project in endings.into_iter().map(with_ending).chain(not_found).chain(others) {
         project.replace(RECIPE, "number: 0", STRICT);
         let mut real = Command::new("rattler-build");
         real.args("build -r recipe -m .ci_support/linux_64_.yaml -c conda-forge".split(' '));
