@@ -64,6 +64,25 @@ fn replaced_where(
     result
 }
 
+/// Whether preprocessed code may use `folder` when it runs. A `__FILE__` with a number after it
+/// only says where an error is. gcc breaks the line after one in a system header's macro.
+pub fn uses_folder(text: &[u8], folder: &[u8]) -> bool {
+    let mut sources = BTreeSet::new();
+    let after = |from: usize| Some(from + find(&text[from..], folder)?);
+    successors(after(0), |at| after(at + 1)).any(|at| {
+        let start = text[..at].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let line = text[at..].split(|byte| *byte == b'\n').next().unwrap_or_default();
+        let (name, rest) = line.split_at(find(line, b"\"").unwrap_or(line.len()));
+        if text[start] == b'#' {
+            sources.insert(name);
+            return false;
+        }
+        let starts_number = |pair: &[u8]| b" (,\"".contains(&pair[0]) && pair[1].is_ascii_digit();
+        let is_place = rest.trim_ascii() == b"\"" || rest.windows(2).any(starts_number);
+        !(is_place && sources.contains(name))
+    })
+}
+
 /// The files that a preprocessor's output says it included.
 pub fn included_files(text: &[u8]) -> BTreeSet<Vec<u8>> {
     let files = text.split(|byte| *byte == b'\n').filter_map(entered_file);
@@ -115,6 +134,20 @@ puts("# 1 \"no.h\" 1");"##;
     fn a_string_is_no_line_marker() {
         let replaced = replaced_in_line_markers(b"# 1 \"/a/k\"\nf(\"/a/k\");", b"/a", b"/bc");
         assert_eq!(replaced, b"# 1 \"/bc/k\"\nf(\"/a/k\");");
+    }
+
+    #[test]
+    fn only_the_place_of_an_error_leaves_a_folder_unused() {
+        for (code, is_used) in [
+            (r#"fail("/a/k.c", __func__, static_cast<int>(12));"#, false),
+            (r#"puts("/a/k.c" ":" "12");"#, false),
+            ("fail(\n\"/a/k.c\"\n, 12);", false),
+            (r#"open("/a/data", 0);"#, true),
+            (r#"auto data = path("/a/k.c").parent_path() / "v2";"#, true),
+        ] {
+            let text = format!("# 1 \"/a/k.c\"\n{code}\n");
+            assert_eq!(uses_folder(text.as_bytes(), b"/a"), is_used, "{code}");
+        }
     }
 
     #[test]

@@ -166,7 +166,10 @@ impl<'a> CachedCompile<'a> {
         if workspace.sandbox().within(|| self.write_dependencies(inputs)).is_err() {
             return Ok(Ran::of(self.executor.run(self.command)?));
         }
-        let context = Key::of("passes", (self.context(false), self.portable.describe(cwd)));
+        let context = Key::of(
+            "passes",
+            (self.context(false), self.portable.describe(cwd), &inputs.used_folder),
+        );
         let context = with_lowered(context, keeps_lowered);
         let cache = PassCache { cache: self.cache.cache, workspace, context };
         nvcc::run(plan, &preprocessed.printed, cwd, self.executor, &cache)
@@ -200,7 +203,7 @@ impl<'a> CachedCompile<'a> {
         let own = (argv, command.host_compiler(), &inputs.digests, printed);
         let texts = texts.iter().map(|text| files::sha256(self.portable.hide(text)));
         let all = (self.portable.describe(own), Vec::from_iter(texts), self.kept.is_some());
-        Key::of("compile", (self.context(is_strict), all, self.processor()))
+        Key::of("compile", (self.context(is_strict), all, self.processor(), &inputs.used_folder))
     }
 
     /// The compiler's toolchains, or all of them, and the variables that it reads. What a sandboxed

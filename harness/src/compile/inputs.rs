@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use kernel_matrix_scan::{contains, included_files};
+use kernel_matrix_scan::{contains, included_files, uses_folder};
 use lazy_regex::bytes_regex;
 
 use super::CompilerCommand;
@@ -24,6 +24,8 @@ pub(super) struct Inputs {
     pub(super) is_open: bool,
     /// Whether the compiler or the assembler may read files too, which nothing lists.
     pub(super) embeds: bool,
+    /// The cell's folder, if the code has a path there, so that its object suits no other cell.
+    pub(super) used_folder: Option<PathBuf>,
 }
 
 impl Inputs {
@@ -39,6 +41,9 @@ impl Inputs {
             read.extend(names.map(|name| command.cwd.join(OsStr::from_bytes(&name))));
             inputs.embeds |= contains(text, b"#pragma GCC pch_preprocess");
         }
+        let folder = workspace.folder.as_os_str().as_bytes();
+        let is_used = texts.iter().any(|text| uses_folder(text, folder));
+        inputs.used_folder = is_used.then(|| workspace.folder.clone());
         for file in read {
             let origin = workspace.origin(&file);
             if origin == Origin::Toolchain {

@@ -147,6 +147,19 @@ fn cells_share_a_compile_only_where_its_input_is_the_same() {
 }
 
 #[test]
+fn cells_do_not_share_code_that_has_a_path_in_their_folder() {
+    let script = "g++ -DTOP=\\\"$PWD\\\" -c $PWD/$f.cpp\n";
+    let project = Project::new(&[
+        ("kernel-matrix.toml", "[build]\ncommand = 'sh -e build.sh'"),
+        ("build.sh", &format!("for f in a b; do {script}done\ng++ a.o b.o -o a\n./a\n")),
+        ("a.cpp", "#include <cstdio>\nint main() { return !fopen(TOP \"/b.cpp\", \"r\"); }\n"),
+        ("b.cpp", "#include <cassert>\nvoid b(int x) { assert(x); }\n"),
+    ]);
+    project.make_new("*.cpp");
+    project.run("matrix --cuda none --python 3.11,3.12 --gcc 13").exits(0).works(3, 1);
+}
+
+#[test]
 fn a_header_that_only_a_device_pass_reads_counts() {
     let source = "#if __CUDA_ARCH__ == 900 || defined(__gfx942__)\n#include \"last.h\"\n#endif\n";
     let target = "[[target]]\nname = 't'\nsources = ['k.cu']\nback-ends = ['cuda', 'rocm']\n";
