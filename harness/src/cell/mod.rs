@@ -6,6 +6,7 @@ pub(crate) mod external_paths;
 mod findings;
 mod integrity;
 mod path_mapper;
+mod prefix_paths;
 pub(crate) mod python;
 mod workspace;
 
@@ -13,5 +14,6 @@ pub(crate) use self::{
     findings::{ExternalInputs, Findings, Outcome},
     integrity::IntegrityGuard,
     path_mapper::PathMapper,
+    prefix_paths::PrefixPath,
     workspace::{Origin, Workspace},
 };

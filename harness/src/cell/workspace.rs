@@ -13,7 +13,7 @@ use anyhow::Result;
 use kernel_matrix_cells::{Arch, Cell};
 use kernel_matrix_numerics::waivers;
 
-use super::{PathMapper, build_systems};
+use super::{PathMapper, PrefixPath, build_systems};
 use crate::{
     cache::Portable,
     store::Store,
@@ -72,12 +72,6 @@ impl Workspace<'_> {
     pub(crate) const COPY: &'static str = "subject";
     /// Beside it, the copies of folders that the subject only has links to.
     pub(crate) const LINKED: &'static str = "linked";
-    /// A recipe's `$BUILD_PREFIX` and `$PREFIX`, beside those.
-    pub(crate) const BUILD_PREFIX: &'static str = "build_env";
-    /// No other prefix has a longer name, as a path in a binary cannot grow when it is relocated.
-    pub(crate) const HOST_PREFIX: &'static str = "host_env_placehold";
-    /// The `$PREFIX` of its tests.
-    pub(crate) const TEST_PREFIX: &'static str = "test_env";
 
     /// It ends the name of a cell of `run`, whose open shell must not keep other runs waiting.
     pub(crate) const RUN_SUFFIX: &'static str = "-run";
@@ -240,7 +234,7 @@ impl Workspace<'_> {
     /// Whose file a path leads to. The cell's folder has links into the toolchains.
     pub(crate) fn origin(&self, path: &Path) -> Origin {
         let in_toolchain = |path: &Path| match path.strip_prefix(&self.folder) {
-            Ok(inside) => inside.starts_with(Self::BUILD_PREFIX),
+            Ok(inside) => inside.starts_with(PrefixPath::BUILD_FOLDER),
             Err(_) => self.toolchains.iter().any(|(_, at)| {
                 path.starts_with(at)
                     || self.store.home.behind_link(at).is_some_and(|at| path.starts_with(at))
@@ -280,6 +274,9 @@ impl Workspace<'_> {
 
     pub(crate) fn portable(&self) -> Portable {
         let build = ("<build>".to_owned(), self.folder.clone());
-        Portable::new(self.toolchains.iter().cloned().chain([build]))
+        // Their padding differs with the length of the folder.
+        let hosts = [("<host>", PrefixPath::Host), ("<other host>", PrefixPath::OtherHost)];
+        let hosts = hosts.map(|(label, at)| (label.to_owned(), at.below(&self.folder)));
+        Portable::new(self.toolchains.iter().cloned().chain([build]).chain(hosts))
     }
 }

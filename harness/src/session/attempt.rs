@@ -8,7 +8,7 @@ use super::{
     Candidate, Prepared, Session, Task, cell_cache, id, progress::Progress, stages::Stages,
 };
 use crate::{
-    cell::{PathMapper, Workspace},
+    cell::{PathMapper, PrefixPath, Workspace},
     compile::BuildCache,
     sys::{files, stop::Stop},
     toolchain::Library,
@@ -78,9 +78,7 @@ impl Session<'_> {
                 .iter()
                 .map(|gpu| (format!("<{}>", gpu.axis), folder.join(gpu.axis.to_string()))),
         );
-        labels.push(("$PREFIX".to_owned(), folder.join(Workspace::HOST_PREFIX)));
-        labels.push(("$PREFIX".to_owned(), folder.join(Workspace::TEST_PREFIX)));
-        labels.push(("$BUILD_PREFIX".to_owned(), folder.join(Workspace::BUILD_PREFIX)));
+        labels.extend(PrefixPath::ALL.map(|at| (at.variable().to_owned(), at.below(&folder))));
         labels.push(("<build>".to_owned(), folder.clone()));
         let has_tests = prepared.subject.tests.covers(cell) || prepared.frontend.has_tests();
         let workspace = Workspace {
@@ -106,9 +104,7 @@ impl Session<'_> {
         report.log = Some(log_file);
         // A recipe's prefixes are large, and only a compiler's command has a use for them.
         if !matches!(report.stage, Some(Stage::Compile | Stage::Link)) {
-            let prefixes =
-                [Workspace::BUILD_PREFIX, Workspace::HOST_PREFIX, Workspace::TEST_PREFIX];
-            files::remove_each(&workspace.folder, &prefixes)?;
+            files::remove_each(&workspace.folder, &PrefixPath::FOLDERS)?;
         }
         outcome?;
         // A folder is kept only where there is a command to run again.

@@ -44,6 +44,14 @@ pub(crate) fn create(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     Ok(fs::write(path, contents)?)
 }
 
+/// Replaces a file, which may be read-only, with one that has the permissions of `model`.
+pub(crate) fn create_like(path: &Path, contents: &[u8], model: &Path) -> Result<()> {
+    let permissions = fs::metadata(model)?.permissions();
+    remove(path)?;
+    create(path, contents)?;
+    Ok(fs::set_permissions(path, permissions)?)
+}
+
 pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
     Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
 }

@@ -26,7 +26,7 @@ pub use self::{
     folder::Feedstock,
     jinja::placeholder,
     output::{Origin, Output, Source},
-    packaging::{Packaging, PrefixDetection, RecipeTest, TestKind},
+    packaging::{Edit, Packaging, PrefixDetection, RecipeTest, TestKind},
     requirement::Requirement,
     unbuilt::{Unbuilt, notes as notes_on_unbuilt},
     variant::Variant,

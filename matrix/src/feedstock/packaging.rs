@@ -20,6 +20,7 @@ pub struct Packaging {
     /// The folders below `$PREFIX` that its binaries search. With none, that is `lib`.
     pub run_paths: Vec<String>,
     pub prefix_detection: PrefixDetection,
+    pub edits: Vec<Edit>,
     /// Whether the files of the build that it inherits are left out, as in a `meta.yaml` without `files`.
     pub omits_inherited: bool,
     /// A `pin_subpackage` is only the name of that output here.
@@ -64,10 +65,26 @@ impl Packaging {
 pub struct PrefixDetection {
     /// Globs of the files that keep it.
     pub ignored: Vec<String>,
-    pub ignores_binaries: bool,
-    /// Globs of the files that count as text, and as binaries, whatever they hold.
-    pub texts: Vec<String>,
+    /// Globs of the files that count as binaries, whatever they hold.
     pub binaries: Vec<String>,
+    pub ignores_other_binaries: bool,
+    /// If these globs name any file, the other binaries keep it, or the other text files.
+    pub only_binaries: Vec<String>,
+    pub only_texts: Vec<String>,
+}
+
+/// A regular expression that is replaced in a package's text files.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    /// Globs of whole paths, as rattler-build matches them: `bin/*` names nothing.
+    pub files: Vec<String>,
+    pub pattern: String,
+    pub replacement: String,
+}
+
+impl Edit {
+    /// The folder in which a package's files are taken to be.
+    pub const ROOT: &str = "/package";
 }
 
 /// One test of a package.

@@ -51,7 +51,7 @@ pub(super) fn of_script(builder: &Builder<'_>, stop: Stop, findings: &mut Findin
 /// has only its requirements.
 fn unlisted(reason: &str, findings: &mut Findings) -> Option<Stop> {
     let (_, what, complaint, advice) = regex_captures!(
-        r"(?s)^(.*?) cannot run here: (.*); (name its package with --requires|name a PyTorch|if conda-forge has).*",
+        r"(?s)^(.*?) cannot run here: (.*); (name its package with --requires|name a PyTorch|a full toolkit has|if conda-forge has).*",
         reason
     )?;
     let program = regex_captures!(r"--package (\S+)$", reason).map(|(_, name)| name);

@@ -47,15 +47,16 @@ pub(super) fn relink(
             process::run(command.args(arguments).arg(&file), HELPER_LIMIT)?.checked()
         };
         let old = run(&["--print-rpath"])?;
-        let top =
-            PathBuf::from_iter(["$ORIGIN"].into_iter().chain(name.iter().skip(1).map(|_| "..")));
-        let relative = |folder: &Path| text(top.join(folder).components().as_path());
-        let kept = |at: &str| match Path::new(at).strip_prefix(&host.root) {
-            Ok(inside) => Some(relative(inside)),
-            Err(_) => at.contains("ORIGIN").then(|| at.to_owned()),
+        let relative = |folder: &Path| {
+            let path = pathdiff::diff_paths(folder, file.parent()?)?;
+            Some(format!("$ORIGIN/{}", text(&path)))
+        };
+        let kept = |at: &str| match Path::new(at).starts_with(&host.root) {
+            true => relative(at.as_ref()),
+            false => at.contains("ORIGIN").then(|| at.to_owned()),
         };
         let mut new = Vec::from_iter(old.trim().split(':').filter_map(kept));
-        for folder in named.iter().map(|folder| relative(folder.as_ref())) {
+        for folder in named.iter().filter_map(|folder| relative(&host.root.join(folder))) {
             if !new.contains(&folder) {
                 new.push(folder);
             }

@@ -5,6 +5,7 @@ mod faults;
 mod licence;
 mod linking;
 mod package;
+mod post_process;
 mod prefix;
 mod relocation;
 mod script;
@@ -18,7 +19,7 @@ pub(crate) use self::{package::Package, test_prefix::TestPrefix};
 use self::{package::Staged, prefix::Prefix, script::Script};
 use super::{Built, Frontend, binaries, pip, step};
 use crate::{
-    cell::{Findings, Outcome, Workspace},
+    cell::{Findings, Outcome, PrefixPath, Workspace},
     compile::{Builder, Scope},
     subject::{Subject, copy_tree},
     sys::{
@@ -101,8 +102,18 @@ fn run_step(
         let subject = Subject { root, ..workspace.subject.clone() };
         subject.copy_to(&workspace.sources(), &linked, workspace.out)?;
     }
-    let build = Prefix::make(workspace, Workspace::BUILD_PREFIX, &step.build, earlier)?;
-    let host = Prefix::make(workspace, Workspace::HOST_PREFIX, &step.host, earlier)?;
+    // rattler-build gives each output folders of its own. An inherited build tree names the first.
+    let is_apart = !earlier.is_empty()
+        && earlier.len() == conda.steps.len() - 1
+        && step.inherits.is_none()
+        && !step.output.packaging.is_conda_build;
+    let (build, host) = match is_apart {
+        true => (PrefixPath::OtherBuild, PrefixPath::OtherHost),
+        false => (PrefixPath::Build, PrefixPath::Host),
+    };
+    files::remove_each(&workspace.folder, &PrefixPath::FOLDERS)?;
+    let build = Prefix::make(workspace, build, &step.build, earlier)?;
+    let host = Prefix::make(workspace, host, &step.host, earlier)?;
     let mut before = host.files();
     if let Some(inherited) = step.inherits.map(|number| &earlier[number]) {
         inherited.install(workspace, &host.root, None)?;
@@ -146,6 +157,7 @@ fn run_step(
     added.dedup();
     if is_checked {
         licence::check(&script, findings)?;
+        workspace.sandbox().within(|| post_process::run(&script, &added))?;
         linking::relink(workspace, &host, &added, &packaging.run_paths)?;
         linking::check(workspace, step, (&build, &host), &added, findings)?;
     }

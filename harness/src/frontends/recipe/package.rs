@@ -31,6 +31,7 @@ pub(super) struct Staged {
     /// Relative to a prefix.
     pub(super) files: Vec<PathBuf>,
     folder: PathBuf,
+    built_in: PathBuf,
 }
 
 impl Staged {
@@ -55,6 +56,7 @@ impl Staged {
             prefix_detection,
             files,
             folder,
+            built_in: prefix.to_owned(),
         })
     }
 
@@ -66,8 +68,8 @@ impl Staged {
         site: Option<&Path>,
     ) -> Result<()> {
         let site = site.filter(|_| self.suits_any_python);
-        let built_in = workspace.folder.join(Workspace::HOST_PREFIX);
-        let relocation = Relocation::new(&built_in, prefix, &self.prefix_detection)?;
+        let relocation =
+            Relocation::new(&self.built_in, prefix, &self.prefix_detection, &self.files)?;
         let install = |name: &PathBuf| {
             let text = files::text(name);
             let module = regex_captures!(r"^lib/python[^/]*/site-packages/(.*)", &text);

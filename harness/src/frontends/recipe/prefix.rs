@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::package::Staged;
 use crate::{
-    cell::{Workspace, python},
+    cell::{PrefixPath, Workspace, python},
     compile::shim,
     sys::files,
     toolchain::conda_build::Solved,
@@ -36,14 +36,14 @@ pub(super) struct Prefix {
 }
 
 impl Prefix {
-    /// Makes it anew as the cell's folder `name`. `staged` has the recipe's own packages.
+    /// Makes it anew at `path`. `staged` has the recipe's own packages.
     pub(super) fn make(
         workspace: &Workspace<'_>,
-        name: &str,
+        path: PrefixPath,
         solved: &Solved,
         staged: &[Staged],
     ) -> Result<Self> {
-        let (root, toolchain) = (workspace.folder.join(name), workspace.toolchain);
+        let (root, toolchain) = (path.below(&workspace.folder), workspace.toolchain);
         files::clear(&root)?;
         // Through a hard link, a script could write outside its sandbox.
         let allows_links = !workspace.is_sandboxed;

@@ -1,6 +1,6 @@
 //! Puts a package's files in another prefix than the one that they were built in, as conda does.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fs_err as fs;
@@ -18,19 +18,26 @@ pub(super) struct Relocation<'a> {
     from: &'a Path,
     to: &'a Path,
     ignored: GlobSet,
-    ignores_binaries: bool,
-    texts: GlobSet,
+    ignores_other_binaries: bool,
+    only_texts: Option<GlobSet>,
     binaries: GlobSet,
 }
 
 impl<'a> Relocation<'a> {
-    pub(super) fn new(from: &'a Path, to: &'a Path, rules: &PrefixDetection) -> Result<Self> {
+    pub(super) fn new(
+        from: &'a Path,
+        to: &'a Path,
+        rules: &PrefixDetection,
+        names: &[PathBuf],
+    ) -> Result<Self> {
+        let if_any = |set: GlobSet| names.iter().any(|name| set.is_match(name)).then_some(set);
+        let has_only_some = if_any(glob_set(&rules.only_binaries)?).is_some();
         Ok(Self {
             from,
             to,
             ignored: glob_set(&rules.ignored)?,
-            ignores_binaries: rules.ignores_binaries,
-            texts: glob_set(&rules.texts)?,
+            ignores_other_binaries: rules.ignores_other_binaries || has_only_some,
+            only_texts: if_any(glob_set(&rules.only_texts)?),
             binaries: glob_set(&rules.binaries)?,
         })
     }
@@ -38,32 +45,27 @@ impl<'a> Relocation<'a> {
     /// Copies `source`, which is the package's file `name`.
     pub(super) fn copy(&self, name: &Path, source: &Path, target: &Path) -> Result<()> {
         if let Ok(link) = source.read_link() {
-            let moved = link.strip_prefix(self.from).map(|inside| self.to.join(inside));
-            return files::symlink(moved.as_ref().unwrap_or(&link), target);
+            return files::symlink(link, target);
         }
         let mut bytes = fs::read(source)?;
         if let Some(mode) = self.mode(name, &bytes) {
             bytes = self.replace(&bytes, mode)?;
         }
-        files::remove(target)?;
-        files::create(target, bytes)?;
-        Ok(fs::set_permissions(target, fs::metadata(source)?.permissions())?)
+        files::create_like(target, &bytes, source)
     }
 
     /// How the prefix is replaced in a file, if at all.
     fn mode(&self, name: &Path, bytes: &[u8]) -> Option<FileMode> {
-        let is_binary = self.binaries.is_match(name) || bytes.contains(&0);
-        let is_ignored = self.ignored.is_match(name)
-            || (is_binary && self.ignores_binaries)
-            || name.extension() == Some("pyc".as_ref());
+        let is_ignored = self.ignored.is_match(name) || name.extension() == Some("pyc".as_ref());
         if is_ignored || memmem::find(bytes, text(self.from).as_bytes()).is_none() {
-            return None;
-        }
-        Some(if is_binary && !self.texts.is_match(name) {
-            FileMode::Binary
+            None
+        } else if self.binaries.is_match(name) {
+            Some(FileMode::Binary)
+        } else if bytes.contains(&0) {
+            (!self.ignores_other_binaries).then_some(FileMode::Binary)
         } else {
-            FileMode::Text
-        })
+            self.only_texts.as_ref().is_none_or(|set| set.is_match(name)).then_some(FileMode::Text)
+        }
     }
 
     /// GPU code stays as it is. It names headers only because of the `-lineinfo` that tests add,

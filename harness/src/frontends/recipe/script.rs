@@ -21,7 +21,7 @@ use rattler_shell::{
 
 use super::prefix::Prefix;
 use crate::{
-    cell::Workspace,
+    cell::{PrefixPath, Workspace},
     sys::{
         files::{self, text},
         process::shell_line,
@@ -73,7 +73,9 @@ impl Script<'_> {
                 ActivationVariables { path_modification_behavior, ..Default::default() };
             let activator = Activator::from_path(&prefix.root, Bash::default(), Subdir::Linux64)?;
             let activation = activator.activation(variables)?.script.contents()?;
-            writeln!(script, "{{\n{activation}\n}} >/dev/null")?;
+            // The compilers' activation writes to /tmp, and that refusal would explain any failure.
+            let errors = if workspace.is_sandboxed { " 2>&1" } else { "" };
+            writeln!(script, "{{\n{activation}\n}} >/dev/null{errors}")?;
         }
         let users = workspace.subject.config.build.env.clone();
         for (name, value) in users.into_iter().chain(workspace.named_architectures()) {
@@ -147,9 +149,10 @@ impl Script<'_> {
     fn folders(&self) -> Vec<(&'static str, String)> {
         let (workspace, host) = (self.workspace, self.host);
         let site = host.site.clone().unwrap_or_default();
+        let absent = PrefixPath::Build.below(&workspace.folder);
         vec![
             ("PREFIX", text(&host.root)),
-            ("BUILD_PREFIX", text(&workspace.folder.join(Workspace::BUILD_PREFIX))),
+            ("BUILD_PREFIX", text(self.build.map_or(&absent, |build| &build.root))),
             ("SRC_DIR", text(&workspace.sources())),
             ("RECIPE_DIR", text(&recipe_copy(workspace))),
             ("SP_DIR", text(&site)),

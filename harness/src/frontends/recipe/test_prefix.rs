@@ -12,7 +12,7 @@ use super::{
     script::{self, Script},
 };
 use crate::{
-    cell::Workspace,
+    cell::{PrefixPath, Workspace},
     frontends::binaries::is_loadable,
     sys::{elf, files},
     toolchain::conda_build::specs,
@@ -52,9 +52,11 @@ impl<'a> TestPrefix<'a> {
             Ok(solved) => solved,
             Err(unsolvable) => return Ok(Err(unsolvable.why)),
         };
-        let prefix = Prefix::make(workspace, Workspace::TEST_PREFIX, &solved, &package.staged)?;
         // The package may remember a path in the build's prefixes, which CI has removed by now.
-        files::remove_each(&workspace.folder, &[Workspace::BUILD_PREFIX, Workspace::HOST_PREFIX])?;
+        files::remove_each(&workspace.folder, &PrefixPath::FOLDERS)?;
+        let path =
+            if output.packaging.is_conda_build { PrefixPath::LongTest } else { PrefixPath::Test };
+        let prefix = Prefix::make(workspace, path, &solved, &package.staged)?;
         let mut build = None;
         if !test.build.is_empty() {
             let solved =
@@ -62,8 +64,7 @@ impl<'a> TestPrefix<'a> {
                     Ok(solved) => solved,
                     Err(unsolvable) => return Ok(Err(unsolvable.why)),
                 };
-            let name = format!("{}/test", Workspace::BUILD_PREFIX);
-            build = Some(Prefix::make(workspace, &name, &solved, &package.staged)?);
+            build = Some(Prefix::make(workspace, PrefixPath::TestBuild, &solved, &package.staged)?);
         }
 
         let stand_ins = solved.stand_ins(workspace.store, workspace.toolchain)?;

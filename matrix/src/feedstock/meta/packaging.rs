@@ -4,8 +4,8 @@ use super::{Recipe, requirement, requirements};
 use crate::{
     Axis, InputError,
     feedstock::{
-        Output, Packaging, PrefixDetection, RecipeTest, Requirement,
-        jinja::{COMPATIBLE, HASH},
+        Edit, Output, Packaging, PrefixDetection, RecipeTest, Requirement,
+        jinja::{COMPATIBLE, HASH, placeholder},
         yaml::Node,
     },
 };
@@ -78,6 +78,7 @@ impl Recipe<'_> {
             always_included_files: list("always_include_files")?,
             run_paths: list("rpaths")?,
             prefix_detection: prefix_detection(build)?,
+            edits: edits(),
             files: files.texts("files")?,
             excluded_files: section.get("files/exclude").texts("exclude")?,
             run: specs(run, "run")?,
@@ -153,16 +154,34 @@ fn prefix_detection(build: &Node) -> Result<PrefixDetection, InputError> {
     let list = |key: &str| build.get(key).texts(key);
     let (detects, binaries) =
         (build.get("detect_binary_files_with_prefix"), list("binary_has_prefix_files")?);
-    Ok(PrefixDetection {
-        ignored: match build.get("ignore_prefix_files") {
-            all if all.is_true() => vec!["**".to_owned()],
-            Node::List(_) => list("ignore_prefix_files")?,
-            _ => Vec::new(),
-        },
-        ignores_binaries: *detects != Node::Null && !detects.is_true() && binaries.is_empty(),
-        texts: list("has_prefix_files")?,
-        binaries,
-    })
+    let ignored = match build.get("ignore_prefix_files") {
+        all if all.is_true() => vec!["**".to_owned()],
+        Node::Text { text, .. } if !["false", "no", "off"].contains(&&*text.to_lowercase()) => {
+            return Err(InputError::new("`ignore_prefix_files` must be true, false or a list"));
+        }
+        Node::List(_) => list("ignore_prefix_files")?,
+        _ => Vec::new(),
+    };
+    let (ignores_other_binaries, only_binaries) = match detects {
+        Node::Null => (false, binaries.clone()),
+        said => (!said.is_true(), Vec::new()),
+    };
+    let only_texts = list("has_prefix_files")?;
+    Ok(PrefixDetection { ignored, binaries, ignores_other_binaries, only_binaries, only_texts })
+}
+
+/// conda-build points Python scripts at the prefix, and knows an old placeholder for that.
+fn edits() -> Vec<Edit> {
+    let edit = |files: &str, pattern: &str, replacement| Edit {
+        files: vec![format!("{}/{files}", Edit::ROOT)],
+        pattern: pattern.to_owned(),
+        replacement,
+    };
+    let prefix = placeholder("PREFIX");
+    vec![
+        edit("bin", r"(?m)\A#!.*/pythonw?([ \t\r].*)?$", format!("#!{prefix}/bin/python")),
+        edit("**", "/opt/anaconda1anaconda2anaconda3", prefix),
+    ]
 }
 
 /// A list of requirements that takes no pins.

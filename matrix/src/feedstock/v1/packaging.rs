@@ -12,7 +12,7 @@ use rattler_conda_types::PackageName;
 use super::output::{Reader, requirement};
 use crate::{
     InputError,
-    feedstock::{Packaging, PrefixDetection, RecipeTest, Requirement, TestKind, placeholder},
+    feedstock::{Edit, Packaging, PrefixDetection, RecipeTest, Requirement, TestKind, placeholder},
 };
 
 impl Reader<'_> {
@@ -58,6 +58,7 @@ impl Reader<'_> {
             always_included_files: texts(build.always_include_files.include_globs()),
             run_paths: linking.rpaths.to_vec(),
             prefix_detection: prefix_detection(build),
+            edits: edits(build),
             files,
             excluded_files,
             run: requirements.run.iter().map(requirement).collect(),
@@ -113,15 +114,25 @@ pub(super) fn ignored(requirements: &Requirements) -> Packaging {
 
 fn prefix_detection(build: &Build) -> PrefixDetection {
     let rules = &build.prefix_detection;
-    PrefixDetection {
-        ignored: match &rules.ignore {
-            AllOrGlobVec::All(all) => Vec::from_iter(all.then(|| "**".to_owned())),
-            AllOrGlobVec::SpecificPaths(globs) => texts(globs.include_globs()),
-        },
-        ignores_binaries: rules.ignore_binary_files,
-        texts: texts(rules.force_file_type.text.include_globs()),
-        binaries: texts(rules.force_file_type.binary.include_globs()),
+    let mut ignored = match &rules.ignore {
+        AllOrGlobVec::All(all) => Vec::from_iter(all.then(|| "**".to_owned())),
+        AllOrGlobVec::SpecificPaths(globs) => texts(globs.include_globs()),
+    };
+    let mut binaries = texts(rules.force_file_type.binary.include_globs());
+    let ignores_other_binaries = rules.ignore_binary_files;
+    if ignores_other_binaries {
+        ignored.append(&mut binaries);
     }
+    PrefixDetection { ignored, binaries, ignores_other_binaries, ..PrefixDetection::default() }
+}
+
+fn edits(build: &Build) -> Vec<Edit> {
+    let edits = build.post_process.iter().map(|step| Edit {
+        files: texts(step.files.include_globs()),
+        pattern: step.regex.to_string(),
+        replacement: step.replacement.clone(),
+    });
+    edits.collect()
 }
 
 fn texts(globs: &[GlobWithSource]) -> Vec<String> {

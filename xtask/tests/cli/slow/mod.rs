@@ -33,6 +33,7 @@ mod planted;
 mod recipes;
 mod references;
 mod registries;
+mod relocation;
 mod reports;
 mod review;
 mod rocm;

@@ -4,10 +4,11 @@ use std::process::Command;
 
 use serde_json::json;
 
+use super::relocation;
 use crate::project::{Project, Run};
 
-const RECIPE: &str = "recipe/recipe.yaml";
-const SCRIPT: &str = "recipe/build.sh";
+pub(super) const RECIPE: &str = "recipe/recipe.yaml";
+pub(super) const SCRIPT: &str = "recipe/build.sh";
 const PYTHON: &str = "    - python\n    - pip\n    - setuptools\n";
 const PYTORCH: &str = "    - pytorch\n    - pytorch * cuda*\n";
 const STRICT: &str = "number: 0\n  dynamic_linking: {overlinking_behavior: error}";
@@ -18,7 +19,7 @@ fn tiny() -> Project {
 }
 
 /// A library and a program, with no Python.
-fn with_cmake() -> Project {
+pub(super) fn with_cmake() -> Project {
     let project = tiny();
     project.replace(RECIPE, &format!("{PYTHON}{PYTORCH}"), "");
     project.replace(RECIPE, "  host:\n", "    - cmake\n    - ninja\n  host:\n");
@@ -29,7 +30,7 @@ fn with_cmake() -> Project {
 }
 
 /// A library that needs zlib, with neither Python nor CUDA.
-fn with_zlib() -> Project {
+pub(super) fn with_zlib() -> Project {
     let project = tiny();
     let cuda = "    - cuda-version ==${{ cuda_compiler_version }}\n";
     project.replace(RECIPE, &format!("{cuda}{PYTHON}{PYTORCH}"), "    - zlib\n");
@@ -42,15 +43,15 @@ fn with_zlib() -> Project {
     project
 }
 
-fn append(project: &Project, file: &str, text: &str) {
+pub(super) fn append(project: &Project, file: &str, text: &str) {
     project.write(file, &(project.read(file) + text));
 }
 
-fn check(project: &Project) -> Run {
+pub(super) fn check(project: &Project) -> Run {
     project.run("feedstock . --out ../out")
 }
 
-fn tests(run: &Run) -> Vec<(&str, u64)> {
+pub(super) fn tests(run: &Run) -> Vec<(&str, u64)> {
     let tests = run.cells()[0]["tests"].as_array().unwrap().iter();
     tests
         .map(|test| (test["status"].as_str().unwrap(), test["launches"].as_u64().unwrap()))
@@ -217,7 +218,7 @@ const NOT_FOUND: [(&str, &str, &str); 5] = [
     ),
 ];
 
-fn ending_in(script: &str, tests: &str) -> Project {
+pub(super) fn ending_in(script: &str, tests: &str) -> Project {
     let project = with_zlib();
     append(&project, SCRIPT, script);
     append(&project, RECIPE, &format!("tests: {tests}\n"));
@@ -231,63 +232,19 @@ fn nothing_is_found_that_ci_would_not_find() {
     }
 }
 
-/// A program that opens a file whose name it begins with `$PREFIX`.
-fn opening(name: &str) -> String {
-    format!(
-        "touch $PREFIX/data\ncat >o.cpp <<END\n#include <fstream>\n\
-         int main() {{ return !std::ifstream({name}); }}\nEND\n\
-         $CXX $CXXFLAGS o.cpp $LDFLAGS -o $PREFIX/bin/open"
-    )
-}
-
-/// Each has whether it still works in another prefix.
-fn relocated() -> Vec<(Project, bool)> {
-    let (literal, test) = (opening("\"$PREFIX/data\""), "[{script: [z, open]}]");
-    let script = "echo $PREFIX/bin/z >$PREFIX/bin/open; chmod 555 $PREFIX/bin/open";
-    let cases = [
-        (literal.as_str(), "{}", true),
-        (&literal, "{ignore_binary_files: true}", false),
-        // The compiler has counted the string's length, which then takes in the padding.
-        (&opening("std::string(\"$PREFIX\") + \"/data\""), "{}", false),
-        (script, "{ignore: [bin/z]}", true),
-        (script, "{ignore: true}", false),
-        ("ln -s $PREFIX/bin/z $PREFIX/bin/open", "{ignore: true}", true),
-    ];
-    let with = |(script, rules, works): (&str, &str, bool)| {
-        let project = ending_in(script, test);
-        project.replace(
-            RECIPE,
-            "build:\n  number",
-            &format!("build:\n  prefix_detection: {rules}\n  number"),
-        );
-        (project, works)
-    };
-    cases.map(with).into()
-}
-
 #[test]
-fn a_package_is_tested_in_another_prefix_than_it_was_built_in() {
-    for (project, works) in relocated() {
-        check(&project).outcomes(&[if works { "pass" } else { "fail:test" }]);
+fn a_failure_in_the_sandbox_is_not_put_down_to_the_compilers_activation() {
+    for (script, tests) in [("false", "[]"), ("", "[{script: ['false']}]")] {
+        ending_in(script, tests).run("feedstock . --sandbox --out ../out").exits(1);
     }
 }
 
 #[test]
-fn a_kernel_from_a_header_in_the_prefix_runs_once_it_is_relocated() {
+fn a_cuda_library_that_cmake_misses_is_the_recipes_fault() {
     let project = with_cmake();
-    let (header, source) = project
-        .read("src/twice.cu")
-        .split_once('\n')
-        .map(|(a, b)| (a.to_owned(), b.to_owned()))
-        .unwrap();
-    project.write("src/twice.cuh", &header);
-    project.write("src/twice.cu", &format!("#include <twice.cuh>\n{source}"));
-    let first = "mv twice.cuh $PREFIX/include\nexport CUDAFLAGS=-I$PREFIX/include\n";
-    project.write(SCRIPT, &format!("mkdir -p $PREFIX/include\n{first}{}", project.read(SCRIPT)));
-    append(&project, RECIPE, "tests: [{script: [check-tiny]}]\n");
-    // An object from the cache would name the prefix of another run.
-    let run = project.run("feedstock . --exact --out ../out").exits(0);
-    assert_eq!(tests(&run), [("pass", 1)]);
+    let link = "find_package(CUDAToolkit)\ntarget_link_libraries(tiny CUDA::curand)\n";
+    append(&project, "src/CMakeLists.txt", link);
+    check(&project).exits(1).says("CUDA::curand").says("no requirement supplies that");
 }
 
 #[test]
@@ -391,9 +348,9 @@ fn rattler_build_gives_the_same_verdicts() {
         project
     };
     let not_found = NOT_FOUND.map(|(script, tests, _)| ending_in(script, tests));
-    let others = relocated().into_iter().map(|(project, _)| project).chain([with_cmake()]);
-    for project in endings.into_iter().map(with_ending).chain(not_found).chain(others) {
-        project.replace(RECIPE, "number: 0", STRICT);
+    let plain = endings.into_iter().map(with_ending).chain(not_found).chain([with_cmake()]);
+    let strict = plain.inspect(|project| project.replace(RECIPE, "number: 0", STRICT));
+    for project in strict.chain(relocation::recipes().into_iter().map(|(project, _)| project)) {
         let mut real = Command::new("rattler-build");
         real.args("build -r recipe -m .ci_support/linux_64_.yaml -c conda-forge".split(' '));
         real.arg("--output-dir").arg(project.top.path().join("real"));
