@@ -79,7 +79,8 @@ pub fn uses_folder(text: &[u8], folder: &[u8]) -> bool {
         }
         let starts_number = |pair: &[u8]| b" (,\"".contains(&pair[0]) && pair[1].is_ascii_digit();
         let is_place = rest.trim_ascii() == b"\"" || rest.windows(2).any(starts_number);
-        !(is_place && sources.contains(name))
+        // A macro that makes a string of `__FILE__` escapes its quotes.
+        !(is_place && sources.contains(name.strip_suffix(b"\\").unwrap_or(name)))
     })
 }
 
@@ -142,6 +143,7 @@ puts("# 1 \"no.h\" 1");"##;
             (r#"fail("/a/k.c", __func__, static_cast<int>(12));"#, false),
             (r#"puts("/a/k.c" ":" "12");"#, false),
             ("fail(\n\"/a/k.c\"\n, 12);", false),
+            (r#"puts("at " "\"/a/k.c\"" ":" "12");"#, false),
             (r#"open("/a/data", 0);"#, true),
             (r#"auto data = path("/a/k.c").parent_path() / "v2";"#, true),
         ] {
